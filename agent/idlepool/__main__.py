@@ -1,0 +1,3 @@
+from idlepool.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The central manager: collector, negotiator, schedd and file store behind one TLS port."""

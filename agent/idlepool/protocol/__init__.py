@@ -1,0 +1,1 @@
+"""What the roles say to each other, and how they come to trust each other."""

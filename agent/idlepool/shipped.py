@@ -1,0 +1,12 @@
+"""Files that ship beside the code."""
+
+from importlib import resources
+from pathlib import Path
+
+
+def policy_folder() -> Path:
+    # An editable install copies the data once, so a checkout's own folder comes first.
+    checkout = Path(__file__).parents[2]
+    if Path(__file__).parents[1].name == "agent" and (checkout / "pyproject.toml").is_file():
+        return checkout / "policy"
+    return Path(str(resources.files("idlepool_data") / "policy"))

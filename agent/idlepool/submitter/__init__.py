@@ -1,0 +1,1 @@
+"""A researcher's side: submitting jobs and bringing their results home."""

@@ -1,0 +1,1 @@
+"""The agent: everything that runs on an owner's machine."""

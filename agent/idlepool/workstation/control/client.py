@@ -1,0 +1,59 @@
+"""The calling end of the control socket."""
+
+import socket
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+import msgspec
+
+from idlepool.errors import UserError
+from idlepool.workstation.control.address import short_address
+from idlepool.workstation.control.messages import MachineStatus, Request, Watch
+
+_ANSWER_SECONDS = 10
+
+
+class AgentNotRunning(UserError):
+    def __init__(self) -> None:
+        super().__init__("no agent is running here", fix="Start one with `idlepool agent`.")
+
+
+class ControlClient:
+    def __init__(self, socket_path: Path) -> None:
+        self._socket_path = socket_path
+
+    def ask(self, request: Request) -> MachineStatus:
+        """Carry out a request, and return the status that follows from it."""
+        with closing(self._connect(request, _ANSWER_SECONDS)) as connection:
+            for status in _statuses(connection):
+                return status
+        raise AgentNotRunning
+
+    def watch(self) -> Iterator[MachineStatus]:
+        """The status now and at each change. Ends when the agent does."""
+        with closing(self._connect(Watch(), None)) as connection:
+            yield from _statuses(connection)
+
+    def _connect(self, request: Request, timeout: float | None) -> socket.socket:
+        connection = socket.socket(socket.AF_UNIX)
+        connection.settimeout(timeout)
+        try:
+            with short_address(self._socket_path) as address:
+                connection.connect(address)
+            connection.sendall(msgspec.json.encode(request) + b"\n")
+        except OSError:
+            connection.close()
+            raise AgentNotRunning from None
+        return connection
+
+
+def _statuses(connection: socket.socket) -> Iterator[MachineStatus]:
+    with connection.makefile("rb") as lines:
+        try:
+            for line in lines:
+                yield msgspec.json.decode(line, type=MachineStatus)
+        except TimeoutError:
+            raise UserError("the agent does not answer", fix="Restart it.") from None
+        except ConnectionError:
+            return

@@ -1,0 +1,91 @@
+"""What the starter asks of any sandbox, on any operating system."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Protocol
+
+
+class Level(StrEnum):
+    FULL = "full"
+    REDUCED = "reduced"
+    NONE = "none"
+
+
+@dataclass(frozen=True)
+class Launch:
+    scratch: Path
+    """The job's working folder, somewhere below the sandbox's `scratch_root`, with its inputs in place."""
+    argv: Sequence[str]
+    """`argv[0]` is `./name` for a program in scratch, or the absolute path of a system program."""
+    environment: Mapping[str, str]
+    """The job's own variables. The sandbox adds PATH, HOME, TMPDIR and the like beneath them."""
+    stdin: Path | None
+    stdout: Path
+    stderr: Path
+    """Outside scratch. The same path as `stdout` when the two streams share one file."""
+    cpus: int
+    memory_mib: int
+
+
+@dataclass(frozen=True)
+class Usage:
+    user_seconds: float = 0.0
+    system_seconds: float = 0.0
+    peak_memory_kib: int = 0
+
+
+@dataclass(frozen=True)
+class Exit:
+    """Exactly one of `code` and `signal` is set."""
+
+    code: int | None
+    signal: int | None
+    usage: Usage
+
+
+class CannotExecute(OSError):
+    """The job's own program cannot start, and would not on any like machine."""
+
+
+class SandboxFailure(Exception):
+    """This machine could not confine the job. The job is not to blame."""
+
+
+class ConfinedJob(Protocol):
+    """A job's whole process tree. No method but `wait` blocks, and all are safe once the job has gone."""
+
+    def freeze(self) -> int:
+        """Stop every process, and return how many there are."""
+
+    def thaw(self) -> None: ...
+
+    def soft_kill(self, signal: int) -> None:
+        """Thaw the tree, and ask the job to stop."""
+
+    def kill(self) -> None: ...
+
+    def usage(self) -> Usage:
+        """So far, processes that have ended included. CPU time never goes down."""
+
+    async def wait(self) -> Exit:
+        """The first process's true fate, once no process of the job is left."""
+
+
+class Sandbox(Protocol):
+    @property
+    def level(self) -> Level: ...
+
+    @property
+    def advice(self) -> str:
+        """Why the level is not `full` and how to get that, for the owner. Empty at `full`."""
+
+    @property
+    def scratch_root(self) -> Path: ...
+
+    async def start(self, launch: Launch) -> ConfinedJob:
+        """Start the job at idle priority. Raises `CannotExecute` or `SandboxFailure`."""
+
+    def close(self) -> None:
+        """Release whatever the sandbox holds, once its jobs have gone."""

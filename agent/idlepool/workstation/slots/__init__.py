@@ -1,0 +1,1 @@
+"""The owner's policy and the state machine that obeys it."""

@@ -1,0 +1,1 @@
+"""One attempt's files and processes, from fetching inputs to wiping scratch."""

@@ -1,0 +1,27 @@
+from collections import Counter
+
+import pytest
+
+from rigs import system_parts
+
+_skipped_for = Counter()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--need-everything", action="store_true", help="fail, not skip, when a system part is missing")
+
+
+def pytest_runtest_setup(item):
+    needed = [part for mark in item.iter_markers("needs") for part in mark.args]
+    missing = [part for part in needed if not system_parts.is_present(part)]
+    if missing:
+        _skipped_for.update(missing)
+        stop = pytest.fail if item.config.getoption("--need-everything") else pytest.skip
+        stop("; ".join(f"needs {part}: {system_parts.remedy(part)}" for part in missing))
+
+
+def pytest_terminal_summary(terminalreporter):
+    if _skipped_for:
+        terminalreporter.section("not run, for want of system parts")
+    for part, count in sorted(_skipped_for.items()):
+        terminalreporter.line(f"{count} tests need {part}: {system_parts.remedy(part)}")

@@ -1,0 +1,51 @@
+"""System parts that some tests need: how to tell that each is there, and how to get it."""
+
+import importlib.util
+import shutil
+import subprocess
+from functools import cache
+
+
+def _succeeds(*command):
+    return shutil.which(command[0]) is not None and subprocess.run(command, capture_output=True).returncode == 0
+
+
+def _program(name, package):
+    return lambda: shutil.which(name) is not None, f"apt-get install {package}"
+
+
+def _module(name, remedy):
+    return lambda: importlib.util.find_spec(name) is not None, remedy
+
+
+def _has_landlock():
+    from idlepool.workstation.sandbox import reduced_sandbox_is_possible
+
+    return reduced_sandbox_is_possible()
+
+
+PARTS = {
+    "Xvfb": _program("Xvfb", "xvfb"),
+    "xdotool": _program("xdotool", "xdotool"),
+    "dbus": _program("dbus-daemon", "dbus"),
+    "tray-host": _program("xfce4-panel", "xfce4-panel"),
+    "gcc": _program("gcc", "gcc libc6-dev"),
+    "git": _program("git", "git"),
+    "bubblewrap": (
+        lambda: _succeeds("bwrap", "--unshare-all", "--unshare-user", "--ro-bind", "/", "/", "true"),
+        "apt-get install bubblewrap, and allow user namespaces",
+    ),
+    "landlock": (_has_landlock, "run a kernel with Landlock, and apt-get install libseccomp2"),
+    "system-numpy": (lambda: _succeeds("/usr/bin/python3", "-c", "import numpy"), "apt-get install python3-numpy"),
+    "pynput": _module("pynput", "apt-get install gcc python3-dev, delete .venv and run again"),
+    "htcondor": _module("htcondor2", "pip install htcondor (Linux only), into .venv"),
+}
+
+
+@cache
+def is_present(part):
+    return PARTS[part][0]()
+
+
+def remedy(part):
+    return PARTS[part][1]
