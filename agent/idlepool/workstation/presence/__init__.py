@@ -1,0 +1,13 @@
+"""Is the owner there? One file per source; `monitor` gathers them and `sightings` decides."""
+
+import os
+
+from idlepool.workstation.presence.monitor import Monitor
+from idlepool.workstation.presence.reading import Presence, Reading
+from idlepool.workstation.presence.session import screen_of_session
+
+__all__ = ["Presence", "Reading", "system_presence"]
+
+
+def system_presence() -> Presence:
+    return Monitor(screen_of_session(os.environ))

@@ -1,0 +1,58 @@
+"""CPU load, split into the jobs' and the owner's."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from itertools import pairwise
+from typing import NamedTuple
+
+import psutil
+
+# A spike of two seconds touches at most four samples, so it never reaches the median of nine.
+_WINDOW_SAMPLES = 9
+# Guest time is already part of user and nice time; stolen time and I/O waits are nobody's load.
+_BUSY_FIELDS = ("user", "nice", "system", "irq", "softirq")
+
+
+class Load(NamedTuple):
+    owner_cores: float
+    job_cores: float
+
+
+class CpuTotals(NamedTuple):
+    """CPU seconds used up to the moment `at`."""
+
+    at: float
+    machine: float
+    jobs: float
+    agent: float
+
+
+def read_cpu_totals(job_cpu_seconds: Callable[[], float]) -> CpuTotals:
+    jobs = job_cpu_seconds()
+    times = psutil.cpu_times()
+    machine = sum(getattr(times, field, 0.0) for field in _BUSY_FIELDS)
+    # The monotonic clock stands still during sleep, as the CPU counters do.
+    return CpuTotals(time.monotonic(), machine, jobs, time.process_time())
+
+
+class LoadWindow:
+    def __init__(self, first: CpuTotals) -> None:
+        self._samples = deque([first], maxlen=_WINDOW_SAMPLES + 1)
+
+    def add(self, totals: CpuTotals) -> Load:
+        """The owner's load must show in both the median and the mean.
+
+        The median ignores a short spike. The mean cancels job time that is accounted late.
+        """
+        self._samples.append(totals)
+        steps = sorted(_load_between(*pair).owner_cores for pair in pairwise(self._samples))
+        mean = _load_between(self._samples[0], totals)
+        return Load(max(0.0, min(steps[len(steps) // 2], mean.owner_cores)), mean.job_cores)
+
+
+def _load_between(earlier: CpuTotals, later: CpuTotals) -> Load:
+    seconds = later.at - earlier.at
+    jobs = later.jobs - earlier.jobs
+    owner = later.machine - earlier.machine - jobs - (later.agent - earlier.agent)
+    return Load(owner / seconds, jobs / seconds)

@@ -1,0 +1,306 @@
+"""A private desktop: an X server and, if asked for, a session bus and a panel with a tray.
+
+Debian packages: xvfb and xdotool; for the tray also dbus, xfce4-panel and fonts-dejavu-core.
+"""
+
+import os
+import random
+import signal
+import subprocess
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+import psutil
+from jeepney import DBusAddress, Properties, message_bus, new_method_call
+from jeepney.io.blocking import open_dbus_connection
+from jeepney.wrappers import DBusErrorResponse, unwrap_msg
+from PIL import ImageChops, ImageGrab
+from Xlib import X, error
+from Xlib.display import Display
+
+from rigs.waiting import wait_until
+
+WIDTH, HEIGHT = 800, 600
+PANEL_SIZE = 32
+# The tray is the panel's only item, in the screen's top left corner.
+_ICON = (PANEL_SIZE // 2, PANEL_SIZE // 2)
+_WATCHER = DBusAddress("/StatusNotifierWatcher", "org.kde.StatusNotifierWatcher", "org.kde.StatusNotifierWatcher")
+
+# No service folders: nothing is started behind the rig's back, so nothing outlives it.
+_BUS_CONFIG = """<busconfig>
+  <type>session</type>
+  <listen>{address}</listen>
+  <policy context="default"><allow send_destination="*"/><allow receive_sender="*"/><allow own="*"/></policy>
+</busconfig>
+"""
+
+_PANEL_CONFIG = """<?xml version="1.0" encoding="UTF-8"?>
+<channel name="xfce4-panel" version="1.0">
+  <property name="configver" type="int" value="2"/>
+  <property name="panels" type="array">
+    <value type="int" value="1"/>
+    <property name="dark-mode" type="bool" value="{dark}"/>
+    <property name="panel-1" type="empty">
+      <property name="position" type="string" value="p=6;x=0;y=0"/>
+      <property name="position-locked" type="bool" value="true"/>
+      <property name="length" type="uint" value="100"/>
+      <property name="size" type="uint" value="{size}"/>
+      <property name="plugin-ids" type="array"><value type="int" value="1"/></property>
+    </property>
+  </property>
+  <property name="plugins" type="empty">
+    <property name="plugin-1" type="string" value="systray">
+      <property name="square-icons" type="bool" value="true"/>
+      <property name="icon-size" type="int" value="22"/>
+    </property>
+  </property>
+</channel>
+"""
+
+
+class Desktop:
+    def __init__(self, folder: Path, *, tray_host: bool = False, dark: bool = False, x_options=()):
+        self._folder = folder.absolute()
+        self._tray_host = tray_host
+        self._dark = dark
+        self._x_options = x_options
+        self._running = {}
+        self._bus = None
+        self._moves = 0
+        self.env = {}
+
+    def __enter__(self):
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as undo:
+            undo.callback(self.__exit__)
+            self._start_x_on_a_free_display()
+            if self._tray_host:
+                self._start_bus()
+                self._start_settings_daemon()
+                self.start_panel()
+            undo.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        if self._bus:
+            self._bus.close()
+        for name in reversed(list(self._running)):
+            self._stop(name)
+
+    # The owner's hands
+
+    def move_mouse(self):
+        """Two places take turns, well clear of the panel, so that each call is a real movement."""
+        self._moves += 1
+        self._xdotool("mousemove", WIDTH - 50 - 20 * (self._moves % 2), HEIGHT - 50)
+
+    def press_key(self):
+        self._xdotool("key", "Shift_L")
+
+    def screenshot(self, path):
+        self._grab().save(path)
+
+    # The tray
+
+    def wait_for_tray_icon(self):
+        wait_until(self._tray_item, "a tray icon to register")
+        wait_until(self._icon_is_drawn, "the panel to draw the tray icon")
+
+    def tray_menu_labels(self):
+        """The text of each row, top to bottom. A sentence that is wrapped takes several rows."""
+        return [_shown(row["label"]) for row in self._menu_rows() if "label" in row]
+
+    def open_tray_menu(self):
+        """Click the icon, and return the menu's (left, top, right, bottom) on the screen."""
+        self.wait_for_tray_icon()
+
+        def opened():
+            if not self._menu_box():
+                self._xdotool("mousemove", *_ICON, "click", 1)
+            with suppress(AssertionError):
+                return wait_until(self._drawn_menu_box, "the menu", timeout=3)
+
+        return wait_until(opened, "the tray menu to open")
+
+    def close_tray_menu(self):
+        def closed():
+            self._xdotool("key", "Escape")
+            return not self._menu_box()
+
+        wait_until(closed, "the tray menu to close")
+
+    def click_tray_menu(self, label):
+        wait_until(lambda: label in self.tray_menu_labels(), lambda: f"{label!r} among {self.tray_menu_labels()}")
+        wait_until(lambda: self._point_at(label), f"the pointer to rest on {label!r}")
+        self._xdotool("click", 1)
+        wait_until(lambda: not self._menu_box(), "the menu to close after the click")
+
+    # Parts that tests take away and bring back
+
+    @property
+    def x_server(self):
+        return self._running["Xvfb"]
+
+    def stop_x(self):
+        self._stop("Xvfb")
+
+    def start_x(self):
+        """Whether the server came up on this desktop's display."""
+        options = ["-screen", "0", f"{WIDTH}x{HEIGHT}x24", "-noreset", "-nolisten", "tcp", "-s", "0", *self._x_options]
+        server = self._start("Xvfb", self.env["DISPLAY"], "-displayfd", "1", *options, stdout=subprocess.PIPE)
+        if server.stdout.readline():
+            return True
+        self._stop("Xvfb")
+        return False
+
+    def stop_panel(self):
+        self._stop("xfce4-panel")
+        wait_until(lambda: not self._is_on_bus(_WATCHER.bus_name), "the tray host to leave the bus")
+
+    def start_panel(self):
+        self._start("xfce4-panel", "--disable-wm-check", "--sm-client-disable")
+        wait_until(lambda: self._is_on_bus(_WATCHER.bus_name), lambda: f"the tray host: {self._log('xfce4-panel')}")
+
+    def _start_x_on_a_free_display(self):
+        # Not the lowest free number: a client that outlives its desktop must not find the next one there.
+        for number in random.SystemRandom().sample(range(100, 30000), 5):
+            self.env = {
+                "DISPLAY": f":{number}",
+                "XAUTHORITY": str(self._folder / "no-xauthority"),
+                "XDG_SESSION_TYPE": "x11",
+                "WAYLAND_DISPLAY": "",
+                "DBUS_SESSION_BUS_ADDRESS": f"unix:abstract=idlepool-desktop-{os.getpid()}-{number}",
+            }
+            if not Path(f"/tmp/.X11-unix/X{number}").exists() and self.start_x():
+                return
+        raise AssertionError(f"Xvfb does not start: {self._log('Xvfb')}")
+
+    def _start_bus(self):
+        address = self.env["DBUS_SESSION_BUS_ADDRESS"]
+        config = self._folder / "bus.conf"
+        config.write_text(_BUS_CONFIG.format(address=address))
+        bus = self._start("dbus-daemon", f"--config-file={config}", "--print-address", stdout=subprocess.PIPE)
+        assert bus.stdout.readline(), self._log("dbus-daemon")
+        self._bus = open_dbus_connection(address)
+
+    def _start_settings_daemon(self):
+        settings = self._folder / ".config/xfce4/xfconf/xfce-perchannel-xml"
+        settings.mkdir(parents=True, exist_ok=True)
+        (settings / "xfce4-panel.xml").write_text(_PANEL_CONFIG.format(size=PANEL_SIZE, dark=str(self._dark).lower()))
+        service = Path("/usr/share/dbus-1/services/org.xfce.Xfconf.service").read_text()
+        self._start(next(line[5:] for line in service.splitlines() if line.startswith("Exec=")))
+        wait_until(lambda: self._is_on_bus("org.xfce.Xfconf"), lambda: f"xfconfd: {self._log('xfconfd')}")
+
+    def _environment(self):
+        own = {"HOME": str(self._folder), "LANG": "C.UTF-8", "GDK_BACKEND": "x11", "NO_AT_BRIDGE": "1"}
+        return {"PATH": os.environ["PATH"], "GSETTINGS_BACKEND": "memory", **own, **self.env}
+
+    def _start(self, *command, stdout=None):
+        name = Path(command[0]).name
+        with open(self._folder / f"{name}.log", "ab") as log:
+            self._running[name] = subprocess.Popen(
+                command,
+                env=self._environment(),
+                stdin=subprocess.DEVNULL,
+                stdout=stdout or log,
+                stderr=log,
+                process_group=0,
+            )
+        return self._running[name]
+
+    def _stop(self, name):
+        with self._running.pop(name) as process:
+            family = psutil.Process(process.pid).children(recursive=True) if process.poll() is None else []
+            for signal_number in (signal.SIGTERM, signal.SIGCONT):
+                process.send_signal(signal_number)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(5)
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+        wait_until(lambda: not any(map(_is_alive, family)), f"the children of {name} to end")
+
+    def _log(self, name):
+        return (self._folder / f"{name}.log").read_text(errors="replace")
+
+    def _xdotool(self, *arguments):
+        subprocess.run(["xdotool", *map(str, arguments)], env=self._environment(), check=True, timeout=30)
+
+    def _grab(self, box=None):
+        return ImageGrab.grab(box, xdisplay=self.env["DISPLAY"])
+
+    def _call(self, message):
+        return unwrap_msg(self._bus.send_and_get_reply(message, timeout=30))
+
+    def _is_on_bus(self, name):
+        return self._call(message_bus.NameHasOwner(name))[0]
+
+    def _tray_item(self):
+        with suppress(DBusErrorResponse):
+            for item in self._call(Properties(_WATCHER).get("RegisteredStatusNotifierItems"))[0][1]:
+                name, _, path = item.partition("/")
+                return DBusAddress(f"/{path or 'StatusNotifierItem'}", name, "org.kde.StatusNotifierItem")
+        return None
+
+    def _menu_rows(self):
+        if item := self._tray_item():
+            with suppress(DBusErrorResponse):
+                path = self._call(Properties(item).get("Menu"))[0][1]
+                menu = DBusAddress(path, item.bus_name, "com.canonical.dbusmenu")
+                _, (_, _, rows) = self._call(new_method_call(menu, "GetLayout", "iias", (0, -1, [])))
+                return [{name: value for name, (_, value) in row[1].items()} for _, row in rows]
+        return []
+
+    def _icon_is_drawn(self):
+        x, y = _ICON
+        return len(self._grab((x - 8, y - 8, x + 8, y + 8)).getcolors()) > 4
+
+    def _menu_box(self):
+        with closing(Display(self.env["DISPLAY"])) as display:
+            menu_type = display.get_atom("_NET_WM_WINDOW_TYPE_POPUP_MENU")
+            for window in display.screen().root.query_tree().children:
+                with suppress(error.BadWindow, error.BadDrawable):
+                    kind = window.get_full_property(display.get_atom("_NET_WM_WINDOW_TYPE"), X.AnyPropertyType)
+                    if kind and menu_type in kind.value and window.get_attributes().map_state == X.IsViewable:
+                        place = window.get_geometry()
+                        return place.x, place.y, place.x + place.width, place.y + place.height
+        return None
+
+    def _drawn_menu_box(self):
+        box = self._menu_box()
+        return box if box and len(self._grab(box).getcolors(1 << 16)) > 8 else None
+
+    def _point_at(self, label):
+        """Move onto a row, and say whether the row that lit up is the right one.
+
+        Rows are counted from the bottom, where the commands are, so that a changing status above does not matter.
+        """
+        box = left, top, right, bottom = self.open_tray_menu()
+        rows = self._menu_rows()
+        texts = [_shown(row["label"]) if "label" in row else None for row in rows]
+        if label not in texts:
+            return False
+        below = texts[texts.index(label) + 1 :]
+        # GTK's default theme draws a separator one pixel high, and pads the menu by four.
+        row_height = (bottom - top - 8 - texts.count(None)) / (len(texts) - texts.count(None))
+        y = round(bottom - 4 - below.count(None) - row_height * (len(below) - below.count(None) + 0.5))
+        self._xdotool("mousemove", *_ICON, "mousemove", left + 40, y - 1, "mousemove", left + 41, y)
+
+        def is_lit():
+            margin = self._grab((right - 6, top, right - 5, bottom))
+            lit = ImageChops.difference(margin, margin.crop((0, 2, 1, 3)).resize(margin.size)).getpixel((0, y - top))
+            return any(lit)
+
+        with suppress(AssertionError):
+            return wait_until(is_lit, "the row to light up", timeout=2) and self._menu_box() == box
+        return False
+
+
+def _shown(label):
+    """A lone underscore marks a mnemonic, and a doubled one stands for itself."""
+    return "_".join(part.replace("_", "") for part in label.split("__"))
+
+
+def _is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
