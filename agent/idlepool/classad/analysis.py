@@ -1,0 +1,51 @@
+"""Questions that the rest of idlepool asks about expressions. Not part of the public API."""
+
+from collections.abc import Iterable
+from typing import Final
+
+from idlepool.classad import tree
+from idlepool.classad.ad import ClassAd
+from idlepool.classad.expr import Expr
+from idlepool.classad.functions import BUILT_INS
+from idlepool.classad.names import names_in, reachable, walk
+from idlepool.classad.printer import quote
+from idlepool.classad.settling import settle
+from idlepool.classad.values import is_true
+
+__all__ = [
+    "FUNCTION_NAMES",
+    "clauses",
+    "functions_called",
+    "is_true",
+    "quote",
+    "reachable_names",
+    "references",
+    "settle",
+]
+
+FUNCTION_NAMES: Final = frozenset(entry.name for entry in BUILT_INS.values())
+
+
+def references(expr: Expr) -> frozenset[tuple[str, str]]:
+    """(scope, name as written) for each attribute read, where scope is "", "my" or "target"."""
+    return names_in(expr._tree)
+
+
+def reachable_names(exprs: Iterable[Expr], ad: ClassAd) -> frozenset[str]:
+    """The lower-cased names, of any scope, that the expressions read, directly or through `ad`'s attributes.
+
+    A name that is only computed during evaluation, as in `eval(strcat("Slot", n))`, cannot be among them.
+    """
+    return reachable((expr._tree for expr in exprs), ad)
+
+
+def functions_called(expr: Expr) -> frozenset[str]:
+    return frozenset(node.name for node, _ in walk(expr._tree) if isinstance(node, tree.Call))
+
+
+def clauses(expr: Expr) -> list[Expr]:
+    """The operands of the outermost `&&`s, without their parentheses."""
+    node = tree.unwrapped(expr._tree)
+    if not (isinstance(node, tree.Chain) and node.operators[0] == "&&"):
+        return [expr]
+    return [clause for operand in node.children for clause in clauses(Expr(tree.unwrapped(operand)))]
