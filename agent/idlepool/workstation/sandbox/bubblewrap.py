@@ -1,0 +1,146 @@
+"""The full sandbox.
+
+bubblewrap builds the namespaces, but it does not run the job: it reports SIGSEGV and `exit 139` alike, and hands a
+program that the kernel refuses to the shell. It runs only an init. The launcher joins that init's namespaces, starts
+the job there as a child of the agent, and exits. So the agent gets the true wait status, and no Python stays behind.
+
+    agent ─┬─ bwrap ── init ── the job's orphans
+           └─ the job's first process ── ...
+
+The agent's death kills bwrap, that kills init, and the kernel then kills all else in the namespace, frozen or not.
+"""
+
+import asyncio
+import json
+import os
+import signal
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from idlepool.workstation.sandbox.enclosure import SYSTEM_PATHS, Space
+from idlepool.workstation.sandbox.interface import SandboxFailure, Usage
+from idlepool.workstation.sandbox.launcher.orders import Orders
+from idlepool.workstation.sandbox.launcher.process_tree import ProcessTree
+from idlepool.workstation.sandbox.launching import Companion, Launcher
+
+# A shell reaps orphans while it waits for a child. The job can kill that child, but not process 1.
+_INIT = "trap '' INT; echo ready; exec >/dev/null 2>&1; until (read -r _; exit 0); do :; done"
+_SCRATCH = "/scratch"
+_HOST_NAME = "idlepool"
+
+
+class Namespaces:
+    def __init__(self, program: str, seccomp_filter: bytes) -> None:
+        self._program = program
+        self._seccomp_filter = seccomp_filter
+        self._launcher: Launcher | None = None
+        self._bubblewrap: Companion | None = None
+        self._init_pidfd: int | None = None
+
+    def as_seen_by_job(self, space: Space) -> Space:
+        return replace(space, scratch=Path(_SCRATCH), temporary=Path("/tmp"))
+
+    async def start(self, orders: Orders, space: Space) -> tuple[int, ProcessTree]:
+        self._launcher = Launcher(orders.streams)  # First, so that Python starts while bubblewrap works.
+        with open(os.memfd_create("info"), "rb") as info:
+            self._bubblewrap = self._spawn(space, orders.account, info.fileno())
+            await _until_ready(self._bubblewrap)
+            info.seek(0)
+            orders.namespaces_of = init = json.load(info)["child-pid"]
+        self._init_pidfd = os.pidfd_open(init)
+        orders.seccomp_filter = self._seccomp_filter
+        await self._launcher.start_job(orders)
+        await self._launcher.finish()
+        return self._launcher.first, ProcessTree(self._bubblewrap.process.pid, self._launcher.first)
+
+    async def first_process_ended(self) -> None:
+        assert self._launcher
+        await _until_ended(self._launcher.first)
+
+    def kill(self) -> None:
+        if self._init_pidfd is not None:
+            with suppress(ProcessLookupError):
+                signal.pidfd_send_signal(self._init_pidfd, signal.SIGKILL)
+        elif self._bubblewrap and self._bubblewrap.process.returncode is None:
+            os.killpg(self._bubblewrap.process.pid, signal.SIGKILL)
+
+    async def finish(self) -> tuple[int, Usage]:
+        self.kill()
+        status, usage = int(signal.SIGKILL), Usage()
+        if self._launcher:
+            await self._launcher.finish()
+            if self._launcher.first:
+                await self.first_process_ended()
+                _, status, used = os.wait4(self._launcher.first, 0)
+                usage = Usage(used.ru_utime, used.ru_stime, used.ru_maxrss)
+        if self._bubblewrap:
+            await self._bubblewrap.finish()  # It outlasts init, which outlasts all else in the namespace.
+        if self._init_pidfd is not None:
+            os.close(self._init_pidfd)
+            self._init_pidfd = None
+        return status, usage
+
+    def _spawn(self, space: Space, account: tuple[int, int] | None, info: int) -> Companion:
+        argv = [self._program, "--info-fd", str(info), *_isolation(), *_system_mounts(), *_writable_mounts(space)]
+        descriptors = [info]
+        with ExitStack() as stack:
+            for path, text in _made_up_files(*account or (os.getuid(), os.getgid())).items():
+                descriptors.append(content := os.memfd_create("content"))
+                stack.callback(os.close, content)
+                os.pwrite(content, text.encode(), 0)
+                argv += ["--file", str(content), path]
+            argv += ["--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/", "/bin/sh", "-c", _INIT]
+            return Companion(argv, descriptors, {}, account)
+
+
+def _isolation() -> list[str]:
+    return [
+        *("--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--disable-userns"),
+        *("--cap-drop", "ALL", "--hostname", _HOST_NAME, "--as-pid-1", "--die-with-parent"),
+    ]
+
+
+def _system_mounts() -> list[str]:
+    mounts = ["--proc", "/proc", "--dev", "/dev"]
+    for path in SYSTEM_PATHS:
+        if os.path.islink(path) and os.path.realpath(path).startswith("/usr/"):
+            mounts += ["--symlink", os.path.realpath(path), path]
+        elif os.path.exists(path):
+            mounts += ["--ro-bind", path, path]
+    return mounts
+
+
+def _writable_mounts(space: Space) -> list[str]:
+    return [
+        *("--bind", str(space.scratch), _SCRATCH),
+        *("--bind", str(space.temporary), "/tmp", "--symlink", "/tmp", "/var/tmp"),
+        *("--size", str(max(space.shared_memory_mib, 1) << 20), "--tmpfs", "/dev/shm"),
+    ]
+
+
+def _made_up_files(user: int, group: int) -> dict[str, str]:
+    return {
+        "/etc/passwd": f"job:x:{user}:{group}::{_SCRATCH}:/bin/sh\n",
+        "/etc/group": f"job:x:{group}:\n",
+        "/etc/hosts": f"127.0.0.1 localhost {_HOST_NAME}\n::1 localhost\n",
+    }
+
+
+async def _until_ready(bubblewrap: Companion) -> None:
+    complaint = "bwrap ended without a word"
+    while (line := await bubblewrap.next_line()) != "ready":
+        if line is None:
+            raise SandboxFailure(complaint)
+        complaint = line or complaint
+
+
+async def _until_ended(child: int) -> None:
+    loop, ended = asyncio.get_running_loop(), asyncio.Event()
+    pidfd = os.pidfd_open(child)
+    loop.add_reader(pidfd, ended.set)
+    try:
+        await ended.wait()
+    finally:
+        loop.remove_reader(pidfd)
+        os.close(pidfd)

@@ -1,0 +1,76 @@
+"""The Linux calls that Python's `os` lacks."""
+
+import ctypes
+import os
+import struct
+
+_libc = ctypes.PyDLL(None, use_errno=True)  # PyDLL keeps the interpreter's lock, which a raw clone must do.
+
+_PR_SET_PDEATHSIG = 1
+_PR_SET_SECCOMP = 22
+_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_NO_NEW_PRIVS = 38
+_SECCOMP_MODE_FILTER = 2
+_SIGKILL = 9
+_SYS_CLONE3 = 435
+_SYS_IOPRIO_SET = {"x86_64": 251, "aarch64": 30, "riscv64": 30, "loongarch64": 30, "ppc64le": 273}
+_IOPRIO_WHO_PROCESS = 1
+_IOPRIO_IDLE = 3 << 13
+
+CLONE_PARENT = 0x8000
+CLONE_NEWUSER = 0x10000000
+_CLONE_NEWNS = 0x20000
+_CLONE_NEWUTS = 0x4000000
+_CLONE_NEWIPC = 0x8000000
+_CLONE_NEWPID = 0x20000000
+_CLONE_NEWNET = 0x40000000
+
+
+def call(function: str, *arguments: int | bytes | None) -> int:
+    widened = (ctypes.c_long(argument) if isinstance(argument, int) else argument for argument in arguments)
+    result: int = getattr(_libc, function)(*widened)
+    if result == -1:
+        raise OSError(ctypes.get_errno(), f"{function}: {os.strerror(ctypes.get_errno())}")
+    return result
+
+
+def adopt_orphans() -> None:
+    call("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def die_with_parent() -> None:
+    call("prctl", _PR_SET_PDEATHSIG, _SIGKILL, 0, 0, 0)
+
+
+def forbid_new_privileges() -> None:
+    call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+
+
+def load_seccomp_filter(program: bytes) -> None:
+    instructions = ctypes.create_string_buffer(program)
+    sock_fprog = struct.pack("HP", len(program) // 8, ctypes.addressof(instructions))
+    call("prctl", _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, sock_fprog, 0, 0)
+
+
+def use_idle_io_class() -> None:
+    # On other machines the kernel derives the same class from SCHED_IDLE.
+    if number := _SYS_IOPRIO_SET.get(os.uname().machine):
+        call("syscall", number, _IOPRIO_WHO_PROCESS, 0, _IOPRIO_IDLE)
+
+
+def restore_default_signals() -> None:
+    for number in range(1, 65):
+        _libc.signal(number, None)  # Fails, harmlessly, for the few that cannot be changed.
+    call("sigprocmask", 2, bytes(128), None)  # SIG_SETMASK, to the empty set.
+
+
+def join_namespaces(pidfd: int) -> None:
+    """All of them or none. The root folder changes too; only children get the new process ids."""
+    kinds = CLONE_NEWUSER | _CLONE_NEWNS | _CLONE_NEWUTS | _CLONE_NEWIPC | _CLONE_NEWPID | _CLONE_NEWNET
+    call("setns", pidfd, kinds)
+
+
+def fork_sibling() -> int:
+    """Like `os.fork`, but the new process is a child of our parent."""
+    clone_args = struct.pack("Q56x", CLONE_PARENT)
+    return call("syscall", _SYS_CLONE3, clone_args, len(clone_args))

@@ -1,0 +1,43 @@
+"""Landlock: https://docs.kernel.org/userspace-api/landlock.html"""
+
+import os
+import stat
+import struct
+
+from .kernel import call
+
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_ASK_VERSION = 1
+_RULE_PATH_BENEATH = 1
+
+_EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR = 1, 2, 4, 8
+_TRUNCATE = 1 << 14
+_RIGHTS_ON_FILES = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
+_SCOPE_SOCKETS_AND_SIGNALS = 3
+
+GUARDS_TRUNCATION_SINCE = 3
+GUARDS_SIGNALS_SINCE = 6
+
+
+def version() -> int:
+    """Of the kernel's Landlock interface; 0 where there is none."""
+    try:
+        return call("syscall", _CREATE_RULESET, None, 0, _ASK_VERSION)
+    except OSError:
+        return 0
+
+
+def restrict(abi: int, readable: list[str], writable: list[str]) -> None:
+    """From now on this process and its children can open nothing else. Paths that do not exist are left out."""
+    every_right = (1 << {1: 13, 2: 14}.get(abi, 15)) - 1
+    scopes = _SCOPE_SOCKETS_AND_SIGNALS if abi >= GUARDS_SIGNALS_SINCE else 0
+    attributes = struct.pack("QQQ", every_right, 0, scopes)
+    ruleset = call("syscall", _CREATE_RULESET, attributes, len(attributes), 0)
+    for paths, rights in (readable, _EXECUTE | _READ_FILE | _READ_DIR), (writable, every_right):
+        for path in filter(os.path.exists, paths):
+            target = os.open(path, os.O_PATH)
+            possible = every_right if stat.S_ISDIR(os.fstat(target).st_mode) else _RIGHTS_ON_FILES
+            call("syscall", _ADD_RULE, ruleset, _RULE_PATH_BENEATH, struct.pack("=Qi", rights & possible, target), 0)
+            os.close(target)
+    call("syscall", _RESTRICT_SELF, ruleset, 0)
+    os.close(ruleset)

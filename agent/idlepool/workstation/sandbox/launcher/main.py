@@ -1,0 +1,110 @@
+"""Reads its orders on stdin, starts the job, and reports on stdout, a line at a time:
+
+forked PID
+started | unrunnable ERRNO | anything else, which says what went wrong
+ended WAIT_STATUS USER_SECONDS SYSTEM_SECONDS PEAK_KIB          (only from a keeper)
+"""
+
+import os
+import resource
+
+from . import kernel, landlock
+from .orders import Orders
+
+
+def main() -> None:
+    orders = Orders.receive(0)
+    if orders.namespaces_of is None:
+        kernel.adopt_orphans()
+        first = _start(orders)
+        from .keeper import keep
+
+        _report("ended", *keep(first, lifeline=0))
+    else:
+        init = os.pidfd_open(orders.namespaces_of)
+        _step_down(orders)
+        kernel.join_namespaces(init)
+        _start(orders)
+    os._exit(0)
+
+
+def _report(*words: object) -> None:
+    try:  # noqa: SIM105 (contextlib is slow to import)
+        os.write(1, " ".join(map(str, words)).encode(errors="replace") + b"\n")
+    except ConnectionError:
+        pass  # The agent has gone, and a keeper still has its job to kill.
+
+
+def _start(orders: Orders) -> int:
+    hear, tell = os.pipe()  # A successful exec closes `tell` with nothing said.
+    first = os.fork() if orders.namespaces_of is None else kernel.fork_sibling()
+    if first == 0:
+        try:
+            _confine(orders)
+            os.write(tell, _execute(orders).encode())
+        except Exception as error:
+            os.write(tell, str(error).encode(errors="replace"))
+        finally:
+            os._exit(1)
+    _report("forked", first)
+    for descriptor in (tell, *orders.streams):
+        os.close(descriptor)
+    _report(os.read(hear, 4096).decode(errors="replace") or "started")
+    return first
+
+
+def _step_down(orders: Orders) -> None:
+    """The part that needs the host's /proc and /sys, and the agent's own account."""
+    if orders.cgroup:
+        _write(f"{orders.cgroup}/cgroup.procs", b"0")
+    _write("/proc/self/oom_score_adj", b"1000")
+    for limit in resource.RLIMIT_NICE, resource.RLIMIT_RTPRIO, resource.RLIMIT_CORE:
+        resource.setrlimit(limit, (0, 0))
+    if orders.idle:
+        os.setpriority(os.PRIO_PROCESS, 0, 19)
+        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+        kernel.use_idle_io_class()
+        try:  # noqa: SIM105
+            _write("/proc/self/autogroup", b"19")
+        except (FileNotFoundError, BlockingIOError):
+            pass  # No autogroups, or the kernel rations changes to them, and the agent will try again.
+    if orders.account:
+        user, group = orders.account
+        os.setgroups([])
+        os.setresgid(group, group, group)
+        os.setresuid(user, user, user)
+
+
+def _confine(orders: Orders) -> None:
+    if orders.namespaces_of is None:
+        os.setsid()
+        _step_down(orders)
+        kernel.die_with_parent()
+    else:
+        os.setpgid(0, 0)  # A new session would be a new autogroup, at normal priority.
+    for number, descriptor in enumerate(orders.streams):
+        os.dup2(descriptor, number)
+        os.close(descriptor)
+    os.chdir(orders.folder)
+    os.umask(0o022)
+    kernel.forbid_new_privileges()
+    if orders.landlock:
+        landlock.restrict(*orders.landlock)
+    if orders.seccomp_filter:
+        kernel.load_seccomp_filter(orders.seccomp_filter)
+    kernel.restore_default_signals()
+
+
+def _execute(orders: Orders) -> str:
+    try:
+        os.execve(orders.argv[0], orders.argv, orders.environment)
+    except OSError as error:
+        return f"unrunnable {error.errno}"
+
+
+def _write(path: str, value: bytes) -> None:
+    descriptor = os.open(path, os.O_WRONLY)
+    try:
+        os.write(descriptor, value)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,31 @@
+"""What the agent tells the launcher. It travels on a socket, so none of it shows in `ps`."""
+
+import marshal
+
+
+class Orders:
+    argv: list[bytes]
+    environment: dict[bytes, bytes]
+    folder: str
+    """The working folder, as the job sees it."""
+    streams: list[int]
+    """Inherited descriptors, which become 0, 1 and 2."""
+    account: tuple[int, int] | None = None
+    """The user and group to change to."""
+    cgroup: str | None = None
+    idle: bool = True
+    namespaces_of: int | None = None
+    """A process whose namespaces the job joins. Without one, the launcher stays as the job's keeper."""
+    landlock: tuple[int, list[str], list[str]] | None = None
+    """The version, the readable paths and the writable paths."""
+    seccomp_filter: bytes | None = None
+
+    def encode(self) -> bytes:
+        return marshal.dumps(vars(self))
+
+    @classmethod
+    def receive(cls, descriptor: int) -> "Orders":
+        orders = cls()
+        with open(descriptor, "rb", closefd=False) as channel:
+            vars(orders).update(marshal.load(channel))
+        return orders
