@@ -1,0 +1,73 @@
+"""A cluster: what its jobs share, and how each differs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from idlepool.classad import ClassAd, ClassAdSyntaxError
+from idlepool.errors import UserError
+from idlepool.formats.submit.file_rules import Attributes
+
+_ABSENT = object()
+_SURELY_FITS = 10_000
+
+
+@dataclass
+class Cluster:
+    id: int
+    ad: ClassAd
+    """The first job's attributes, less any that another job lacks. It has no ProcId."""
+    differences: list[dict[str, Any]]
+    """For each job in ProcId order, what it adds to `ad` or has otherwise, in ClassAd JSON form."""
+
+    def jobs(self) -> Iterator[ClassAd]:
+        for proc, difference in enumerate(self.differences):
+            yield ClassAd.from_json({"ProcId": proc, **difference}, parent=self.ad)
+
+
+class ClusterBuilder:
+    def __init__(self, cluster_id: int) -> None:
+        self.id = cluster_id
+        self.differences: list[dict[str, Any]] = []
+        self._first: dict[str, Any] = {}
+        self._fixed: dict[str, Any] = {}
+        self._lacking: set[str] = set()
+
+    def begin_queue(self, attributes: Attributes, varying: set[str]) -> None:
+        """Adds a queue statement's first job. Its later jobs differ from it only in the attributes `varying`."""
+        if not self.differences:
+            self._first = {name: _json(name, value) for name, value in attributes.items() if value is not None}
+        self._fixed = {}
+        self.add(dict.fromkeys(self._first) | attributes)
+        self._fixed = {name: value for name, value in self.differences[-1].items() if name not in varying}
+
+    def add(self, attributes: Attributes) -> None:
+        difference = self._fixed.copy()
+        for name, value in attributes.items():
+            first = self._first.get(name)
+            if value is None:
+                if first is not None:
+                    self._lacking.add(name)
+                    difference[name] = _ABSENT
+            elif (value := _json(name, value)) != first or type(value) is not type(first):
+                difference[name] = value
+        self.differences.append(difference)
+
+    def finish(self) -> Cluster:
+        # A difference can add an attribute but not take one away, so what some job lacks is not shared.
+        for name in self._lacking:
+            value = self._first.pop(name)
+            for difference in self.differences:
+                if difference.setdefault(name, value) is _ABSENT:
+                    del difference[name]
+        return Cluster(self.id, ClassAd.from_json({"ClusterId": self.id, **self._first}), self.differences)
+
+
+def _json(name: str, value: Any) -> Any:
+    if type(value) is int or (type(value) is str and len(value) < _SURELY_FITS and "/Expr(" not in value):
+        return value
+    try:
+        written = ClassAd({name: value}).to_json()[name]
+    except ClassAdSyntaxError as failure:
+        raise UserError(f"the job's {name} does not fit in an ad: {failure}") from None
+    return "/Expr(undefined)/" if written is None else written

@@ -1,0 +1,177 @@
+"""The rules for a job's files: what travels to it, and where what it writes goes."""
+
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+
+from idlepool.errors import UserError
+from idlepool.formats.macros.lines import excerpt
+from idlepool.formats.submit import values
+from idlepool.formats.submit.commands import FALSE_WORDS
+from idlepool.formats.submit.file_lists import parse_remaps, split_file_list
+from idlepool.formats.submit.job import Job
+from idlepool.formats.submit.local_files import Input, absolute
+
+Attributes = dict[str, Any]
+"""Values and expressions by attribute name. None stands for an attribute that the job lacks."""
+Rule = Callable[[Job], Attributes]
+
+NO_FILE = "/dev/null"
+_NO_FILE_NAMES = (NO_FILE, "NUL")
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+_DISK_STEP_KIB = 128 * 1024
+_DISK_ROOM_KIB = 100 * 1024
+
+
+def initial_folder(job: Job) -> str:
+    return job.read("initialdir", job.files.initial_folder) or job.files.submit_folder
+
+
+def inputs(job: Job) -> Attributes:
+    """The program and all that travels with it, which together decide the default for RequestDisk."""
+    folder = initial_folder(job)
+    attributes, program = _program(job)
+    travelling = [("executable", program)] if program else []
+
+    stdin = job.text("input")
+    if stdin and stdin not in _NO_FILE_NAMES and _is_local(job, "input", stdin):
+        try:
+            travelling.append(("input", job.files.file(folder, stdin)))
+        except UserError as mistake:
+            raise job.blame("input", stdin, mistake) from None
+
+    listed = job.text("transfer_input_files")
+    names = [_as_contents(name) for name in split_file_list(values.unquoted(listed))]
+    for name in names:
+        if _is_local(job, "transfer_input_files", name):
+            try:
+                travelling.append(("transfer_input_files", job.files.file_or_folder(folder, name)))
+            except UserError as mistake:
+                raise job.blame("transfer_input_files", listed, mistake) from None
+    if names and job.text("should_transfer_files").lower() in FALSE_WORDS:
+        cause = "transfer_input_files lists files, but should_transfer_files is NO"
+        raise job.place("should_transfer_files").error(cause, "Set it to YES.")
+
+    _check_arrivals(job, travelling)
+    return attributes | {
+        "In": NO_FILE if not stdin or stdin in _NO_FILE_NAMES else stdin,
+        "TransferInput": ",".join(names) or None,
+        "RequestDisk": _disk(job, -(-sum(found.size for _, found in travelling) // values.KIB)),
+    }
+
+
+def _program(job: Job) -> tuple[Attributes, Input | None]:
+    name = job.text("executable")
+    if job.text("shell"):
+        if name or job.text("arguments"):
+            raise job.place("shell").error("`shell` takes the place of `executable` and `arguments`", "Keep one form.")
+        return {"Cmd": "/bin/sh", "TransferExecutable": False, "ImageSize": 1}, None
+    if not name:
+        raise job.place("executable").error("the job has no executable", "Add `executable = PROGRAM` above `queue`.")
+    travels = job.read("transfer_executable", values.boolean) is not False
+    path = name if not travels and name.startswith("/") else absolute(job.files.submit_folder, name)
+    found = None
+    if _is_local(job, "executable", name) and travels:
+        try:
+            found = job.files.program(name)
+        except UserError as mistake:
+            raise job.blame("executable", name, mistake) from None
+    if not travels and not name.startswith("/") and not os.path.isabs(name):
+        cause = f"{excerpt(name)} is not transferred, and nothing says where the workstation has it"
+        job.findings.refuse(job.place("executable"), cause, "Give its full path, such as /usr/bin/python3.")
+    size = -(-found.size // values.KIB) if found else 1
+    return {"Cmd": path, "TransferExecutable": travels, "ImageSize": size}, found
+
+
+def _is_local(job: Job, command: str, name: str) -> bool:
+    if "://" in name and _URL.match(name):
+        fix = "Files move only to and from your own folders."
+        job.findings.refuse(job.place(command), f"{command}: a URL such as {excerpt(name)} is not supported", fix)
+        return False
+    return "$$(" not in name  # which has been refused already
+
+
+def _as_contents(name: str) -> str:
+    """`.` and `..` have no name to arrive under, so they stand for what they hold."""
+    return f"{name}/" if name.rpartition("/")[2] in (".", "..") else name
+
+
+def _check_arrivals(job: Job, travelling: list[tuple[str, Input]]) -> None:
+    arrivals: dict[str, str] = {}
+    for command, found in travelling:
+        for name, path in found.arrivals.items():
+            other = arrivals.setdefault(name, path)
+            if other != path and os.path.realpath(other) != os.path.realpath(path):
+                cause = f"{other} and {path} would both arrive as `{name}`, since inputs lose their folders"
+                raise job.place(command).error(cause, "Rename one, or list the folders that hold them.")
+
+
+def _disk(job: Job, inputs_kib: int) -> object:
+    asked = job.read("request_disk", lambda text: values.size(text, values.KIB))
+    if not asked:
+        # In coarse steps, so that the jobs of a sweep ask alike and are matched as a group.
+        return -(-(inputs_kib * 5 // 4 + _DISK_ROOM_KIB) // _DISK_STEP_KIB) * _DISK_STEP_KIB
+    if isinstance(asked, int) and asked < inputs_kib:
+        cause = f"request_disk is {asked:,} KiB, but the inputs alone take {inputs_kib:,} KiB"
+        job.findings.warn(job.place("request_disk"), cause, "A bare number is in KiB; write a unit, as in 2GB.")
+    return asked
+
+
+def _destination(job: Job, command: str) -> tuple[str, str] | None:
+    """The initial folder, and the name of the file that the command writes."""
+    name = job.text(command)
+    if not name or name in _NO_FILE_NAMES:
+        return None
+    folder = initial_folder(job)
+    if _is_local(job, command, name):
+        try:
+            job.files.check_destination(folder, name)
+        except UserError as mistake:
+            raise job.blame(command, name, mistake) from None
+    return folder, name
+
+
+def stream(command: str, attribute: str) -> Rule:
+    def rule(job: Job) -> Attributes:
+        destination = _destination(job, command)
+        if destination and not job.varied and job.queue.jobs > 1:
+            cause = (
+                f"all {job.queue.jobs:,} jobs write their {command} to {excerpt(destination[1])}, so only one is kept"
+            )
+            job.findings.warn(job.place(command), cause, "Put $(Process) in the name.")
+        return {attribute: destination[1] if destination else NO_FILE}
+
+    return rule
+
+
+def user_log(job: Job) -> Attributes:
+    destination = _destination(job, "log")
+    return {"UserLog": absolute(*destination) if destination else None}
+
+
+def outputs(job: Job) -> Attributes:
+    listed = job.text("transfer_output_files")
+    names = split_file_list(values.unquoted(listed))
+    remaps = job.read("transfer_output_remaps", lambda text: parse_remaps(values.unquoted(text))) or {}
+    for target in remaps.values():
+        _is_local(job, "transfer_output_remaps", target)
+
+    place = job.place("transfer_output_files")
+    arrivals: dict[str, str] = {}
+    for name in names:
+        base = name.rpartition("/")[2]
+        if _is_local(job, "transfer_output_files", name) and (name.startswith("/") or ".." in name.split("/")):
+            cause = f"transfer_output_files: {excerpt(name)} is outside the job's folder"
+            job.findings.refuse(
+                place, cause, "Name it as the job writes it; transfer_output_remaps says where it goes."
+            )
+        if "*" in name:
+            job.findings.warn(place, f"the * in {excerpt(name)} is not expanded", "List a folder that holds the files.")
+        if base and name not in remaps and (other := arrivals.setdefault(base, name)) != name:
+            cause = f"the outputs {excerpt(other)} and {excerpt(name)} would both come back as {excerpt(base)}"
+            job.findings.refuse(place, cause, "List their folders, or rename one with transfer_output_remaps.")
+    return {
+        "TransferOutput": ",".join(names) if listed else None,
+        "TransferOutputRemaps": values.unquoted(job.text("transfer_output_remaps")) if remaps else None,
+    }

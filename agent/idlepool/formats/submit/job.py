@@ -1,0 +1,138 @@
+"""The commands of a submit file as one job sees them, with their macros expanded."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+from idlepool.errors import UserError
+from idlepool.formats.arguments import split_arguments
+from idlepool.formats.macros import Macro, MacroTable, Place, Trace
+from idlepool.formats.macros.lines import excerpt
+from idlepool.formats.submit import values
+from idlepool.formats.submit.commands import BY_SPELLING, COMMANDS
+from idlepool.formats.submit.findings import Findings
+from idlepool.formats.submit.local_files import LocalFiles
+from idlepool.formats.submit.queue_statement import Queue
+
+T = TypeVar("T")
+
+COUNTERS = ("process", "procid", "step", "row", "itemindex")
+"""The macros that count jobs and items, in the order in which `Job.become` takes them."""
+_COMPUTED = re.compile(r"\$(?!\([\w.]+\))")  # any form but $(name)
+_AT_MATCH_TIME = ("`$$()`, which the matched machine fills in, is not supported", "Write the value itself.")
+
+
+class _Setting(NamedTuple):
+    constant: str | None = None
+    template: str | None = None
+    """For `str.format`, when the job's own macros are only pasted in. With neither, each job is expanded in full."""
+
+
+class Job:
+    """One queue statement's jobs, one at a time. `varied` turns true when a value read may differ between them."""
+
+    def __init__(
+        self, queue: Queue, table: MacroTable, cluster: int, files: LocalFiles, findings: Findings, trace: Trace
+    ) -> None:
+        self.queue = queue
+        self.files = files
+        self.findings = findings
+        self.environ = table.environment
+        self.varied = False
+        self._table = table.overlay({name: str(cluster) for name in ("cluster", "clusterid") if name not in table})
+        for name in queue.names:
+            self._table.define(name, f"<{name}>", queue.place)  # a variable may be a command: `queue input in ...`
+        self._trace = trace
+        # A file's own `step = ...` hides the counter of that name.
+        self._positions = {name: at for at, name in enumerate(COUNTERS) if name not in self._table}
+        self._positions |= {name.lower(): at for at, name in enumerate(queue.names, start=len(COUNTERS))}
+        items = "".join([field for _, row in queue.rows for field in row])
+        self._items_are_plain = "$" not in items and values.is_text(items)
+        self._own_values: tuple[int | str, ...] = ()
+        self._own_table: MacroTable | None = None
+        self._settings: dict[str, _Setting] = {}
+        self.macros: dict[str, Macro] = {}
+        """The macro behind each command that is set, and behind each custom attribute (`my.name`)."""
+        for macro in self._table:
+            key = macro.name.lower()
+            if command := BY_SPELLING.get(key):
+                if counts := next((m for m in map(self._table.get, command.spellings()) if m and m.text), None):
+                    self.macros[command.name] = counts
+            elif key.startswith("my."):
+                self.macros[key] = macro
+
+    def become(self, proc: int, step: int, index: int, row: list[str]) -> None:
+        self._own_values = (proc, proc, step, index, index, *row)
+        self._own_table = None
+
+    def text(self, name: str) -> str:
+        """The command's value; empty if it is not set."""
+        if name not in self.macros:
+            return ""
+        constant, template = self._settings.get(name) or self._prepare(name)
+        if constant is not None:
+            return constant
+        self.varied = True
+        return self._expand(name, self._trace) if template is None else template.format(*self._own_values).strip()
+
+    def read(self, name: str, reader: Callable[[str], T]) -> T | None:
+        """What `reader` makes of the command's value, or None if that is empty."""
+        if not (text := self.text(name)):
+            return None
+        try:
+            return reader(text)
+        except ValueError as failure:
+            raise self.blame(name, text, UserError(str(failure))) from None
+        except UserError as mistake:
+            raise self.blame(name, text, mistake) from None
+
+    def place(self, name: str) -> Place:
+        return self.macros[name].place if name in self.macros else self.queue.place
+
+    def blame(self, name: str, text: str, mistake: UserError) -> UserError:
+        """`mistake`, laid at the line of the command whose value is `text`."""
+        if "$$(" in text:
+            return self.place(name).error(*_AT_MATCH_TIME)
+        fix = "A comment needs a line of its own." if re.search(r"\s#", text) else mistake.fix
+        return self.place(name).error(f"{self.macros[name].name}: {mistake.cause}", fix)
+
+    def _prepare(self, name: str) -> _Setting:
+        met = Trace(undefined=self._trace.undefined)
+        first = self._expand(name, met)
+        self._trace.used |= met.used
+        own = met.used & self._positions.keys()
+        texts = [macro.text for key in met.used - own if (macro := self._table.get(key))]
+        if not own and not any("$RANDOM_" in text for text in texts):
+            setting = _Setting(constant=first)
+        elif self._items_are_plain and not (self._is_in_quotes(name) or any(map(_COMPUTED.search, texts))):
+            marked = self._table.overlay({key: f"\0{self._positions[key]}\0" for key in own})
+            text = marked.value(self.macros[name].name) or ""
+            setting = _Setting(template=re.sub("\0([0-9]+)\0", r"{\1}", text.replace("{", "{{").replace("}", "}}")))
+        else:
+            setting = _Setting()
+        self._settings[name] = setting
+        return setting
+
+    def _expand(self, name: str, trace: Trace) -> str:
+        macro = self.macros[name]
+        if self._own_table is None:
+            self._own_table = self._table.overlay({k: str(self._own_values[at]) for k, at in self._positions.items()})
+        text = self._own_table.expand(f"$({macro.name})", macro.place, trace)
+        if not values.is_text(text):
+            raise macro.place.error(f"{macro.name}: {excerpt(text)} is not UTF-8 text")
+        if "$$(" in text:
+            self.findings.refuse(macro.place, *_AT_MATCH_TIME)
+        if not self._is_in_quotes(name):
+            return text
+        try:
+            text = values.string_literal(text)
+            if name in ("arguments", "environment"):
+                split_arguments(text)
+                return '"' + text.replace('"', '""') + '"'
+        except ValueError as failure:
+            raise macro.place.error(f"{macro.name}: {failure}") from None
+        return text or ('""' if name == "transfer_output_files" else "")
+
+    def _is_in_quotes(self, name: str) -> bool:
+        """Whether the command was given as `+Attribute = "text"`."""
+        return name in COMMANDS and COMMANDS[name].is_text and self.macros[name].name.lower().startswith("my.")

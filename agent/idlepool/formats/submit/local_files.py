@@ -1,0 +1,160 @@
+"""Looks at the files and folders that jobs name: once each, however many jobs name them."""
+
+import os
+import stat
+from pathlib import Path
+from typing import NamedTuple
+
+from idlepool.errors import UserError
+from idlepool.formats.submit.values import did_you_mean
+
+MAX_FILES_IN_FOLDER = 100_000
+
+
+class Input(NamedTuple):
+    size: int
+    arrivals: dict[str, str]
+    """Each name that it puts at the top of the job's folder, and the path that it comes from."""
+    is_folder: bool
+
+
+class LocalFiles:
+    """Paths are absolute, but for a `name`, which starts from `folder`. Mistakes raise UserError with no place."""
+
+    def __init__(self, submit_folder: Path) -> None:
+        self.submit_folder = os.path.abspath(submit_folder)
+        self._folders: dict[str, str] = {}
+        self._inputs: dict[tuple[str, str], Input] = {}
+        self._programs: set[str] = set()
+        self._subfolders: dict[tuple[str, str], frozenset[str]] = {}
+
+    def initial_folder(self, name: str) -> str:
+        if name not in self._folders:
+            path = absolute(self.submit_folder, name)
+            if not stat.S_ISDIR(_status(path, "folder").st_mode):
+                raise UserError(f"{path} is not a folder")
+            self._folders[name] = path
+        return self._folders[name]
+
+    def program(self, name: str) -> Input:
+        found = self.file(self.submit_folder, name)
+        if name not in self._programs:
+            path = absolute(self.submit_folder, name)
+            if not found.size:
+                raise UserError(f"{path} is empty")
+            try:
+                with open(path, "rb") as file:
+                    first_line = file.readline(1024)
+            except OSError as failure:
+                raise UserError(f"cannot read {path}: {failure.strerror}") from None
+            if first_line.startswith(b"\xef\xbb\xbf#!"):
+                fix = "Save it as UTF-8 without one."
+                raise UserError(f"{path} is a script that begins with a byte-order mark, so it cannot start", fix=fix)
+            if first_line.startswith(b"#!") and b"\r" in first_line:
+                fix = "Save it with Unix (LF) line endings, or run dos2unix on it."
+                raise UserError(f"{path} is a script with Windows (CRLF) line endings, so it cannot start", fix=fix)
+            self._programs.add(name)
+        return found
+
+    def file(self, folder: str, name: str) -> Input:
+        known = self._inputs.get((folder, name))
+        if known.is_folder if known else os.path.isdir(absolute(folder, name)):
+            raise UserError(f"{absolute(folder, name)} is a folder, not a file")
+        return known or self.file_or_folder(folder, name)
+
+    def file_or_folder(self, folder: str, name: str) -> Input:
+        if (found := self._inputs.get((folder, name))) is None:
+            path = absolute(folder, name)
+            size, is_folder = _size(path), os.path.isdir(path)
+            if not name.endswith("/"):
+                found = Input(size, {os.path.basename(path): path}, is_folder)
+            elif is_folder:
+                found = Input(size, {child: os.path.join(path, child) for child in _children(path)}, is_folder)
+            else:
+                raise UserError(f"{path} is not a folder", fix="Remove the slash after its name.")
+            self._inputs[folder, name] = found
+        return found
+
+    def check_destination(self, folder: str, name: str) -> None:
+        """Checks that a file called `name` can be written."""
+        head, slash, tail = name.replace(os.sep, "/").rpartition("/")
+        if (subfolders := self._subfolders.get((folder, head + slash))) is None:
+            subfolders = self._subfolders[folder, head + slash] = _subfolders(absolute(folder, head + slash))
+        if tail in subfolders:
+            raise UserError(f"{absolute(folder, name)} is a folder", fix="Give the name of a file.")
+
+
+def absolute(folder: str, name: str) -> str:
+    path = os.path.join(folder, name)
+    if ".." in name:
+        # Only the file system knows where `..` leads after a symbolic link.
+        head, tail = os.path.split(path)
+        path = os.path.join(os.path.realpath(head), tail)
+    return os.path.normpath(path)
+
+
+def _status(path: str, kind: str) -> os.stat_result:
+    try:
+        return os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        raise UserError(f"there is no {kind} {path}", fix=_hint(path)) from None
+    except OSError as failure:
+        raise UserError(f"cannot read {path[:300]}: {failure.strerror}") from None
+
+
+def _hint(missing: str) -> str:
+    folder, name = os.path.split(missing)
+    if '"' in name or "'" in name:
+        return "Write the name without quotes."
+    if " " in name and os.path.exists(os.path.join(folder, name.split(" ")[0])):
+        return "A command names one file, or several parted by commas; a program's arguments go in `arguments`."
+    if "*" in name or "/~" in missing:
+        return "Neither * nor ~ is expanded here: use `queue matching` or $ENV(HOME)."
+    try:
+        neighbours = os.listdir(folder)[:2000]
+    except OSError:
+        neighbours = []
+    return did_you_mean(name, [other for other in neighbours if other != name], cutoff=0.8)
+
+
+def _children(folder: str) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except OSError as failure:
+        raise UserError(f"cannot read {folder}: {failure.strerror}") from None
+
+
+def _size(top: str) -> int:
+    """The bytes in a file, or in all that a folder holds."""
+    total = seen = 0
+    waiting = [top]
+    while waiting:
+        path = waiting.pop()
+        status = _status(path, "file or folder" if path == top else "file behind the link")
+        if stat.S_ISDIR(status.st_mode):
+            if path != top and os.path.islink(path):
+                fix = "List the folder that it leads to instead."
+                raise UserError(f"{path} is a symbolic link to a folder, which cannot travel", fix=fix)
+            children = _children(path)
+            if (seen := seen + len(children)) > MAX_FILES_IN_FOLDER:
+                raise UserError(f"{top} holds more than {MAX_FILES_IN_FOLDER:,} files", fix="Pack them in an archive.")
+            waiting += [os.path.join(path, child) for child in children]
+        elif not stat.S_ISREG(status.st_mode):
+            raise UserError(f"{path} is neither a regular file nor a folder")
+        elif not os.access(path, os.R_OK):
+            raise UserError(f"you may not read {path}")
+        else:
+            total += status.st_size
+    return total
+
+
+def _subfolders(folder: str) -> frozenset[str]:
+    if not os.path.isdir(folder):
+        raise UserError(f"there is no folder {folder[:300]}", fix="Create it first.")
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise UserError(f"you may not write in {folder}")
+    try:
+        with os.scandir(folder) as entries:
+            return frozenset(["", ".", "..", *(entry.name for entry in entries if entry.is_dir())])
+    except OSError as failure:
+        raise UserError(f"cannot read {folder}: {failure.strerror}") from None

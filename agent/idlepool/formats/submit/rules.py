@@ -1,0 +1,190 @@
+"""Rules turn commands into job attributes. Each runs once, and again for each job only if what it read varies."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache, partial
+
+from idlepool.classad import Expr, parse
+from idlepool.classad.analysis import references
+from idlepool.errors import UserError
+from idlepool.formats.arguments import join_arguments, join_environment
+from idlepool.formats.macros import Macro
+from idlepool.formats.macros.lines import excerpt
+from idlepool.formats.submit import file_rules, values
+from idlepool.formats.submit.commands import COMMANDS, Command, Standing
+from idlepool.formats.submit.file_rules import Attributes, Rule
+from idlepool.formats.submit.job import Job
+
+DEFAULT_MEMORY_MIB = 128
+_IDLE, _HELD = 1, 5
+_SUBMITTED_ON_HOLD = 15
+_VANILLA = 5
+_UNIVERSES = {
+    "standard": 1, "pvm": 4, "vanilla": _VANILLA, "scheduler": 7, "mpi": 8, "grid": 9, "globus": 9, "java": 10,
+    "parallel": 11, "local": 12, "vm": 13,
+}  # fmt: skip
+_CONTAINER_UNIVERSES = ("docker", "container")
+_ATTRIBUTE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_RESERVED_ATTRIBUTES = {
+    "clusterid": "The pool numbers clusters.",
+    "procid": "The pool numbers jobs.",
+    "jobstatus": "Write `hold = true` to submit a job on hold.",
+    "args": "Write `arguments = ...`.",
+    "env": "Write `environment = ...`.",
+}
+_AMOUNTS = (
+    "undefined", "cpus", "memory", "disk", "gpus", "totalcpus", "totalmemory", "imagesize", "memoryusage", "diskusage",
+    "requestcpus", "requestmemory", "requestdisk", "requestgpus",
+)  # fmt: skip
+_MACHINE_ATTRIBUTES = ["Arch", "Cpus", "Disk", "GPUs", "KeyboardIdle", "LoadAvg", "Machine", "Memory", "Name", "OpSys"]
+
+
+def rules_for(job: Job) -> list[Rule]:
+    """What rules out the whole job comes first, so that it is what the user hears of."""
+    commands = [COMMANDS[name] for name in job.macros if name in COMMANDS]
+    return [
+        _universe,
+        *(partial(_not_carried_out, command) for command in commands if command.standing is not Standing.WORKS),
+        *_RULES,
+        *(partial(_request_in_words, command.name) for command in commands if command.name.startswith("request_")),
+        *(_custom_attribute(macro) for key, macro in job.macros.items() if key not in COMMANDS),
+    ]
+
+
+def _universe(job: Job) -> Attributes:
+    name = values.unquoted(job.text("universe")).lower() or "vanilla"
+    name = next((known for known, number in _UNIVERSES.items() if name == str(number)), name)
+    image = next((command for command in ("container_image", "docker_image") if job.text(command)), None)
+    # Such a job's executable lives in its image, so there is nothing more to check.
+    if name in _CONTAINER_UNIVERSES or image:
+        cause = f"{image} is not supported" if name not in _CONTAINER_UNIVERSES else f"there is no {name} universe here"
+        place = job.place("universe" if name in _CONTAINER_UNIVERSES else str(image))
+        raise place.error(f"{cause}: idlepool runs no container images", COMMANDS["container_image"].instead)
+    if name not in _UNIVERSES:
+        fix = values.did_you_mean(name, list(_UNIVERSES)) or "Write `universe = vanilla`."
+        raise job.blame("universe", name, UserError(f"{excerpt(name)} is not a universe", fix=fix))
+    if name != "vanilla":
+        job.findings.refuse(job.place("universe"), f"the {name} universe is not supported", "Use `universe = vanilla`.")
+    return {"JobUniverse": _UNIVERSES[name]}
+
+
+def _not_carried_out(command: Command, job: Job) -> Attributes:
+    text = job.text(command.name)
+    word = values.unquoted(text).lower()
+    if not word or word in command.met_by:
+        return {}
+    if command.other_values and word not in command.other_values:
+        known = [value.upper() for value in command.met_by + command.other_values if len(value) > 1]
+        mistake = UserError(f"{excerpt(text)} is not one of {', '.join(known)}", fix=values.did_you_mean(word, known))
+        raise job.blame(command.name, text, mistake)
+    subject = f"{command.name} = {word.upper()}" if command.other_values else command.name
+    if command.standing is Standing.UNSUPPORTED:
+        job.findings.refuse(job.place(command.name), f"`{subject}` is not supported", command.instead)
+    else:
+        job.findings.warn(job.place(command.name), f"`{subject}` has no effect in idlepool", command.instead)
+    return {}
+
+
+def _plain(command: str, reader: Callable[[str], object], default: object = None) -> Rule:
+    attribute = COMMANDS[command].attribute
+
+    def rule(job: Job) -> Attributes:
+        value = job.read(command, reader)
+        return {attribute: default if value is None else value}
+
+    return rule
+
+
+def _request_in_words(command: str, job: Job) -> Attributes:
+    """`request_memory = lots` is an expression, but one that no machine would ever meet."""
+    word = job.text(command)
+    if _ATTRIBUTE_NAME.fullmatch(word) and word.lower() not in _AMOUNTS and f"my.{word.lower()}" not in job.macros:
+        fix = f"Write a number, or $({word}) if this is a macro."
+        raise job.blame(command, word, UserError(f"cannot understand {excerpt(word)}", fix=fix))
+    return {}
+
+
+def _machine_expression(command: str, default: object) -> Rule:
+    attribute = COMMANDS[command].attribute
+
+    def rule(job: Job) -> Attributes:
+        value = job.read(command, values.condition)
+        if isinstance(value, Expr):
+            for name, fix in _slips(job.text(command)):
+                if f"my.{name.lower()}" not in job.macros:
+                    job.findings.warn(job.place(command), f"machines have no attribute `{name}`", fix)
+        return {attribute: default if value is None else value}
+
+    return rule
+
+
+@lru_cache(maxsize=64)
+def _slips(text: str) -> list[tuple[str, str]]:
+    """Names in an expression that are one slip away from a machine attribute. Owners may add any other."""
+    known = {name.lower() for name in _MACHINE_ATTRIBUTES}
+    names = sorted(name for scope, name in references(parse(text)) if scope != "my" and name.lower() not in known)
+    near = [(name, [other for other in _MACHINE_ATTRIBUTES if abs(len(other) - len(name)) < 2]) for name in names]
+    return [(name, fix) for name, others in near if (fix := values.did_you_mean(name, others, cutoff=0.8))]
+
+
+def _arguments(job: Job) -> Attributes:
+    if shell := job.text("shell"):
+        return {"Arguments": join_arguments(["-c", shell])}
+    return {"Arguments": job.read("arguments", values.arguments) or ""}
+
+
+def _environment(job: Job) -> Attributes:
+    copied = job.read("getenv", lambda text: values.chosen_variables(text, job.environ)) or {}
+    for name, value in list(copied.items()):
+        if not values.is_text(name + value) or not name or "=" in name:
+            job.findings.warn(job.place("getenv"), f"the variable {excerpt(name)} cannot be written in a job; left out")
+            del copied[name]
+    return {"Environment": join_environment(copied | (job.read("environment", values.environment) or {}))}
+
+
+def _status(job: Job) -> Attributes:
+    if job.read("hold", values.boolean):
+        return {"JobStatus": _HELD, "HoldReason": "submitted on hold", "HoldReasonCode": _SUBMITTED_ON_HOLD}
+    return {"JobStatus": _IDLE, "HoldReason": None, "HoldReasonCode": None}
+
+
+def _custom_attribute(macro: Macro) -> Rule:
+    name, key = macro.name[len("my.") :], macro.name.lower()
+    if not _ATTRIBUTE_NAME.fullmatch(name):
+        raise macro.place.error(f"{excerpt(name)} cannot name an attribute", "Use letters, digits and underscores.")
+    if name.lower() in _RESERVED_ATTRIBUTES:
+        raise macro.place.error(f"the attribute {name} cannot be set directly", _RESERVED_ATTRIBUTES[name.lower()])
+    name = next((own for own in _OTHER_ATTRIBUTES if own.lower() == name.lower()), name)
+
+    def rule(job: Job) -> Attributes:
+        value = job.read(key, values.expression)
+        if key == "my.singularityimage" and value:
+            cause = "`+SingularityImage` is not supported: idlepool runs no container images"
+            job.findings.refuse(macro.place, cause, COMMANDS["container_image"].instead)
+        return {name: parse("undefined") if value is None else value}
+
+    return rule
+
+
+_OTHER_ATTRIBUTES = ("ImageSize", "HoldReason", "HoldReasonCode")
+"""Those that the rules set without a command, and that a custom attribute replaces whatever its letter case."""
+_RULES: list[Rule] = [
+    lambda job: {"Iwd": file_rules.initial_folder(job)},
+    file_rules.inputs,
+    file_rules.stream("output", "Out"),
+    file_rules.stream("error", "Err"),
+    file_rules.user_log,
+    file_rules.outputs,
+    _arguments,
+    _environment,
+    _plain("request_cpus", lambda text: values.count(text) or None, 1),
+    _plain("request_memory", lambda text: values.size(text, values.MIB) or None, DEFAULT_MEMORY_MIB),
+    _plain("request_gpus", values.count),
+    _machine_expression("requirements", True),
+    _machine_expression("rank", 0.0),
+    _plain("priority", values.integer, 0),
+    _plain("batch_name", values.unquoted),
+    _plain("kill_sig", values.signal_name),
+    _plain("job_max_vacate_time", values.count),
+    _status,
+]

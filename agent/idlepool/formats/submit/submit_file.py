@@ -1,0 +1,145 @@
+"""Reads a submit file's statements, and expands its queue statements into clusters."""
+
+import os
+import platform
+import sys
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from idlepool.errors import UserError
+from idlepool.formats.macros import Macro, MacroTable, StatementReader, Trace
+from idlepool.formats.submit import values
+from idlepool.formats.submit.cluster import Cluster, ClusterBuilder
+from idlepool.formats.submit.file_rules import Attributes
+from idlepool.formats.submit.findings import Findings
+from idlepool.formats.submit.job import Job
+from idlepool.formats.submit.local_files import LocalFiles
+from idlepool.formats.submit.proofreading import look_for_misspelt_executable, proofread
+from idlepool.formats.submit.queue_statement import Queue, read_queue
+from idlepool.formats.submit.rules import rules_for
+
+MAX_JOBS = 200_000
+
+
+def read_submit_file(path: Path, *, folder: Path, environ: Mapping[str, str]) -> "SubmitFile":
+    """`folder` is where `submit` was run: the file's relative names start from there."""
+    if not values.is_text(str(folder)):
+        raise UserError("the name of the current folder is not UTF-8 text", file=path, fix="Rename it.")
+    table = MacroTable(environment=dict(environ), folder=folder)
+    for name, text in _built_in_macros(path).items():
+        table.define(name, text)
+    reader = StatementReader(table, include_folder=folder)
+    findings = Findings()
+    queues: list[tuple[Queue, MacroTable]] = []
+    unqueued: list[Macro] = []
+    jobs = 0
+    for statement in reader.read_file(path):
+        if isinstance(statement, Macro):
+            if statement.name.lower() == "queue":
+                raise statement.place.error("`queue` takes no equals sign", "Write `queue` or `queue 5`.")
+            unqueued.append(statement)
+            continue
+        if statement.keyword != "queue":
+            mistake = statement.not_understood()
+            mistake.fix = values.did_you_mean(statement.keyword, ["queue"], cutoff=0.6) or mistake.fix
+            raise mistake
+        queue = read_queue(statement, table, reader.trace, folder, findings)
+        if (jobs := jobs + queue.jobs) > MAX_JOBS:
+            cause = f"this makes {jobs:,} jobs, and one submit may make at most {MAX_JOBS:,}"
+            raise queue.place.error(cause, "Submit them in parts, or give each job more to do.")
+        queues.append((queue, table.copy()))
+        unqueued = []
+
+    if not queues:
+        line = next((macro.place.line for macro in reversed(unqueued) if macro.place.file == str(path)), None)
+        raise UserError("there is no `queue` statement", file=path, line=line, fix="End the file with a line `queue`.")
+    if not jobs:
+        raise queues[-1][0].place.error("this makes no jobs: the count is 0, or there are no items or matching files")
+    for queue, _ in queues:
+        if not queue.jobs:
+            findings.warn(queue.place, "this queue statement makes no jobs")
+    for macro in unqueued:
+        findings.warn(macro.place, f"`{macro.name}` has no effect after the last `queue`", "Move it above.")
+    return SubmitFile(queues, folder, reader.trace, reader.warnings + findings.warnings)
+
+
+class SubmitFile:
+    def __init__(self, queues: list[tuple[Queue, MacroTable]], folder: Path, trace: Trace, warnings: list[str]) -> None:
+        self._queues = queues
+        self._folder = folder
+        self._trace = trace
+        self._reading_warnings = warnings
+        self.warnings: list[str] = []
+        """After `expand`: each is `file:line: sentence`."""
+        self.unsupported: list[UserError] = []
+        """After `expand`: reasons why these jobs would run wrongly. With any, they must not be queued."""
+
+    def expand(self, next_cluster: Callable[[], int]) -> list[Cluster]:
+        """Makes and checks every job, looking at its files as they are now."""
+        findings = Findings(self._reading_warnings)
+        trace = Trace(set(self._trace.used), dict(self._trace.undefined))
+        files = LocalFiles(self._folder)
+        builders: list[ClusterBuilder] = []
+        executable = None
+        queues = [(queue, table) for queue, table in self._queues if queue.jobs]
+        for queue, table in queues:
+            look_for_misspelt_executable(queue, table)
+            written = macro.text if (macro := table.get("executable")) else ""
+            if written != executable:
+                builders.append(ClusterBuilder(next_cluster()))
+                executable = written
+            try:
+                _add_jobs(Job(queue, table, builders[-1].id, files, findings, trace), builders[-1])
+            except UserError as mistake:
+                if mistake.file is None:
+                    mistake.file, mistake.line = queue.place
+                raise
+        proofread(queues, trace, findings)
+        self.warnings, self.unsupported = findings.warnings, findings.unsupported
+        return [builder.finish() for builder in builders]
+
+
+def _add_jobs(job: Job, cluster: ClusterBuilder) -> None:
+    queue = job.queue
+    turns = ((step, index, row) for index, row in queue.rows for step in range(queue.repeats))
+    job.become(len(cluster.differences), *next(turns))
+    attributes: Attributes = {}
+    varying_rules = []
+    varying_names: set[str] = set()
+    for rule in rules_for(job):
+        job.varied = False
+        made = rule(job)
+        attributes |= made
+        if job.varied:
+            varying_rules.append(rule)
+            varying_names |= made.keys()
+        elif varying_names & made.keys():  # a custom attribute that replaces one that varies
+            varying_rules.append(rule)
+    cluster.begin_queue(attributes, varying_names)
+
+    for proc, (step, index, row) in enumerate(turns, start=len(cluster.differences)):
+        job.become(proc, step, index, row)
+        attributes = {}
+        for rule in varying_rules:
+            attributes |= rule(job)
+        cluster.add(attributes)
+
+
+def _built_in_macros(path: Path) -> dict[str, str]:
+    now = time.time()
+    today = time.localtime(now)
+    machine = platform.machine()
+    return {
+        "JobId": "$(ClusterId).$(ProcId)",
+        "Node": "",
+        "SUBMIT_FILE": os.fspath(path),
+        "SUBMIT_TIME": str(int(now)),
+        "YEAR": f"{today.tm_year}",
+        "MONTH": f"{today.tm_mon:02}",
+        "DAY": f"{today.tm_mday:02}",
+        "ARCH": "X86_64" if machine.lower() in ("x86_64", "amd64") else machine,
+        "OPSYS": {"win32": "WINDOWS", "darwin": "macOS"}.get(sys.platform, "LINUX"),
+        "IsLinux": str(int(sys.platform == "linux")),
+        "IsWindows": str(int(sys.platform == "win32")),
+    }
