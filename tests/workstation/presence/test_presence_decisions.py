@@ -75,12 +75,12 @@ def test_an_access_time_in_the_future_counts_as_now():
     assert TerminalUse().last_used({"a": 9999}, steady=100, wall=5000) == 100
 
 
-def loads(machine, jobs=None, agent=0.0):
-    """The load after each second, given the CPU seconds counted in each."""
+def loads(machine, jobs=None, agent=0.0, seconds=1):
+    """The load after each sample, given the CPU seconds counted in each."""
     totals = CpuTotals(0, 0, 0, 0)
     window, result = LoadWindow(totals), []
     for used, by_jobs in zip(machine, jobs or [0] * len(machine), strict=True):
-        totals = CpuTotals(totals.at + 1, totals.machine + used, totals.jobs + by_jobs, totals.agent + agent)
+        totals = CpuTotals(totals.at + seconds, totals.machine + used, totals.jobs + by_jobs, totals.agent + agent)
         result.append(window.add(totals))
     return result
 
@@ -95,6 +95,7 @@ def test_the_first_sample_gives_a_real_figure():
 
 def test_short_spikes_are_not_the_owners_load():
     assert {load.owner_cores for load in loads(([0] * 26 + [1, 8, 8, 1]) * 3)} == {0}
+    assert {load.owner_cores for load in loads(([0] * 13 + [8, 8]) * 3, seconds=1.9)} == {0}
 
 
 def test_sustained_load_shows_within_five_samples_and_then_clears():

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import psutil
 
-# A spike of two seconds touches at most four samples, so it never reaches the median of nine.
-_WINDOW_SAMPLES = 9
+# Long enough that a spike of two seconds touches fewer than half of the samples.
+_WINDOW_SECONDS = 8.5
 # Guest time is already part of user and nice time; stolen time and I/O waits are nobody's load.
 _BUSY_FIELDS = ("user", "nice", "system", "irq", "softirq")
 
@@ -38,7 +38,7 @@ def read_cpu_totals(job_cpu_seconds: Callable[[], float]) -> CpuTotals:
 
 class LoadWindow:
     def __init__(self, first: CpuTotals) -> None:
-        self._samples = deque([first], maxlen=_WINDOW_SAMPLES + 1)
+        self._samples = deque([first])
 
     def add(self, totals: CpuTotals) -> Load:
         """The owner's load must show in both the median and the mean.
@@ -46,6 +46,8 @@ class LoadWindow:
         The median ignores a short spike. The mean cancels job time that is accounted late.
         """
         self._samples.append(totals)
+        while totals.at - self._samples[1].at >= _WINDOW_SECONDS:
+            self._samples.popleft()
         steps = sorted(_load_between(*pair).owner_cores for pair in pairwise(self._samples))
         mean = _load_between(self._samples[0], totals)
         return Load(max(0.0, min(steps[len(steps) // 2], mean.owner_cores)), mean.job_cores)

@@ -5,6 +5,7 @@ reading. If the last question is still open at the next tick, the ticker reports
 from the thread that saw it to `report`, with the last load figure, so it never waits for a sample.
 """
 
+import itertools
 import math
 import threading
 import time
@@ -30,6 +31,7 @@ class Monitor:
         self._watcher = ScreenWatcher(screen, self)
         self._tripwire = Tripwire(self.input_arrived)
         self._report: Callable[[Reading], None] = lambda reading: None
+        self._jobs_running = False
         self._wants_tripwire = False
         self._watch_terminals = True
         self._closed = threading.Event()
@@ -46,6 +48,7 @@ class Monitor:
 
     def configure(self, *, jobs_running: bool, tripwire: bool, watch_terminals: bool) -> None:
         self._watch_terminals = watch_terminals
+        self._jobs_running = jobs_running
         self._wants_tripwire = jobs_running and tripwire
         self._watcher.set_alarm(jobs_running)
         self._update_tripwire()
@@ -76,17 +79,20 @@ class Monitor:
     def _tick(self, job_cpu_seconds: Callable[[], float]) -> None:
         window = LoadWindow(read_cpu_totals(job_cpu_seconds))
         terminals = TerminalUse()
-        pause = _FIRST_TICK_SECONDS
-        while not self._closed.wait(pause):
-            pause = _TICK_SECONDS
-            load = window.add(read_cpu_totals(job_cpu_seconds))
-            if self._watch_terminals:
-                used_at = terminals.last_used(read_access_times(), clock.steady(), time.time())
-            else:
+        for tick in itertools.count():
+            if self._closed.wait(_TICK_SECONDS if tick else _FIRST_TICK_SECONDS):
+                return
+            load, used_at = self._sightings.load, self._sightings.terminal_used_at
+            # With no job to stop, every other tick is often enough, and keeps an idle agent cheap.
+            sample_is_due = self._jobs_running or tick < 2 or tick % 2
+            if sample_is_due:
+                load = window.add(read_cpu_totals(job_cpu_seconds))
+            if not self._watch_terminals:
                 terminals, used_at = TerminalUse(), -math.inf
+            elif sample_is_due:
+                used_at = terminals.last_used(read_access_times(), clock.steady(), time.time())
             with self._lock:
-                self._sightings.load = load
-                self._sightings.terminal_used_at = used_at
+                self._sightings.load, self._sightings.terminal_used_at = load, used_at
                 self._question_screen()
 
     def _question_screen(self) -> None:

@@ -1,9 +1,13 @@
-"""The X server's idle counter (MIT-SCREEN-SAVER), and an alarm that the server sounds when input resets it."""
+"""The X server's idle counter (MIT-SCREEN-SAVER), and an alarm that the server sounds when input resets it.
+
+python-xlib opens the connection and builds the question. After that, every message from the server is one packet of
+32 bytes, and is read here: through Xlib, a question a second would use half of an idle agent's CPU budget.
+"""
 
 import select
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import struct
+from contextlib import suppress
 from typing import Any
 
 from Xlib import error
@@ -13,6 +17,10 @@ from Xlib.protocol import display, request
 from idlepool.workstation.presence import x11_sync
 from idlepool.workstation.presence.screen import WAYLAND_FAULT, WITHOUT_A_SCREEN, ScreenFault
 from idlepool.workstation.presence.sightings import QUIET_SECONDS
+
+_PACKET_BYTES = 32
+_ERROR, _REPLY = 0, 1
+_IDLE_MILLISECONDS = struct.Struct("=16xI")
 
 
 class _Connection(display.Display):  # type: ignore[misc]
@@ -24,8 +32,6 @@ class _Connection(display.Display):  # type: ignore[misc]
     def __init__(self) -> None:
         self.socket: socket.socket | None = None
         self.resource_classes: dict[str, type] = {}
-        # Xlib shares this table between connections, but each server numbers its extensions' events differently.
-        self.event_classes: dict[int, type] = {}
 
     def open(self, name: str) -> None:
         # Without "unix", Xlib would go on to try TCP.
@@ -36,49 +42,41 @@ class X11Screen:
     def __init__(self, name: str) -> None:
         self._name = name
         self._connection = _Connection()
-        self._saver_opcode = self._sync_opcode = self._alarm_event = self._idle_counter = 0
-        self._alarm: int | None = None
+        self._question = self._arm = self._disarm = b""
+        self._alarm_event = 0
+        self._armed = False
 
     def connect(self) -> None:
-        self._connection, self._alarm = _Connection(), None
-        with self._faults_in_words():
+        self._connection, self._armed = _Connection(), False
+        try:
             self._connection.open(self._name)
-            if request.QueryExtension(display=self._connection, name="XWAYLAND").present:
-                raise ScreenFault(WAYLAND_FAULT)
-            self._saver_opcode = self._extension(screensaver.extname).major_opcode
-            sync = self._extension(x11_sync.EXTENSION)
-            self._sync_opcode = sync.major_opcode
-            self._alarm_event = sync.first_event + x11_sync.ALARM_EVENT_OFFSET
-            self._idle_counter = x11_sync.find_idle_counter(self._connection, self._sync_opcode)
+            self._prepare_requests()
+        except (error.DisplayConnectionError, error.ConnectionClosedError) as failure:
+            # Xlib gives a failed connect as text, and a server's refusal as the bytes that it sent.
+            if isinstance(getattr(failure, "msg", None), bytes):
+                raise ScreenFault(
+                    f"Screen {self._name} refuses idlepool. Start idlepool from that desktop, or set XAUTHORITY."
+                ) from None
+            raise self._unreachable() from None
 
     def idle_seconds(self) -> float:
-        root = self._connection.info.roots[0].root
-        with self._faults_in_words():
-            answer = screensaver.QueryInfo(display=self._connection, opcode=self._saver_opcode, drawable=root)
-        return float(answer.idle) / 1000
+        self._send(self._question)
+        # Input that set off the alarm meanwhile is in the answer too.
+        while (packet := self._receive())[0] != _REPLY:
+            pass
+        return float(_IDLE_MILLISECONDS.unpack_from(packet)[0]) / 1000
 
     def set_alarm(self, armed: bool) -> None:
-        with self._faults_in_words():
-            if armed and self._alarm is None:
-                self._alarm = x11_sync.create_falling_alarm(
-                    self._connection, self._sync_opcode, self._idle_counter, round(QUIET_SECONDS * 1000)
-                )
-            elif not armed and self._alarm is not None:
-                x11_sync.destroy_alarm(self._connection, self._sync_opcode, self._alarm)
-                self._alarm = None
+        if armed != self._armed:
+            self._send(self._arm if armed else self._disarm)
+            self._armed = armed
 
     def await_input(self, bell: socket.socket) -> bool:
-        connection = self._connection
-        with self._faults_in_words():
-            while True:
-                while connection.event_queue:
-                    event = connection.next_event()
-                    if event.type == self._alarm_event and x11_sync.is_from_live_alarm(event):
-                        return True
-                readable, _, _ = select.select([connection.fileno(), bell.fileno()], [], [])
-                if connection.fileno() not in readable:
-                    return False
-                connection.pending_events()
+        while self._line in select.select([self._line, bell], [], [])[0]:
+            packet = self._receive()
+            if packet[0] == self._alarm_event and x11_sync.is_from_live_alarm(packet):
+                return True
+        return False
 
     def interrupt(self) -> None:
         if line := self._connection.socket:
@@ -89,6 +87,24 @@ class X11Screen:
         if line := self._connection.socket:
             line.close()
 
+    @property
+    def _line(self) -> socket.socket:
+        assert self._connection.socket
+        return self._connection.socket
+
+    def _prepare_requests(self) -> None:
+        connection = self._connection
+        if request.QueryExtension(display=connection, name="XWAYLAND").present:
+            raise ScreenFault(WAYLAND_FAULT)
+        saver, sync = self._extension(screensaver.extname), self._extension(x11_sync.EXTENSION)
+        root = connection.info.roots[0].root
+        self._question = screensaver.QueryInfo._request.to_binary(opcode=saver.major_opcode, drawable=root)
+        counter = x11_sync.find_idle_counter(connection, sync.major_opcode)
+        alarm = connection.allocate_resource_id()
+        self._arm = x11_sync.create_falling_alarm(sync.major_opcode, alarm, counter, round(QUIET_SECONDS * 1000))
+        self._disarm = x11_sync.destroy_alarm(sync.major_opcode, alarm)
+        self._alarm_event = sync.first_event + x11_sync.ALARM_EVENT_OFFSET
+
     def _extension(self, name: str) -> Any:
         extension = request.QueryExtension(display=self._connection, name=name)
         if not extension.present:
@@ -97,14 +113,22 @@ class X11Screen:
             )
         return extension
 
-    @contextmanager
-    def _faults_in_words(self) -> Iterator[None]:
+    def _send(self, message: bytes) -> None:
         try:
-            yield
-        except (error.DisplayConnectionError, error.ConnectionClosedError) as failure:
-            # Xlib gives a failed connect as text, and a server's refusal as the bytes that it sent.
-            if isinstance(getattr(failure, "msg", None), bytes):
-                raise ScreenFault(
-                    f"Screen {self._name} refuses idlepool. Start idlepool from that desktop, or set XAUTHORITY."
-                ) from None
-            raise ScreenFault(f"Screen {self._name} cannot be reached. {WITHOUT_A_SCREEN}") from None
+            self._line.sendall(message)
+        except ConnectionError:
+            raise self._unreachable() from None
+
+    def _receive(self) -> bytes:
+        try:
+            packet = self._line.recv(_PACKET_BYTES, socket.MSG_WAITALL)
+        except ConnectionError:
+            packet = b""
+        if len(packet) < _PACKET_BYTES:
+            raise self._unreachable()
+        if packet[0] == _ERROR:
+            raise OSError(f"X error {packet[1]}")
+        return packet
+
+    def _unreachable(self) -> ScreenFault:
+        return ScreenFault(f"Screen {self._name} cannot be reached. {WITHOUT_A_SCREEN}")

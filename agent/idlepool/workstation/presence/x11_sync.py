@@ -11,9 +11,12 @@ from Xlib.protocol import rq
 EXTENSION = "SYNC"
 ALARM_EVENT_OFFSET = 1
 
+_CREATE_ALARM = 8
+_DESTROY_ALARM = 11
 _ALL_ALARM_FIELDS = 0b111111
 _ABSOLUTE = 0
 _NEGATIVE_TRANSITION = 1
+_ALARM_STATE_BYTE = 28
 _DESTROYED = 2
 _COUNTER_HEAD = struct.Struct("=I8xH")
 
@@ -36,26 +39,6 @@ class _ListSystemCounters(rq.ReplyRequest):  # type: ignore[misc]
     _reply = _reply(rq.Card32("count"), rq.Pad(20), rq.Binary("counters"))
 
 
-class _CreateAlarm(rq.Request):  # type: ignore[misc]
-    _request = _request(
-        8,
-        rq.Card32("alarm"),
-        rq.Set("fields", 4, (_ALL_ALARM_FIELDS,), _ALL_ALARM_FIELDS),
-        rq.Card32("counter"),
-        rq.Card32("value_type", _ABSOLUTE),
-        rq.Int32("value_high", 0),
-        rq.Card32("value_low"),
-        rq.Card32("test_type", _NEGATIVE_TRANSITION),
-        rq.Int32("delta_high", 0),
-        rq.Card32("delta_low", 0),
-        rq.Card32("send_events", 1),
-    )
-
-
-class _DestroyAlarm(rq.Request):  # type: ignore[misc]
-    _request = _request(11, rq.Card32("alarm"))
-
-
 def find_idle_counter(connection: Any, opcode: int) -> int:
     _Initialize(display=connection, opcode=opcode, major_version=3, minor_version=0)
     answer = _ListSystemCounters(display=connection, opcode=opcode)
@@ -69,19 +52,21 @@ def find_idle_counter(connection: Any, opcode: int) -> int:
     raise LookupError("the X server has no IDLETIME counter")
 
 
-def create_falling_alarm(connection: Any, opcode: int, counter: int, threshold: int) -> int:
-    """An alarm that sends an event each time the counter drops from above `threshold`."""
-    alarm = int(connection.allocate_resource_id())
-    _CreateAlarm(display=connection, opcode=opcode, alarm=alarm, counter=counter, value_low=threshold)
-    return alarm
+def create_falling_alarm(opcode: int, alarm: int, counter: int, threshold: int) -> bytes:
+    """The request for an alarm that sends an event each time the counter drops from above `threshold`."""
+    value, delta, send_events = (0, threshold), (0, 0), 1
+    fields = (alarm, _ALL_ALARM_FIELDS, counter, _ABSOLUTE, *value, _NEGATIVE_TRANSITION, *delta, send_events)
+    return _packed(opcode, _CREATE_ALARM, *fields)
 
 
-def destroy_alarm(connection: Any, opcode: int, alarm: int) -> None:
-    _DestroyAlarm(display=connection, opcode=opcode, alarm=alarm)
-    connection.free_resource_id(alarm)
+def destroy_alarm(opcode: int, alarm: int) -> bytes:
+    return _packed(opcode, _DESTROY_ALARM, alarm)
 
 
-def is_from_live_alarm(event: Any) -> bool:
+def is_from_live_alarm(event: bytes) -> bool:
     """An alarm also sends an event when it is destroyed, and that one says nothing about input."""
-    state = event.data[24]
-    return bool(state != _DESTROYED)
+    return event[_ALARM_STATE_BYTE] != _DESTROYED
+
+
+def _packed(opcode: int, minor_opcode: int, *words: int) -> bytes:
+    return struct.pack(f"=BBH{len(words)}I", opcode, minor_opcode, 1 + len(words), *words)
