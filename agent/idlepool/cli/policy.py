@@ -1,0 +1,88 @@
+"""`idlepool policy`: the owner's file."""
+
+import json
+from pathlib import Path
+
+import click
+
+from idlepool import clock
+from idlepool.errors import UserError
+from idlepool.home import Home
+from idlepool.workstation.slots import policy_presets, policy_report
+from idlepool.workstation.slots.policy import Policy
+from idlepool.workstation.slots.policy_file import load_policy, owners_file
+
+_PATH = click.Path(path_type=Path)
+_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+@click.group()
+def policy() -> None:
+    """Decide when jobs may use this machine."""
+
+
+@policy.command()
+@click.argument("file", type=_PATH, required=False)
+@_json_option
+def check(file: Path | None, as_json: bool) -> None:
+    """Look for mistakes in FILE, or in this machine's policy, and show what it comes to."""
+    path = file or owners_file(Home.current())
+    loaded = _load(path)
+    if as_json:
+        click.echo(json.dumps(policy_report.summary(loaded), indent=2))
+        return
+    click.echo("The policy is valid." if path else "There is no policy file, so the shipped desktop policy applies.")
+    _print_table(policy_report.settings(loaded))
+
+
+@policy.command("eval")
+@click.argument("file", type=_PATH)
+@click.option("--machine", type=_PATH, required=True, metavar="AD.json", help="The machine's attributes.")
+@click.option("--job", type=_PATH, metavar="AD.json", help="The job's attributes.")
+@click.option("--now", type=click.IntRange(0, 2**40), metavar="EPOCH", help="The time, in seconds since 1970.")
+@_json_option
+def evaluate(file: Path, machine: Path, job: Path | None, now: int | None, as_json: bool) -> None:
+    """Show what FILE would say about a machine and a job."""
+    values = policy_report.what_if(_load(file), machine, job, clock.now().wall if now is None else now)
+    if as_json:
+        click.echo(json.dumps(values, indent=2))
+    else:
+        _print_table(values)
+
+
+@policy.command()
+def edit() -> None:
+    """Open this machine's policy in your editor, then check it."""
+    path = Home.current().policy_file
+    policy_presets.create_if_absent(path)
+    try:
+        click.edit(filename=str(path))
+    except click.ClickException as failure:
+        fix = "Set EDITOR to your editor's command, or open the file yourself."
+        raise UserError(failure.message, file=path, fix=fix) from None
+    _load(path)
+    click.echo(f"{path} is valid.")
+
+
+@policy.command()
+@click.argument("preset")
+def use(preset: str) -> None:
+    """Replace this machine's policy with PRESET, such as desktop or dedicated. Keeps a backup."""
+    path = Home.current().policy_file
+    backup = policy_presets.use_preset(preset, path)
+    click.echo(f"{path} is now the {preset} policy. {policy_presets.preset_summary(preset)}")
+    if backup:
+        click.echo(f"Your earlier file is kept as {backup}.")
+
+
+def _load(path: Path | None) -> Policy:
+    loaded = load_policy(path)
+    for warning in loaded.warnings:
+        click.echo(f"idlepool: warning: {warning}", err=True)
+    return loaded
+
+
+def _print_table(values: dict[str, object]) -> None:
+    width = max(map(len, values))
+    for name, value in values.items():
+        click.echo(f"{name:{width}} = {value}")

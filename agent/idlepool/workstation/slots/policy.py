@@ -1,0 +1,77 @@
+"""The owner's policy as a value: its expressions, and what they say about a machine and a job."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeGuard
+
+from idlepool.classad import UNDEFINED, ClassAd, Expr, parse
+from idlepool.classad.analysis import settle
+from idlepool.workstation.sandbox.interface import Level
+from idlepool.workstation.slots.policy_names import VANILLA_SUFFIX, VANILLA_UNIVERSE
+
+_TRUE_WHEN_BROKEN = frozenset({"SUSPEND", "VACATE", "PREEMPT", "KILL", "IS_OWNER", "CPUBUSY"})
+_FOR_VANILLA_JOB = f"TARGET.JobUniverse =?= {VANILLA_UNIVERSE}"
+
+
+@dataclass(frozen=True)
+class Policy:
+    attributes: ClassAd
+    """Every knob and advertised attribute. The machine ad has this as its parent, so that knobs can name each other."""
+    advertised: tuple[str, ...] = ()
+    """The names in STARTD_ATTRS."""
+    dedicated: bool = False
+    """START, SUSPEND and VACATE read no presence attribute, so the machine needs no sensor."""
+    minimum_sandbox: Level = Level.FULL
+    """The least sandbox in which other people's jobs may run."""
+    tripwire: bool = True
+    watch_terminals: bool = True
+    numbers: Mapping[str, float] = field(default_factory=dict)
+    """Those of the plain numbers, such as StartIdleTime, that the expressions are built from."""
+    sources: tuple[Path, ...] = ()
+    """The owner's file and its includes, also those of `include ifexist` that are absent."""
+    warnings: tuple[str, ...] = ()
+
+    def start_expression(self) -> Expr:
+        """START for any job, as one expression."""
+        if (variant := "START" + VANILLA_SUFFIX) not in self.attributes:
+            return self.expression("START")
+        return parse(f"{_FOR_VANILLA_JOB} ? ({self.expression(variant)}) : ({self.expression('START')})")
+
+    def expression(self, name: str) -> Expr:
+        """A knob or an advertised attribute, as an expression even where it is a constant."""
+        definition = self.attributes[name]
+        return definition if isinstance(definition, Expr) else settle(parse(name), self.attributes, now=0)
+
+    def value(self, knob: str, machine: ClassAd, job: ClassAd | None, now: float) -> object:
+        """The knob's ClassAd value; for a vanilla job, that of its _VANILLA variant if there is one."""
+        if knob.upper() == "IS_OWNER":
+            job = None  # It is a question about the machine, whichever job is in view.
+        variant = knob + VANILLA_SUFFIX
+        if variant in self.attributes and parse(_FOR_VANILLA_JOB).evaluate(machine, job, now=now) is True:
+            knob = variant
+        definition = self.attributes[knob]
+        return definition.evaluate(machine, job, now=now) if isinstance(definition, Expr) else definition
+
+    def holds(self, knob: str, machine: ClassAd, job: ClassAd | None, now: float) -> bool:
+        """Undefined is false. An error, or a value such as a string, gives the answer that favours the owner."""
+        value = self.value(knob, machine, job, now)
+        if value is UNDEFINED:
+            return False
+        if isinstance(value, int | float) and not math.isnan(value):
+            return bool(value)
+        if knob.upper() == "WANT_SUSPEND":
+            # True would hide VACATE from a running job, and false would hide SUSPEND. This hides neither.
+            return self.holds("SUSPEND", machine, job, now)
+        return knob.upper() in _TRUE_WHEN_BROKEN
+
+    def seconds(self, knob: str, machine: ClassAd, job: ClassAd | None, now: float) -> float:
+        """Time that the owner grants a job, so anything but a positive number grants none."""
+        value = self.value(knob, machine, job, now)
+        return float(value) if is_quantity(value) else 0.0
+
+
+def is_quantity(value: object) -> TypeGuard[int | float]:
+    """Whether the value is a finite number, and not negative."""
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf

@@ -1,0 +1,46 @@
+"""The names that mean something in an owner's policy."""
+
+CONDITIONS = ("START", "SUSPEND", "CONTINUE", "VACATE", "KILL", "WANT_SUSPEND", "WANT_VACATE", "IS_OWNER")
+DURATIONS = ("MaxJobRetirementTime", "MachineMaxVacateTime")
+KNOBS = (*CONDITIONS, "CpuBusy", "RANK", *DURATIONS)
+"""The expressions that every policy has."""
+
+VANILLA_UNIVERSE = 5
+VANILLA_SUFFIX = "_VANILLA"
+SYNONYMS = (("VACATE", "PREEMPT"), ("VACATE_VANILLA", "PREEMPT_VANILLA"))
+VARIANTS = tuple(knob + VANILLA_SUFFIX for knob in CONDITIONS if knob != "IS_OWNER")
+EXPRESSIONS = (*KNOBS, *VARIANTS, *(synonym for _, synonym in SYNONYMS))
+
+NUMBERS = {
+    "StartIdleTime": "seconds",
+    "MaxOwnerCpuPercent": "percent",
+    "ContinueIdleTime": "seconds",
+    "MaxSuspendTime": "seconds",
+}
+"""The plain numbers that the shipped expressions are built from, with their units."""
+OPTIONS = ("MinimumSandbox", "UseInputTripwire", "WatchTerminals")
+ATTRIBUTE_LISTS = ("STARTD_ATTRS", "STARTD_EXPRS")
+SETTABLE = (*EXPRESSIONS, *NUMBERS, *OPTIONS, *ATTRIBUTE_LISTS)
+
+PRESENCE_ATTRIBUTES = (
+    *("KeyboardIdle", "ConsoleIdle", "OwnerCpuPercent", "CpuBusyTime", "CpuIsBusy"),
+    *("LoadAvg", "CondorLoadAvg", "TotalLoadAvg", "TotalCondorLoadAvg"),
+)
+TIME_ATTRIBUTES = ("CurrentTime", "ClockMin", "ClockDay", "EnteredCurrentState", "EnteredCurrentActivity", "JobStart")
+MACHINE_ATTRIBUTES = (
+    *PRESENCE_ATTRIBUTES,
+    *TIME_ATTRIBUTES,
+    *("State", "Activity", "Name", "Machine", "SlotID", "Sandbox", "OpSys", "OpSysAndVer", "Arch"),
+    *("Cpus", "Memory", "Disk", "TotalCpus", "TotalMemory", "TotalDisk", "Gpus", "TotalGpus"),
+    *("OpSysName", "HasFileTransfer"),
+)
+RESERVED_ATTRIBUTES = (
+    *("Requirements", "MyType", "TargetType"),
+    *("Available", "Reason", "StartWhenOwnerAway", "AcceptsOthersJobs", "NumJobs"),
+)
+"""What the startd advertises beyond the machine attributes. The policy cannot read or set these."""
+JOB_ATTRIBUTES = (
+    *("Owner", "User", "ClusterId", "ProcId", "JobUniverse", "JobPrio", "JobBatchName", "QDate", "NumJobStarts"),
+    *("Cmd", "Arguments", "RequestCpus", "RequestMemory", "RequestDisk", "ImageSize", "NiceUser"),
+)
+"""The usual ones. A job may carry any other."""

@@ -1,0 +1,92 @@
+"""What a policy written for HTCondor expects to find: its built-in macros, and the templates that `use` names."""
+
+from idlepool.formats.config import Template
+
+BUILT_IN_MACROS = {
+    "MINUTE": "60",
+    "HOUR": "3600",
+    "STANDARD": "1",
+    "VANILLA": "5",
+    "MPI": "8",
+    "VM": "13",
+    **{f"Is{universe}": f"(TARGET.JobUniverse == $({universe}))" for universe in ("Standard", "Vanilla", "MPI", "VM")},
+    "SmallJob": "(TARGET.ImageSize < 15360)",
+    "MediumJob": "(TARGET.ImageSize >= 15360 && TARGET.ImageSize < 51200)",
+    "BigJob": "(TARGET.ImageSize >= 51200)",
+    "StateTimer": "(time() - EnteredCurrentState)",
+    "ActivityTimer": "(time() - EnteredCurrentActivity)",
+    "BackgroundLoad": "0.3",
+    "HighLoad": "0.5",
+    "MaxVacateTime": "600",
+}
+
+_LOAD = """
+NonCondorLoadAvg = (LoadAvg - CondorLoadAvg)
+CpuIdle = ($(NonCondorLoadAvg) <= $(BackgroundLoad))
+CpuBusy = ($(NonCondorLoadAvg) >= $(HighLoad))
+"""
+
+_FRAGMENTS = f"""
+{_LOAD}
+PolicyExprFragments = 1
+ActivationTimer = (isUndefined(JobStart) ? 0 : time() - JobStart)
+KeyboardBusy = (KeyboardIdle < $(MINUTE))
+KeyboardNotBusy = (!($(KeyboardBusy)))
+ConsoleBusy = (ConsoleIdle < $(MINUTE))
+MachineBusy = ($(KeyboardBusy) || $(CpuBusy))
+JustCpu = ($(KeyboardNotBusy) && $(CpuBusy))
+"""
+
+# Our CpuBusyTime is a duration, as in HTCondor's older releases. In an ad taken from a present one and given to
+# `policy eval`, it is the time at which CpuBusyValue last changed.
+_ANY_DESKTOP = """
+CpuBusyTimer = (isUndefined(CpuBusyValue) ? CpuBusyTime : CpuBusyValue * (time() - CpuBusyTime))
+IS_OWNER = (START =?= False)
+KILL = False
+MaxJobRetirementTime = 0
+"""
+
+_DESKTOP = f"""
+if ! defined PolicyExprFragments
+    use FEATURE : Policy_Expr_Fragments
+endif
+{_ANY_DESKTOP}
+START = (KeyboardIdle > $(StartIdleTime) && ($(CpuIdle) || !(State == "Owner" || State == "Unclaimed")))
+SUSPEND = ($(KeyboardBusy) || ($(ActivationTimer) > 90 && $(CpuBusyTimer) > 120))
+WANT_SUSPEND = (($(IsVanilla) || $(SmallJob) || $(KeyboardNotBusy)) && ($(SUSPEND)))
+CONTINUE = (KeyboardIdle > $(ContinueIdleTime) && $(CpuIdle) && $(ActivityTimer) > 10)
+PREEMPT = ((Activity == "Suspended" && $(ActivityTimer) > $(MaxSuspendTime)) || (SUSPEND && !WANT_SUSPEND))
+WANT_VACATE = ($(IsVanilla) || $(ActivationTimer) > 600)
+"""
+
+_NEVER_SUSPEND = """
+SUSPEND = False
+WANT_SUSPEND = False
+CONTINUE = True
+WANT_VACATE = True
+"""
+
+_DESKTOP_IDLE = f"""
+{_LOAD}{_ANY_DESKTOP}{_NEVER_SUSPEND}
+PreemptKeyboardIdleTime = 60
+PreemptCpuBusyTime = 120
+START = (KeyboardIdle > $(StartIdleTime) && $(CpuIdle))
+PREEMPT = (KeyboardIdle < $(PreemptKeyboardIdleTime) || $(CpuBusyTimer) > $(PreemptCpuBusyTime))
+"""
+
+_ALWAYS_RUN_JOBS = f"""
+{_NEVER_SUSPEND}
+START = True
+PREEMPT = False
+KILL = False
+MaxJobRetirementTime = {2**31 - 1}
+"""
+
+_HTCONDOR_TIMES = {"ContinueIdleTime": "300", "MaxSuspendTime": "600", "MachineMaxVacateTime": "$(MaxVacateTime)"}
+
+TEMPLATES = (
+    Template("POLICY", "Desktop", _DESKTOP, _HTCONDOR_TIMES),
+    Template("POLICY", "Desktop_Idle", _DESKTOP_IDLE, _HTCONDOR_TIMES),
+    Template("POLICY", "Always_Run_Jobs", _ALWAYS_RUN_JOBS, _HTCONDOR_TIMES),
+    Template("FEATURE", "Policy_Expr_Fragments", _FRAGMENTS),
+)
