@@ -14,7 +14,7 @@ import psutil
 from jeepney import DBusAddress, Properties, message_bus, new_method_call
 from jeepney.io.blocking import open_dbus_connection
 from jeepney.wrappers import DBusErrorResponse, unwrap_msg
-from PIL import ImageChops, ImageGrab
+from PIL import ImageGrab
 from Xlib import X, error
 from Xlib.display import Display
 
@@ -103,16 +103,26 @@ class Desktop:
     # The tray
 
     def wait_for_tray_icon(self):
-        wait_until(self._tray_item, "a tray icon to register")
+        wait_until(self.tray_item, "a tray icon to register")
         wait_until(self._icon_is_drawn, "the panel to draw the tray icon")
+
+    def tray_item(self):
+        """The icon's address on the bus, if there is an icon."""
+        with suppress(DBusErrorResponse):
+            for item in self._call(Properties(_WATCHER).get("RegisteredStatusNotifierItems"))[0][1]:
+                name, _, path = item.partition("/")
+                return DBusAddress(f"/{path or 'StatusNotifierItem'}", name, "org.kde.StatusNotifierItem")
+        return None
 
     def tray_menu_labels(self):
         """The text of each row, top to bottom. A sentence that is wrapped takes several rows."""
-        return [_shown(row["label"]) for row in self._menu_rows() if "label" in row]
+        return [text for text in self._row_texts() if text is not None]
 
     def open_tray_menu(self):
         """Click the icon, and return the menu's (left, top, right, bottom) on the screen."""
         self.wait_for_tray_icon()
+        # An open menu keeps its size when its rows change, so always start afresh.
+        self.close_tray_menu()
 
         def opened():
             if not self._menu_box():
@@ -124,7 +134,8 @@ class Desktop:
 
     def close_tray_menu(self):
         def closed():
-            self._xdotool("key", "Escape")
+            if self._menu_box():
+                self._xdotool("key", "Escape")
             return not self._menu_box()
 
         wait_until(closed, "the tray menu to close")
@@ -152,6 +163,9 @@ class Desktop:
             return True
         self._stop("Xvfb")
         return False
+
+    def stop_bus(self):
+        self._stop("dbus-daemon")
 
     def stop_panel(self):
         self._stop("xfce4-panel")
@@ -234,15 +248,8 @@ class Desktop:
     def _is_on_bus(self, name):
         return self._call(message_bus.NameHasOwner(name))[0]
 
-    def _tray_item(self):
-        with suppress(DBusErrorResponse):
-            for item in self._call(Properties(_WATCHER).get("RegisteredStatusNotifierItems"))[0][1]:
-                name, _, path = item.partition("/")
-                return DBusAddress(f"/{path or 'StatusNotifierItem'}", name, "org.kde.StatusNotifierItem")
-        return None
-
     def _menu_rows(self):
-        if item := self._tray_item():
+        if item := self.tray_item():
             with suppress(DBusErrorResponse):
                 path = self._call(Properties(item).get("Menu"))[0][1]
                 menu = DBusAddress(path, item.bus_name, "com.canonical.dbusmenu")
@@ -269,29 +276,32 @@ class Desktop:
         box = self._menu_box()
         return box if box and len(self._grab(box).getcolors(1 << 16)) > 8 else None
 
-    def _point_at(self, label):
-        """Move onto a row, and say whether the row that lit up is the right one.
+    def _row_texts(self):
+        """None stands for a separator."""
+        return [_shown(row["label"]) if "label" in row else None for row in self._menu_rows()]
 
-        Rows are counted from the bottom, where the commands are, so that a changing status above does not matter.
-        """
-        box = left, top, right, bottom = self.open_tray_menu()
-        rows = self._menu_rows()
-        texts = [_shown(row["label"]) if "label" in row else None for row in rows]
+    def _point_at(self, label):
+        """Open the menu, move to where the row should be, and say whether a row of that very extent lit up."""
+        texts = self._row_texts()
         if label not in texts:
             return False
-        below = texts[texts.index(label) + 1 :]
-        # GTK's default theme draws a separator one pixel high, and pads the menu by four.
-        row_height = (bottom - top - 8 - texts.count(None)) / (len(texts) - texts.count(None))
-        y = round(bottom - 4 - below.count(None) - row_height * (len(below) - below.count(None) + 0.5))
-        self._xdotool("mousemove", *_ICON, "mousemove", left + 40, y - 1, "mousemove", left + 41, y)
+        left, top, right, bottom = self.open_tray_menu()
+        above = texts[: texts.index(label)]
+        # GTK's default theme pads a menu by four pixels, and draws a separator in one.
+        height = (bottom - top - 8 - texts.count(None)) // (len(texts) - texts.count(None))
+        row_top = top + 4 + sum(1 if text is None else height for text in above)
+        middle = row_top + height // 2
+        self._xdotool("mousemove", left + 40, middle - 1, "mousemove", left + 41, middle)
 
         def is_lit():
-            margin = self._grab((right - 6, top, right - 5, bottom))
-            lit = ImageChops.difference(margin, margin.crop((0, 2, 1, 3)).resize(margin.size)).getpixel((0, y - top))
-            return any(lit)
+            margin = self._grab((right - 4, 0, right - 3, bottom))
+            lit = [y for y in range(top, bottom) if margin.getpixel((0, y)) == margin.getpixel((0, middle))]
+            return lit == list(range(row_top, row_top + height))
 
         with suppress(AssertionError):
-            return wait_until(is_lit, "the row to light up", timeout=2) and self._menu_box() == box
+            wait_until(is_lit, "the row to light up", timeout=1)
+            now = self._row_texts()
+            return len(now) == len(texts) and now[len(above)] == label
         return False
 
 

@@ -1,0 +1,109 @@
+"""Joins the agent's status to the icon, and the menu's clicks to the agent.
+
+Whatever can block has a thread of its own and rings a bell, so the menu answers even when the agent does not.
+"""
+
+import logging
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import closing, suppress
+
+import msgspec
+
+from idlepool.errors import UserError
+from idlepool.workstation.control.client import AgentNotRunning, ControlClient
+from idlepool.workstation.control.messages import MachineStatus
+from idlepool.workstation.tray.commands import carry_out
+from idlepool.workstation.tray.status_notifier import StatusNotifier
+from idlepool.workstation.tray.view import Command, view_of
+
+_log = logging.getLogger(__name__)
+
+_RECONNECT_SECONDS = 1
+
+
+def run_tray(client: ControlClient, stop: threading.Event) -> None:
+    """Show the icon until `stop` is set or the owner picks Quit.
+
+    Raises UserError if there is no session bus, or when it goes away.
+    """
+    try:
+        _Tray(client).run(stop)
+    except ConnectionError:
+        raise UserError("the desktop's session bus has gone", fix="The icon returns at your next login.") from None
+
+
+class _Tray:
+    def __init__(self, client: ControlClient) -> None:
+        self._client = client
+        self._status: MachineStatus | None = None
+        self._mishap: UserError | None = None
+        self._finished = threading.Event()
+        self._button, self._bell = socket.socketpair()
+        self._button.setblocking(False)
+
+    def run(self, stop: threading.Event) -> None:
+        with self._button, self._bell, closing(StatusNotifier(view_of(None), self._clicked)) as icon:
+            _in_background(self._follow_agent)
+            _in_background(lambda: self._finish_after(stop))
+            try:
+                self._keep_up_to_date(icon)
+            finally:
+                self._finished.set()
+
+    def _keep_up_to_date(self, icon: StatusNotifier) -> None:
+        announced = None
+        while not self._finished.is_set():
+            mishap = self._mishap
+            icon.show(view_of(self._status, str(mishap or "")))
+            if mishap and mishap is not announced:
+                icon.notify(str(mishap))
+                announced = mishap
+            icon.serve_until(self._bell)
+            self._bell.recv(4096)
+
+    def _follow_agent(self) -> None:
+        while not self._finished.is_set():
+            with suppress(UserError, msgspec.DecodeError):
+                for status in self._client.watch():
+                    if self._finished.is_set():
+                        return
+                    self._set_status(status)
+            self._set_status(None)
+            self._finished.wait(_RECONNECT_SECONDS)
+
+    def _set_status(self, status: MachineStatus | None) -> None:
+        if status != self._status:
+            self._status = status
+            self._ring()
+
+    def _clicked(self, command: Command) -> None:
+        _in_background(lambda: self._carry_out(command))
+
+    def _carry_out(self, command: Command) -> None:
+        self._mishap = None
+        self._ring()
+        try:
+            carry_out(command, self._client)
+        except AgentNotRunning:
+            pass  # The menu says so already.
+        except UserError as error:
+            _log.warning("%s: %s", command.value, error)
+            self._mishap = error
+        if command is Command.QUIT:
+            self._finished.set()
+        self._ring()
+
+    def _finish_after(self, stop: threading.Event) -> None:
+        stop.wait()
+        self._finished.set()
+        self._ring()
+
+    def _ring(self) -> None:
+        with suppress(OSError):
+            self._button.send(b"!")
+
+
+def _in_background(work: Callable[[], None]) -> None:
+    threading.Thread(target=work, name="tray", daemon=True).start()
