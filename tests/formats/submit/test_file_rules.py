@@ -90,6 +90,7 @@ def test_a_program_that_does_not_travel_needs_a_full_path(folder):
         ("should_transfer_files = NO\ntransfer_input_files = a.txt", "should_transfer_files is NO"),
         ("output = nosuch/out", "there is no folder"),
         ("error = data", "is a folder"),
+        ("output = /dev/stdout", "/dev"),
         ("log = nosuch/log", "there is no folder"),
         ("transfer_output_remaps = a", "name = new name"),
     ],

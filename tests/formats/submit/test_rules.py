@@ -83,6 +83,7 @@ def test_expressions_stay_expressions(folder):
         ("""arguments = "a 'b  c' '' ""d"" 'it''s'" """, ["a", "b  c", "", '"d"', "it's"]),
         ('arguments = ""', []),
         ("args = a", ["a"]),
+        ("arguments = a\u3000b", ["a\u3000b"]),
         ("ARGS = a\narguments = $(ARGS) b", ["a", "b"]),
         ("""+Arguments = "'a b' \\"c" """, ["a b", '"c']),
     ],

@@ -26,7 +26,7 @@ class LocalFiles:
         self._folders: dict[str, str] = {}
         self._inputs: dict[tuple[str, str], Input] = {}
         self._programs: set[str] = set()
-        self._subfolders: dict[tuple[str, str], frozenset[str]] = {}
+        self._not_files: dict[tuple[str, str], frozenset[str]] = {}
 
     def initial_folder(self, name: str) -> str:
         if name not in self._folders:
@@ -78,10 +78,10 @@ class LocalFiles:
     def check_destination(self, folder: str, name: str) -> None:
         """Checks that a file called `name` can be written."""
         head, slash, tail = name.replace(os.sep, "/").rpartition("/")
-        if (subfolders := self._subfolders.get((folder, head + slash))) is None:
-            subfolders = self._subfolders[folder, head + slash] = _subfolders(absolute(folder, head + slash))
-        if tail in subfolders:
-            raise UserError(f"{absolute(folder, name)} is a folder", fix="Give the name of a file.")
+        if (not_files := self._not_files.get((folder, head + slash))) is None:
+            not_files = self._not_files[folder, head + slash] = _not_files(absolute(folder, head + slash))
+        if tail in not_files or head == "/dev":
+            raise UserError(f"{absolute(folder, name)} is a folder or a device", fix="Give the name of a file.")
 
 
 def absolute(folder: str, name: str) -> str:
@@ -148,13 +148,15 @@ def _size(top: str) -> int:
     return total
 
 
-def _subfolders(folder: str) -> frozenset[str]:
+def _not_files(folder: str) -> frozenset[str]:
+    """The names in a writable folder that a job's file must not replace."""
     if not os.path.isdir(folder):
         raise UserError(f"there is no folder {folder[:300]}", fix="Create it first.")
     if not os.access(folder, os.W_OK | os.X_OK):
         raise UserError(f"you may not write in {folder}")
     try:
         with os.scandir(folder) as entries:
-            return frozenset(["", ".", "..", *(entry.name for entry in entries if entry.is_dir())])
+            names = [entry.name for entry in entries if not entry.is_file() and os.path.exists(entry.path)]
+        return frozenset(["", ".", "..", *names])
     except OSError as failure:
         raise UserError(f"cannot read {folder}: {failure.strerror}") from None

@@ -114,6 +114,8 @@ def _listed(opening: str, statement: Directive) -> list[str]:
     """The lines between brackets, of which `opening` is the first."""
     if opening.endswith(")"):
         return [item] if (item := opening[:-1].strip()) else []
+    if re.search(r"\)\s*#", opening):
+        raise statement.place.error("text follows the `)` that closes the list", "A comment needs a line of its own.")
     lines = [opening.strip()] if opening.strip() and not opening.lstrip().startswith("#") else []
     for line in statement.following:
         if not line.text.startswith(")"):
@@ -172,14 +174,19 @@ def _table(lines: list[str], given: tuple[str, ...], place: Place) -> tuple[tupl
     if given or not lines:
         raise place.error("the form is `queue from table FILE`: the table's first row names the variables")
     try:
-        header, *rows = [[field.strip() for field in row] for row in csv.reader(lines, skipinitialspace=True)]
+        records = csv.reader([f"{line}\n" for line in lines], skipinitialspace=True)
+        header, *rows = [[field.strip() for field in record] for record in records]
     except csv.Error as failure:
         raise place.error(f"the table is not comma-separated values: {failure}") from None
+    while len(header) > 1 and not header[-1]:
+        header.pop()
     for name in header:
         if not _NAME.fullmatch(name):
             fix = "The first row gives names, such as `size,seed`, parted by commas."
             raise place.error(f"the table's heading {excerpt(name)} cannot name a variable", fix)
     for row in rows:
+        if any("\n" in field for field in row):
+            raise place.error(f"a value in the row {excerpt(','.join(row))} runs over a line", "Is a quote left open?")
         if any(row[len(header) :]):
             raise place.error(f"the row {excerpt(','.join(row))} has more values than the table has headings")
     return tuple(header), [(row + [""] * len(header))[: len(header)] for row in rows]

@@ -23,6 +23,7 @@ _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _PLAIN_STRING = re.compile(r'"([^"\\]*)"')
 _IN_DOUBLE_QUOTES = re.compile(r'"((?:[^"]++|"")*+)"')
 _BARE_DOUBLE_QUOTE = re.compile(r'(?<!\\)"')
+_OLD_STYLE_WORD = re.compile(r"[^ \t\r\n]+")
 _CURLY_QUOTES = "\u201c\u201d\u201e\u2018\u2019"
 _RETYPE_QUOTES = "Replace the curly quotes with straight ones."
 _QUOTING = """Put double quotes around the whole value, and single quotes around each part: "-m 'two words'"."""
@@ -157,7 +158,8 @@ def arguments(text: str) -> str:
         if _BARE_DOUBLE_QUOTE.search(text):
             raise UserError("a double quote stands in the middle of the value", fix=_QUOTING)
         text = text.replace('\\"', '"')
-    return join_arguments(text.split()) if "'" in text else " ".join(text.split())
+    words = _OLD_STYLE_WORD.findall(text)
+    return join_arguments(words) if "'" in text else " ".join(words)
 
 
 def environment(text: str) -> dict[str, str]:
