@@ -39,10 +39,11 @@ def table_of(text):
         ("$REAL(n) $REAL(1/2.0) $REAL(n,%.2f)", "2 0.5 2.00"),
         ('$STRING(quoted) $STRING(set,[%3s]) $EVAL(strcat("a",1)) $EVAL(1<2)', "a b [  S] a1 true"),
         ("$CHOICE(n, names) $CHOICE(0, x, y)", "cy x"),
-        ("$SUBSTR(s,2) $SUBSTR(s,1,2) $SUBSTR(s,-2) $SUBSTR(s,1,-1)", "cdef bc ef bcde"),
+        ("$SUBSTR(s,2) $SUBSTR(s,1,2) $SUBSTR(s,-2) $SUBSTR(s,1,-1) [$SUBSTR(unset,1)]", "cdef bc ef bcde []"),
         ("$Fn(f) $Fx(f) $Fnx(f) $Fp(f) $Fpn(f)", "a.tar .gz a.tar.gz top/sub/ top/sub/a.tar"),
         ("$Fd(f) $Fdb(f) $Fddb(f) $Fxb(f) $Ffp(f)", "sub/ sub top/sub gz /base/top/sub/"),
         ("$F(quoted) $Fq(set) $Fqa(quoted) $Fwp(f)", "a b \"S\" 'a b' top\\sub\\"),
+        ("$Fdx(f) $Fpx(f) $Fn(dir/.bashrc) $Fn(data.txt)", "sub/a.tar.gz top/sub/a.tar.gz .bashrc data"),
         ("$BASENAME(f) $BASENAME(f,.tar.gz) $DIRNAME(f)", "a.tar.gz a top/sub/"),
     ],
 )

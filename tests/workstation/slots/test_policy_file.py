@@ -30,6 +30,7 @@ def test_the_manuals_examples_load_without_warnings():
 def test_what_a_file_leaves_out_keeps_its_default():
     default = load_policy(None)
     assert (default.minimum_sandbox, default.tripwire, default.watch_terminals) == (Level.FULL, True, True)
+    assert [settings(default)[name] for name in ("MachineMaxVacateTime", "RANK", "KILL")] == ["30", "0", "false"]
     changed = {"MinimumSandbox": "reduced", "UseInputTripwire": False, "WatchTerminals": False}
     policy = parse_policy("minimumsandbox = Reduced\nUseInputTripwire : no\nWatchTerminals = FALSE\nRANK =")
     assert settings(policy) == settings(default) | changed
@@ -96,6 +97,8 @@ def test_dedicated(text, dedicated):
         ("START = Owner == \u201cann\u201d", "plain quotation marks"),
         ("Away = KeyboardIdle >\nSTART = $(Away) && True", "Away is not a valid expression"),
         ("PREEMPT = 1 +", "PREEMPT is not a valid expression"),
+        ("MINUTE = $(SUSPEND)\nuse POLICY : Desktop", "in a circle"),
+        pytest.param("START_VANILLA = " + "(" * 127 + "1" + ")" * 127, "levels deep", id="deep"),
         ("START =", "START has no value"),
         ("START = START && True", "write $(START)"),
         ("START = KeyboardIdle > $(StartIdelTime)", "Did you mean $(StartIdleTime)?"),

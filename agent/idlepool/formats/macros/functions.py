@@ -47,14 +47,13 @@ def evaluate(text: str) -> object:
 
 
 def _macro(name: str, scope: Scope) -> str:
-    """The value of an argument that names a macro. Text that cannot be a name stands for itself."""
+    """The value of an argument that names a macro. Any other text stands for itself."""
     name = name.strip()
     if (value := scope.lookup(name)) is not None:
         return value
-    if not NAME.fullmatch(name):
-        return name
-    scope.note_undefined(name)
-    return ""
+    if NAME.fullmatch(name):
+        scope.note_undefined(name)
+    return name
 
 
 def _macro_or_text(argument: str, scope: Scope) -> str:
@@ -161,7 +160,9 @@ def _random_integer(arguments: str, scope: Scope) -> str:
 
 def _substr(arguments: str, scope: Scope) -> str:
     name, start, *length = _split(arguments, 2, 3, "$SUBSTR(name,start[,length])")
-    rest = _macro(name, scope)[int(_number(start, scope)) :]
+    if (text := scope.lookup(name)) is None:
+        scope.note_undefined(name)
+    rest = (text or "")[int(_number(start, scope)) :]
     return rest[: int(_number(length[0], scope))] if length else rest
 
 
@@ -191,7 +192,9 @@ def _file_name(options: str, path: str, scope: Scope) -> str:
 
 def _file_name_parts(options: str, path: str) -> str:
     *folders, name = re.split(r"(?<=[/\\])", path)
-    stem, dot, extension = name.rpartition(".") if "." in name else (name, "", "")
+    stem, dot, extension = name.rpartition(".") if "." in name[1:] else (name, "", "")
+    if "x" in options and ("d" in options or "p" in options):
+        options += "n"
     if "d" in options:
         folders = folders[-options.count("d") :]
     folder = "".join(folders) if "d" in options or "p" in options else ""

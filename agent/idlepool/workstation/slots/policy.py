@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TypeGuard
 
 from idlepool.classad import UNDEFINED, ClassAd, Expr, parse
-from idlepool.classad.analysis import settle
 from idlepool.workstation.sandbox.interface import Level
 from idlepool.workstation.slots.policy_names import VANILLA_SUFFIX, VANILLA_UNIVERSE
 
@@ -19,6 +18,8 @@ _FOR_VANILLA_JOB = f"TARGET.JobUniverse =?= {VANILLA_UNIVERSE}"
 class Policy:
     attributes: ClassAd
     """Every knob and advertised attribute. The machine ad has this as its parent, so that knobs can name each other."""
+    expressions: Mapping[str, Expr]
+    """The same by their usual spelling, and as expressions even where they are constants."""
     advertised: tuple[str, ...] = ()
     """The names in STARTD_ATTRS."""
     dedicated: bool = False
@@ -35,14 +36,8 @@ class Policy:
 
     def start_expression(self) -> Expr:
         """START for any job, as one expression."""
-        if (variant := "START" + VANILLA_SUFFIX) not in self.attributes:
-            return self.expression("START")
-        return parse(f"{_FOR_VANILLA_JOB} ? ({self.expression(variant)}) : ({self.expression('START')})")
-
-    def expression(self, name: str) -> Expr:
-        """A knob or an advertised attribute, as an expression even where it is a constant."""
-        definition = self.attributes[name]
-        return definition if isinstance(definition, Expr) else settle(parse(name), self.attributes, now=0)
+        start, vanilla = self.expressions["START"], self.expressions.get("START" + VANILLA_SUFFIX)
+        return start if vanilla is None else parse(f"{_FOR_VANILLA_JOB} ? ({vanilla}) : ({start})")
 
     def value(self, knob: str, machine: ClassAd, job: ClassAd | None, now: float) -> object:
         """The knob's ClassAd value; for a vanilla job, that of its _VANILLA variant if there is one."""

@@ -17,7 +17,7 @@ from idlepool.workstation.slots.policy import Policy
 from idlepool.workstation.slots.policy_presets import DEFAULT_PRESET, preset_file
 from idlepool.workstation.slots.policy_review import review_assignments, review_expressions
 from idlepool.workstation.slots.policy_templates import BUILT_IN_MACROS, TEMPLATES
-from idlepool.workstation.slots.policy_values import Reading, Values
+from idlepool.workstation.slots.policy_values import Values
 
 _MAX_ASSIGNMENTS = 2000
 _ATTRIBUTE_NAME = re.compile(r"(?!(?:true|false|undefined|error|is|isnt|my|target|parent)$)[a-z_]\w{0,99}", re.I | re.A)
@@ -73,16 +73,18 @@ def _build(config: Config, shipped: MacroTable) -> Policy:
     present = [name for name in (*names.EXPRESSIONS, *advertised) if name in names.KNOBS or table.value(name)]
     # Of PREEMPT and VACATE, the name that the owner wrote comes first, so that a mistake is reported under it.
     written = set(config.written)
-    expressions = {name: values.expression(name) for name in sorted(present, key=lambda n: table.get(n) not in written)}
-    attributes = ClassAd({name: expression for name, (expression, _) in expressions.items()})
+    parsed = {name: values.expression(name) for name in sorted(present, key=lambda n: table.get(n) not in written)}
+    expressions = {name: expression for name, (expression, _) in parsed.items()}
+    attributes = ClassAd(expressions)
     minimum_sandbox = values.choice("MinimumSandbox", {level.value: level for level in Level}, "full, reduced or none")
     tripwire, watch_terminals = values.switch("UseInputTripwire"), values.switch("WatchTerminals")
 
-    warnings += review_expressions(expressions, attributes, config, values.used)
+    warnings += review_expressions(parsed, attributes, config, values.used)
     warnings += review_assignments(config, values.used)
     warnings += _surprises(table, shipped, numbers)
     return Policy(
         attributes=attributes,
+        expressions=expressions,
         advertised=advertised,
         dedicated=not _reads_presence(expressions, attributes),
         minimum_sandbox=minimum_sandbox,
@@ -124,9 +126,9 @@ def _advertised(values: Values, table: MacroTable, warnings: list[UserError]) ->
     return tuple(advertised.values())
 
 
-def _reads_presence(expressions: Mapping[str, tuple[Expr, Reading]], attributes: ClassAd) -> bool:
+def _reads_presence(expressions: Mapping[str, Expr], attributes: ClassAd) -> bool:
     deciding = {knob + suffix for knob in ("start", "suspend", "vacate") for suffix in ("", "_vanilla")}
-    by_key = {name.lower(): expression for name, (expression, _) in expressions.items()}
+    by_key = {name.lower(): expression for name, expression in expressions.items()}
     reached = deciding.union(reachable_names((by_key[key] for key in deciding & by_key.keys()), attributes))
     # There is no telling what eval() will read.
     opaque = any("eval" in map(str.lower, functions_called(by_key[key])) for key in reached & by_key.keys())

@@ -19,7 +19,7 @@ def settings(policy: Policy) -> dict[str, object]:
         "MinimumSandbox": policy.minimum_sandbox.value,
         "UseInputTripwire": policy.tripwire,
         "WatchTerminals": policy.watch_terminals,
-        **{name: str(policy.expression(name)) for name in shown if name in policy.attributes},
+        **{name: str(policy.expressions[name]) for name in shown if name in policy.expressions},
     }
 
 

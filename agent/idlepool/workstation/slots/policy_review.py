@@ -71,10 +71,10 @@ def review_expressions(
                 yield _unknown_attribute(word, reading, attributes, config, used)
         if reading.macro in reading.parts and _depends_on_itself(name, attributes):
             fix = f"To build on its earlier value, write $({name})."
-            raise reading.macro.place.error(f"{name} depends on itself", fix)
+            raise reading.place.error(f"{name} depends on itself", fix)
         if name in names.CONDITIONS + names.VARIANTS and isinstance(attributes[name], str):
             cause = f"{name} is the text {excerpt(reading.text)}, which is neither true nor false"
-            yield reading.macro.place.error(cause, "Remove the quotation marks.")
+            yield reading.place.error(cause, "Remove the quotation marks.")
 
 
 def _unknown_attribute(word: str, reading: Reading, attributes: ClassAd, config: Config, used: set[str]) -> UserError:

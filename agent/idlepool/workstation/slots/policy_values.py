@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from idlepool.classad import ClassAdSyntaxError, Expr, parse
 from idlepool.classad.analysis import references
+from idlepool.errors import UserError
 from idlepool.formats.config import Config
 from idlepool.formats.macros import Macro, Place, Trace, excerpt
 from idlepool.workstation.slots.policy import is_quantity
@@ -27,13 +28,19 @@ class Reading(NamedTuple):
     parts: tuple[Macro, ...]
     """The owner's own macros that went into the text, in the order in which they were written."""
 
+    @property
+    def place(self) -> Place:
+        """A line that the owner can mend, even where the macro itself is a default."""
+        return (self.parts[-1] if self.parts and self.macro not in self.parts else self.macro).place
+
     def part_with(self, word: str) -> Macro | None:
         """The macro in which the owner wrote `word`."""
         pattern = re.compile(rf"(?<!\$\()\b{re.escape(word)}\b", re.IGNORECASE)
         return next((part for part in self.parts if pattern.search(part.text)), None)
 
     def place_of(self, word: str) -> Place:
-        return (self.part_with(word) or self.macro).place
+        part = self.part_with(word)
+        return part.place if part else self.place
 
 
 def closest(name: str, candidates: tuple[str, ...] | list[str], likeness: float) -> str | None:
@@ -53,17 +60,23 @@ class Values:
         macro = self._table.get(name)
         assert macro is not None
         trace = Trace()
-        text = self._table.value(name, trace) or ""
+        try:
+            text = self._table.value(name, trace) or ""
+        except UserError as mistake:
+            parts = self._parts(trace)
+            if parts and all(part.place.file != mistake.file for part in parts):
+                raise parts[-1].place.error(mistake.cause, mistake.fix) from None
+            raise
         self._refuse_undefined(trace)
         self.used |= trace.used
-        return Reading(macro, text, tuple(each for key, each in self._written.items() if key in trace.used))
+        return Reading(macro, text, self._parts(trace))
 
     def expression(self, name: str) -> tuple[Expr, Reading]:
         reading = self.read(name)
         if not reading.text:
-            raise reading.macro.place.error(f"{name} has no value", "Give it one, or remove the line.")
+            raise reading.place.error(f"{name} has no value", "Give it one, or remove the line.")
         if len(reading.text) > _MAX_EXPRESSION_CHARACTERS:
-            raise reading.macro.place.error(f"{name} is longer than {_MAX_EXPRESSION_CHARACTERS:,} characters")
+            raise reading.place.error(f"{name} is longer than {_MAX_EXPRESSION_CHARACTERS:,} characters")
         if (fault := _syntax_fault(reading.text)) is None:
             return parse(reading.text), reading
         # A knob is often built from helper macros. The mistake is in the smallest one that fails alone.
@@ -73,7 +86,7 @@ class Values:
                 reading, fault = part, part_fault
                 break
         cause = f"{reading.macro.name} is not a valid expression: {fault}"
-        raise reading.macro.place.error(cause, _syntax_fix(reading.text))
+        raise reading.place.error(cause, _syntax_fix(reading.text))
 
     def number(self, name: str, unit: str) -> float:
         reading = self.read(name)
@@ -87,7 +100,7 @@ class Values:
             fix = _COMMENT_FIX
         elif (match := _WITH_UNIT.fullmatch(text.lower())) and (factor := _UNIT_FACTORS[unit].get(match[2][0])):
             fix = f"Write `{name} = {float(match[1]) * factor:.12g}`."
-        raise reading.macro.place.error(f"{name} must be a number of {unit}, but is {_shown(text)}", fix)
+        raise reading.place.error(f"{name} must be a number of {unit}, but is {_shown(text)}", fix)
 
     def check_duration(self, name: str) -> None:
         """A duration is a plain number, unless it is an expression that reads attributes."""
@@ -104,12 +117,15 @@ class Values:
         word = reading.text.strip('"').lower()
         if word not in choices:
             fix = _COMMENT_FIX if _COMMENT.search(word) else ""
-            raise reading.macro.place.error(f"{name} must be {offer}, but is {_shown(reading.text)}", fix)
+            raise reading.place.error(f"{name} must be {offer}, but is {_shown(reading.text)}", fix)
         return choices[word]
 
     def switch(self, name: str) -> bool:
         words = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
         return self.choice(name, words, "True or False")
+
+    def _parts(self, trace: Trace) -> tuple[Macro, ...]:
+        return tuple(macro for key, macro in self._written.items() if key in trace.used)
 
     def _refuse_undefined(self, trace: Trace) -> None:
         for name, place in trace.undefined.items():
@@ -132,7 +148,8 @@ def _constant(text: str) -> float | None:
 
 def _syntax_fault(text: str) -> str | None:
     try:
-        parse(text)
+        # The second try leaves the depth that START needs when START_VANILLA is folded into it.
+        parse(f"((({parse(text)})))")
     except ClassAdSyntaxError as fault:
         return str(fault)
     return None
