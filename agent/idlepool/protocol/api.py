@@ -1,0 +1,133 @@
+"""Bodies of the manager's HTTPS routes."""
+
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from idlepool.formats.userlog import LogEvent
+from idlepool.protocol.channel import AdJson
+from idlepool.protocol.files import Inputs, Outputs, Sha256
+from idlepool.protocol.ids import JobId, JobPattern
+
+MAX_BODY_BYTES = 256 << 20
+LongPoll = Annotated[float, Meta(ge=0, le=60)]
+
+
+class Role(StrEnum):
+    MACHINE = "machine"
+    USER = "user"
+    ADMIN = "admin"
+
+
+class Refusal(Struct):
+    """The body of every error status."""
+
+    cause: str
+    fix: str = ""
+
+
+class InviteRequest(Struct):
+    role: Role
+    user: str
+    uses: Annotated[int, Meta(ge=1, le=1_000_000)]
+    seconds: Annotated[float, Meta(gt=0, le=1e9)]
+
+
+class EnrolRequest(Struct):
+    secret: str
+    home_key: str
+    host: str
+
+
+class Enrolled(Struct):
+    role: Role
+    name: str
+    token: str
+
+
+class Revocation(Struct):
+    name: str
+
+
+class Reservation(Struct):
+    """Asks for a cluster number. The same key always gives the same number."""
+
+    key: Annotated[str, Meta(min_length=16, max_length=200)]
+
+
+class ProcSubmission(Struct, array_like=True):
+    differences: AdJson
+    input_set: Annotated[int, Meta(ge=0)]
+
+
+class ClusterSubmission(Struct):
+    id: Annotated[int, Meta(ge=1, le=1 << 53)]
+    ad: AdJson
+    input_sets: list[Inputs]
+    procs: Annotated[list[ProcSubmission], Meta(min_length=1)]
+
+
+class Submission(Struct):
+    """Queued whole or not at all. Sending it again changes nothing."""
+
+    host: str
+    clusters: list[ClusterSubmission]
+
+
+class Hashes(Struct):
+    sha256s: list[Sha256]
+
+
+class Selection(Struct):
+    """With no patterns: all of the caller's jobs, or with `everyone` the whole pool's."""
+
+    patterns: list[JobPattern] = []
+    everyone: bool = False
+
+
+class HistoryQuery(Struct):
+    selection: Selection
+    limit: Annotated[int, Meta(ge=1, le=10_000_000)]
+
+
+class Action(Struct):
+    verb: Literal["remove", "hold", "release"]
+    selection: Selection
+
+
+class WaitRequest(Struct):
+    selection: Selection
+    seconds: LongPoll
+
+
+class Settled(Struct):
+    """Once no selected job can move on by itself: `stuck` has those that need a person."""
+
+    settled: bool
+    stuck: list[AdJson]
+
+
+class Delivery(Struct, frozen=True):
+    """One event of a job's life, and the files to put in place before it is logged."""
+
+    cursor: int
+    job: JobId
+    number: int
+    at: float
+    event: LogEvent
+    outputs: Outputs | None
+    abandoned: bool
+    """The job has been removed: deliver what can be, and drop the rest."""
+
+
+class DeliveryRequest(Struct):
+    after: Annotated[int, Meta(ge=0, le=1 << 53)]
+    seconds: LongPoll
+    delivered: list[tuple[JobId, int]] = []
+    failed: list[tuple[JobId, str]] = []
+
+
+class Deliveries(Struct):
+    deliveries: list[Delivery]
+    open_clusters: list[int]

@@ -1,0 +1,123 @@
+"""Messages on the WebSocket between an agent and the manager.
+
+An agent numbers its reports on each attempt and repeats them, after every reconnection, until they are acknowledged.
+Every other message is safe to lose along with its connection, because `Hello` restates all that matters.
+"""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from idlepool.formats.userlog import RunUsage
+from idlepool.protocol.files import Inputs, Outputs
+from idlepool.protocol.ids import AttemptId
+from idlepool.protocol.resources import Resources
+
+CHANNEL_PATH = "/v1/agent"
+MAX_MESSAGE_BYTES = 32 << 20
+
+AdJson = dict[str, Any]
+WallTime = Annotated[float, Meta(ge=0, le=1e11)]
+
+
+class _Message(Struct, frozen=True, tag=True):
+    pass
+
+
+class Started(_Message, frozen=True):
+    pass
+
+
+class Suspended(_Message, frozen=True):
+    processes: int
+
+
+class Resumed(_Message, frozen=True):
+    pass
+
+
+class Declined(_Message, frozen=True):
+    """The job never started here, through no fault of its own."""
+
+    reason: str
+
+
+class Evicted(_Message, frozen=True):
+    reason: str
+    code: int
+    usage: RunUsage
+
+
+class Faulted(_Message, frozen=True):
+    """The job would fail like this anywhere, so it is to be held."""
+
+    reason: str
+    code: int
+    subcode: int
+    usage: RunUsage
+    outputs: Outputs | None = None
+
+
+class Finished(_Message, frozen=True):
+    exit_code: int | None
+    signal: int | None
+    usage: RunUsage
+    outputs: Outputs
+
+
+Outcome = Declined | Evicted | Faulted | Finished
+News = Started | Suspended | Resumed | Outcome
+OUTCOME_NUMBER = 1 << 62
+"""An outcome's report number. It is always the last, even from an agent that restarted and lost count."""
+
+
+class Report(_Message, frozen=True):
+    attempt: AttemptId
+    number: int
+    at: WallTime
+    news: News
+
+
+class Advert(_Message, frozen=True):
+    ad: AdJson
+    total: Resources
+
+
+class Hello(_Message, frozen=True):
+    name: str
+    advert: Advert
+    attempts: tuple[AttemptId, ...]
+    sent_at: float
+
+
+class Heartbeat(_Message, frozen=True):
+    sent_at: float
+
+
+FromAgent = Hello | Advert | Heartbeat | Report
+
+
+class LeaseGranted(_Message, frozen=True):
+    """Counted from when the agent asked, by the agent's clock, so it ends there before it ends at the manager."""
+
+    asked_at: float
+    seconds: float
+
+
+class Offer(_Message, frozen=True):
+    attempt: AttemptId
+    ad: AdJson
+    inputs: Inputs
+    claim: Resources
+
+
+class Cancel(_Message, frozen=True):
+    attempt: AttemptId
+
+
+class Acknowledged(_Message, frozen=True):
+    attempt: AttemptId
+    number: int
+
+
+FromManager = LeaseGranted | Offer | Cancel | Acknowledged

@@ -1,0 +1,75 @@
+"""Files as they travel: a name, and content known by its SHA-256."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from idlepool.classad import ClassAd
+
+Sha256 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+EMPTY_SHA256 = hashlib.sha256().hexdigest()
+MAX_FILES_PER_JOB = 50_000
+
+
+def is_contained(name: str) -> bool:
+    """Whether `name`, with `/` between its parts, stays below the folder that it is joined to."""
+    return "\0" not in name and all(part not in ("", ".", "..") for part in name.split("/"))
+
+
+def is_text(name: str) -> bool:
+    """False for a name whose bytes are not UTF-8, which no message can carry."""
+    return not any("\ud800" <= character <= "\udfff" for character in name)
+
+
+def stream_name(job: ClassAd, attribute: str) -> str | None:
+    """The submitter's path for the job's In, Out or Err, if it has one."""
+    name = job.evaluate(attribute)
+    if not isinstance(name, str) or name in ("", "/dev/null"):
+        return None
+    return os.path.normpath(os.path.join(str(job.get("Iwd", "")), name))
+
+
+class FileEntry(Struct, frozen=True, omit_defaults=True):
+    name: str
+    sha256: Sha256 = EMPTY_SHA256
+    size: Annotated[int, Meta(ge=0)] = 0
+    executable: bool = False
+    is_folder: bool = False
+
+    def __post_init__(self) -> None:
+        if not is_contained(self.name):
+            raise ValueError(f"the file name {self.name!r} leads outside its folder")
+
+    @classmethod
+    def of(cls, path: Path, name: str) -> "FileEntry":
+        with path.open("rb") as file:
+            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+            return cls(name, sha256, file.tell(), executable=bool(path.stat().st_mode & 0o100))
+
+
+def _stored(*entries: FileEntry | None) -> Iterator[FileEntry]:
+    """Empty files and folders need no place in the store."""
+    return (entry for entry in entries if entry and entry.sha256 != EMPTY_SHA256)
+
+
+class Inputs(Struct, frozen=True, omit_defaults=True):
+    executable: FileEntry | None = None
+    """None when the job runs a program that the workstation already has."""
+    stdin: FileEntry | None = None
+    files: Annotated[tuple[FileEntry, ...], Meta(max_length=MAX_FILES_PER_JOB)] = ()
+
+    def stored(self) -> Iterator[FileEntry]:
+        return _stored(self.executable, self.stdin, *self.files)
+
+
+class Outputs(Struct, frozen=True, omit_defaults=True):
+    stdout: FileEntry | None = None
+    stderr: FileEntry | None = None
+    files: Annotated[tuple[FileEntry, ...], Meta(max_length=MAX_FILES_PER_JOB)] = ()
+
+    def stored(self) -> Iterator[FileEntry]:
+        return _stored(self.stdout, self.stderr, *self.files)

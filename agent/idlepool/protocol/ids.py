@@ -1,0 +1,78 @@
+"""Names for jobs and for their attempts."""
+
+import re
+from enum import IntEnum
+from typing import NamedTuple
+
+from idlepool.errors import UserError
+
+
+class JobId(NamedTuple):
+    cluster: int
+    proc: int
+
+    def __str__(self) -> str:
+        return f"{self.cluster}.{self.proc}"
+
+
+class AttemptId(NamedTuple):
+    """One run of a job. The epoch is the queue's own, so another queue's attempts are never mistaken for ours."""
+
+    cluster: int
+    proc: int
+    epoch: int
+    number: int
+
+    @classmethod
+    def parse(cls, text: str) -> "AttemptId | None":
+        return cls(*map(int, text.split("."))) if re.fullmatch(r"[0-9]{1,15}(\.[0-9]{1,15}){3}", text) else None
+
+    @property
+    def job(self) -> JobId:
+        return JobId(self.cluster, self.proc)
+
+    def __str__(self) -> str:
+        return ".".join(map(str, self))
+
+
+class JobPattern(NamedTuple):
+    """One job, or with no `proc` a whole cluster."""
+
+    cluster: int
+    proc: int | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "JobPattern":
+        match = re.fullmatch(r"([0-9]{1,15})(?:\.([0-9]{1,15})?)?", text.strip())
+        if not match:
+            raise UserError(f"{text!r} is not a job id", fix="Write a cluster, such as 12, or one job, such as 12.0.")
+        return cls(int(match[1]), None if match[2] is None else int(match[2]))
+
+    def __str__(self) -> str:
+        return str(self.cluster) if self.proc is None else f"{self.cluster}.{self.proc}"
+
+
+class JobStatus(IntEnum):
+    IDLE = 1
+    RUNNING = 2
+    REMOVED = 3
+    COMPLETED = 4
+    HELD = 5
+    SUSPENDED = 7
+
+
+class HoldCode(IntEnum):
+    USER_REQUEST = 1
+    FAILED_TO_CREATE_PROCESS = 6
+    TRANSFER_OUTPUT_ERROR = 12
+    TRANSFER_INPUT_ERROR = 13
+    SUBMITTED_ON_HOLD = 15
+
+
+class VacateCode(IntEnum):
+    STARTER_ERROR = 1007
+    RECONNECT_FAILED = 1008
+    STARTD_VACATE_COMMAND = 1010
+    STARTD_PREEMPT_EXPRESSION = 1011
+    STARTD_SHUTDOWN = 1013
+    JOB_REMOVED = 1023
