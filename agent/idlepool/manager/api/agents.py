@@ -1,0 +1,82 @@
+"""The WebSocket on which each agent talks to the manager."""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+import msgspec
+from aiohttp import WSCloseCode, WSMsgType, web
+
+from idlepool.classad import ClassAd, ClassAdSyntaxError
+from idlepool.errors import UserError
+from idlepool.manager.api.routing import Call, Route
+from idlepool.manager.events import AgentLeft, AgentSpoke
+from idlepool.manager.hub import CannotSave, Outbox
+from idlepool.protocol import channel
+from idlepool.protocol.api import Role
+from idlepool.protocol.ids import VacateCode
+from idlepool.protocol.names import checked_name
+
+log = logging.getLogger(__name__)
+
+_PING_SECONDS = 30
+_decode = msgspec.json.Decoder(channel.FromAgent).decode
+
+
+async def _converse(call: Call) -> web.WebSocketResponse:
+    hub, machine = call.pool.hub, call.caller
+    socket = web.WebSocketResponse(heartbeat=_PING_SECONDS, max_msg_size=channel.MAX_MESSAGE_BYTES, compress=False)
+    await socket.prepare(call.request)
+    # What was decided for an earlier connection must not reach this one.
+    hub.hang_up(machine.id)
+    hub.handle(AgentLeft(machine.id))
+    hub.commit()
+    outbox = hub.outboxes[machine.id] = Outbox()
+    sender = asyncio.create_task(_send_all(outbox, socket))
+    name = machine.name
+    try:
+        async for frame in socket:
+            if hub.outboxes.get(machine.id) is not outbox or frame.type != WSMsgType.BINARY:
+                break
+            message = _vetted(call, _decode(frame.data))
+            if isinstance(message, channel.Hello):
+                call.pool.enrolments.rename(machine, name := message.name)
+                log.info("%s connected, from %s", name, call.request.remote)
+            hub.handle(AgentSpoke(machine.id, machine.home, message))
+    except (msgspec.DecodeError, ClassAdSyntaxError, UserError, CannotSave) as failure:
+        log.warning("Hanging up on %s: %s", name, failure)
+    finally:
+        sender.cancel()
+        if hub.outboxes.get(machine.id) is outbox:
+            del hub.outboxes[machine.id]
+            hub.handle(AgentLeft(machine.id))
+        log.info("%s disconnected", name)
+    return socket
+
+
+async def _send_all(outbox: Outbox, socket: web.WebSocketResponse) -> None:
+    with suppress(ConnectionError):
+        while message := await outbox.get():
+            await socket.send_bytes(msgspec.json.encode(message))
+        await socket.close(code=WSCloseCode.GOING_AWAY)
+
+
+def _vetted(call: Call, message: channel.FromAgent) -> channel.FromAgent:
+    """Refuse what the core could not take, and a result whose files are not in the store."""
+    match message:
+        case channel.Hello(name=name, advert=advert):
+            checked_name(name)
+            ClassAd.from_json(advert.ad)
+        case channel.Advert(ad=ad):
+            ClassAd.from_json(ad)
+        case channel.Report(news=channel.Finished() | channel.Faulted() as outcome) if outcome.outputs:
+            queue = call.pool.hub.core.queue
+            job = queue.held_by(call.caller.id, message.attempt)
+            owner = queue.cluster_of(job).record.owner if job else ""
+            if job and not all(call.pool.files.has(owner, entry.sha256) for entry in outcome.outputs.stored()):
+                lost = channel.Evicted("its outputs did not reach the manager", VacateCode.STARTER_ERROR, outcome.usage)
+                return msgspec.structs.replace(message, news=lost)
+    return message
+
+
+ROUTES = (Route(channel.CHANNEL_PATH, (Role.MACHINE,), _converse, "GET"),)

@@ -1,0 +1,48 @@
+"""Routes for inviting, joining and revoking."""
+
+import logging
+import time
+
+from idlepool.manager.api.routing import Call, Route
+from idlepool.manager.events import AgentLeft
+from idlepool.protocol.api import Enrolled, EnrolRequest, InviteRequest, Revocation, Role
+from idlepool.protocol.invite import Invite, fingerprint_of, looks_like_invite
+
+log = logging.getLogger(__name__)
+
+
+async def _authority(call: Call) -> bytes:
+    return call.pool.authority.certificate_der
+
+
+async def _invite(call: Call) -> str:
+    secret = call.pool.enrolments.new_invite_secret(await call.body(InviteRequest), time.time())
+    return str(Invite(call.pool.addresses, fingerprint_of(call.pool.authority.certificate_pem), secret))
+
+
+async def _enrol(call: Call) -> Enrolled:
+    enrolled = call.pool.enrolments.redeem(await call.body(EnrolRequest), time.time())
+    log.info("%s joined as a %s, from %s", enrolled.name, enrolled.role, call.request.remote)
+    return enrolled
+
+
+async def _revoke(call: Call) -> str:
+    name = (await call.body(Revocation)).name
+    if looks_like_invite(name):
+        call.pool.enrolments.revoke_invite(Invite.parse(name).secret)
+        return "the invite"
+    members = call.pool.enrolments.revoke(name)
+    for member in members:
+        call.pool.hub.hang_up(member.id)
+        call.pool.hub.handle(AgentLeft(member.id))
+    revoked = f"the {members[0].role} {members[0].name}"
+    log.info("%s revoked %s", call.caller.name, revoked)
+    return revoked
+
+
+ROUTES = (
+    Route("/v1/authority", None, _authority),
+    Route("/v1/enrol", None, _enrol),
+    Route("/v1/invite", (Role.ADMIN,), _invite),
+    Route("/v1/revoke", (Role.ADMIN,), _revoke),
+)

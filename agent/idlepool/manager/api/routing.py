@@ -1,0 +1,101 @@
+"""What every route shares: the pool's parts, the check of the caller's role, and errors as JSON."""
+
+import logging
+import sqlite3
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import msgspec
+from aiohttp import web
+
+from idlepool.classad import ClassAdSyntaxError
+from idlepool.errors import UserError
+from idlepool.manager.authority import Authority
+from idlepool.manager.enrolments import Enrolments, Member
+from idlepool.manager.file_store import FileStore
+from idlepool.manager.hub import CannotSave, Hub
+from idlepool.protocol.api import MAX_BODY_BYTES, Refusal, Role
+from idlepool.protocol.https import Refused
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+SUBMITTERS = (Role.USER, Role.ADMIN)
+_STRANGERS_BODY_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class Pool:
+    hub: Hub
+    enrolments: Enrolments
+    files: FileStore
+    authority: Authority
+    addresses: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Call:
+    pool: Pool
+    request: web.Request
+    member: Member | None
+
+    @property
+    def caller(self) -> Member:
+        assert self.member is not None
+        return self.member
+
+    async def body(self, shape: type[T]) -> T:
+        """Also commits what is pending, so that what follows sees and tells only what is on disk."""
+        limit = MAX_BODY_BYTES if self.member else _STRANGERS_BODY_BYTES
+        if self.request.content_length is None or self.request.content_length > limit:
+            raise Refused(413, Refusal(f"a request must state its length, and be at most {limit:,} bytes"))
+        content = await self.request.read()
+        self.pool.hub.commit()
+        return msgspec.json.decode(content, type=shape)
+
+
+Handler = Callable[[Call], Awaitable[Any]]
+
+
+@dataclass(frozen=True)
+class Route:
+    path: str
+    roles: tuple[Role, ...] | None
+    """None lets anyone call."""
+    handler: Handler
+    method: str = "POST"
+
+    def bound_to(self, pool: Pool) -> web.RouteDef:
+        async def respond(request: web.Request) -> web.StreamResponse:
+            try:
+                answer = await self.handler(Call(pool, request, self._admitted(pool, request)))
+            except UserError as mistake:
+                return _json(Refusal(mistake.cause, mistake.fix), getattr(mistake, "status", 400))
+            except (msgspec.DecodeError, ClassAdSyntaxError, RecursionError) as nonsense:
+                return _json(Refusal(f"the manager cannot read this request: {nonsense}"), 400)
+            except ConnectionError:
+                return _json(Refusal("the connection broke"), 503)
+            except (CannotSave, sqlite3.Error, OSError) as failure:
+                log.error("Could not serve %s: %s", request.path, failure)
+                return _json(Refusal(f"the manager could not save this: {failure}", "Tell its administrator."), 507)
+            return answer if isinstance(answer, web.StreamResponse) else _json(answer)
+
+        return web.route(self.method, self.path, respond)
+
+    def _admitted(self, pool: Pool, request: web.Request) -> Member | None:
+        if self.roles is None:
+            return None
+        member = pool.enrolments.bearer_of(request.headers.get("Authorization", "").removeprefix("Bearer "))
+        if member is None or member.revoked:
+            cause = (
+                "this home's place in the pool has been revoked" if member else "the manager does not know this home"
+            )
+            raise Refused(401, Refusal(cause, "Ask the pool's administrator for a new invite."))
+        if member.role not in self.roles:
+            raise Refused(403, Refusal(f"that is not open to a {member.role}"))
+        return member
+
+
+def _json(body: object, status: int = 200) -> web.Response:
+    return web.Response(body=msgspec.json.encode(body), status=status, content_type="application/json")

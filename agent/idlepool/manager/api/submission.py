@@ -1,0 +1,80 @@
+"""Routes by which jobs enter the queue, and their results leave it."""
+
+import logging
+
+from idlepool import clock
+from idlepool.classad import ClassAd
+from idlepool.errors import UserError
+from idlepool.manager.api.routing import SUBMITTERS, Call, Route
+from idlepool.manager.events import JobsSubmitted, ShadowReported
+from idlepool.protocol.api import ClusterSubmission, Deliveries, DeliveryRequest, Reservation, Submission
+from idlepool.protocol.ids import JobId
+from idlepool.text import count_of
+
+log = logging.getLogger(__name__)
+
+
+async def _reserve(call: Call) -> int:
+    return call.pool.hub.store.reserve_cluster(call.caller.home, (await call.body(Reservation)).key)
+
+
+async def _give_back(call: Call) -> None:
+    call.pool.hub.store.give_back_cluster(call.caller.home, (await call.body(Reservation)).key)
+
+
+async def _submit(call: Call) -> None:
+    hub, caller = call.pool.hub, call.caller
+    submission = await call.body(Submission)
+    if not all(hub.store.is_reserved(cluster.id, caller.home) for cluster in submission.clusters):
+        raise UserError("that cluster number is not reserved for this home")
+    fresh = {cluster.id: cluster for cluster in submission.clusters if hub.store.owner_of(cluster.id) is None}
+    for cluster in fresh.values():
+        _check(call, cluster)
+    hub.handle(JobsSubmitted(caller.name, caller.home, Submission(submission.host, list(fresh.values()))))
+    hub.commit()
+    for cluster in fresh.values():
+        log.info("%s submitted %s as cluster %d", caller.name, count_of(len(cluster.procs), "job"), cluster.id)
+
+
+def _check(call: Call, cluster: ClusterSubmission) -> None:
+    ClassAd.from_json(cluster.ad)
+    for proc in cluster.procs:
+        ClassAd.from_json(proc.differences)
+        if proc.input_set >= len(cluster.input_sets):
+            raise UserError("a job names a set of inputs that its cluster does not have")
+    for entry in {entry for inputs in cluster.input_sets for entry in inputs.stored()}:
+        if not call.pool.files.has(call.caller.name, entry.sha256):
+            raise UserError(f"{entry.name} has not been uploaded", fix="Submit again.")
+
+
+async def _deliveries(call: Call) -> Deliveries:
+    """Acknowledge what the shadow has dealt with, then wait for more."""
+    hub, home = call.pool.hub, call.caller.home
+    request = await call.body(DeliveryRequest)
+
+    def is_ours(job: JobId) -> bool:
+        cluster = hub.core.queue.clusters.get(job.cluster)
+        return cluster is not None and cluster.record.home == home
+
+    delivered = [each for each in request.delivered if is_ours(each[0])]
+    hub.handle(ShadowReported(delivered, [each for each in request.failed if is_ours(each[0])]))
+    deadline = clock.steady() + request.seconds
+    may_wait = True
+    while True:
+        hub.commit()
+        queue = hub.core.queue
+        answer = Deliveries(
+            hub.store.deliveries(home, request.after, queue),
+            [number for number, cluster in queue.clusters.items() if cluster.record.home == home],
+        )
+        if answer.deliveries or not answer.open_clusters or not may_wait:
+            return answer
+        may_wait = await hub.change(deadline, home)
+
+
+ROUTES = (
+    Route("/v1/clusters/reserve", SUBMITTERS, _reserve),
+    Route("/v1/clusters/give-back", SUBMITTERS, _give_back),
+    Route("/v1/clusters/submit", SUBMITTERS, _submit),
+    Route("/v1/deliveries", SUBMITTERS, _deliveries),
+)

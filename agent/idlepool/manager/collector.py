@@ -1,0 +1,76 @@
+"""The machines that are connected now. Nothing here is stored: agents say it all again when they reconnect."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from idlepool.classad import ClassAd, parse
+from idlepool.classad.analysis import reachable_names
+from idlepool.protocol.channel import Advert
+from idlepool.protocol.resources import Resources
+
+_LONGEST_REST_SECONDS = 300
+_READ_FROM_JOBS = [parse("Start"), parse("StartWhenOwnerAway")]
+
+
+class Rebuff(NamedTuple):
+    """A machine gave back a cluster's job, and is spared that cluster for a time that doubles."""
+
+    reason: str
+    until: float
+    times: int
+
+
+@dataclass(slots=True)
+class Machine:
+    id: str
+    home: str
+    name: str
+    ad: ClassAd = field(default_factory=ClassAd)
+    total: Resources = field(default_factory=Resources)
+    rebuffs: dict[int, Rebuff] = field(default_factory=dict)
+
+    @property
+    def is_available(self) -> bool:
+        return self.ad.get("Available") is True
+
+    def update(self, advert: Advert) -> None:
+        self.ad = ClassAd.from_json(advert.ad)
+        self.ad.update(Name=self.name, Machine=self.name, MachineId=self.id)
+        self.total = advert.total
+
+    def names_read_from_jobs(self) -> frozenset[str]:
+        return reachable_names(_READ_FROM_JOBS, self.ad) - {"start", "startwhenowneraway"}
+
+    def note_rebuff(self, cluster: int, reason: str, now: float) -> None:
+        earlier = self.rebuffs.get(cluster)
+        if earlier is None or earlier.until <= now:
+            times = earlier.times + 1 if earlier else 1
+            self.rebuffs[cluster] = Rebuff(reason, now + min(2 ** (times - 1), _LONGEST_REST_SECONDS), times)
+
+
+class Collector:
+    def __init__(self) -> None:
+        self.machines: dict[str, Machine] = {}
+        self._names: set[str] = set()
+
+    def admit(self, machine_id: str, home: str, name: str) -> Machine:
+        self.forget(machine_id)
+        if name in self._names:
+            name = f"{name}-{machine_id[:4]}"
+        self._names.add(name)
+        self.machines[machine_id] = Machine(machine_id, home, name)
+        return self.machines[machine_id]
+
+    def forget(self, machine_id: str) -> None:
+        if machine := self.machines.pop(machine_id, None):
+            self._names.discard(machine.name)
+
+    def expire_rebuffs(self, since: float, now: float) -> bool:
+        """Whether some machine has become worth asking again."""
+        lapsed = False
+        for machine in self.machines.values():
+            for cluster, rebuff in list(machine.rebuffs.items()):
+                lapsed |= since < rebuff.until <= now
+                if now > rebuff.until + 2 * _LONGEST_REST_SECONDS:
+                    del machine.rebuffs[cluster]
+        return lapsed

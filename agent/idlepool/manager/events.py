@@ -1,0 +1,53 @@
+"""What can happen to the manager's core. The shell has already checked who may cause it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from idlepool.protocol.api import Submission
+from idlepool.protocol.channel import FromAgent
+from idlepool.protocol.ids import JobId
+
+
+@dataclass(frozen=True, slots=True)
+class AgentSpoke:
+    machine: str
+    home: str
+    message: FromAgent
+
+
+@dataclass(frozen=True, slots=True)
+class AgentLeft:
+    machine: str
+
+
+@dataclass(frozen=True, slots=True)
+class JobsSubmitted:
+    owner: str
+    home: str
+    submission: Submission
+
+
+@dataclass(frozen=True, slots=True)
+class UserActed:
+    verb: Literal["remove", "hold", "release"]
+    jobs: list[JobId]
+    user: str
+
+
+@dataclass(frozen=True, slots=True)
+class ShadowReported:
+    delivered: list[tuple[JobId, int]]
+    failed: list[tuple[JobId, str]]
+
+
+@dataclass(frozen=True, slots=True)
+class Ticked:
+    """About once a second."""
+
+
+@dataclass(frozen=True, slots=True)
+class BurstEnded:
+    """Nothing more is waiting to be handled, so one round of matching can serve all that came before."""
+
+
+Event = AgentSpoke | AgentLeft | JobsSubmitted | UserActed | ShadowReported | Ticked | BurstEnded

@@ -1,0 +1,121 @@
+"""The shell around the manager's core: commits its writes in groups, and only then lets anything out."""
+
+import asyncio
+import logging
+import secrets
+import sqlite3
+from collections import defaultdict
+from contextlib import suppress
+
+from idlepool import clock
+from idlepool.manager.core import ManagerCore
+from idlepool.manager.events import BurstEnded, Event
+from idlepool.manager.instructions import HangUp, Instruction, QueueEvent, Send
+from idlepool.manager.schedd.leases import Leases
+from idlepool.manager.schedd.store import QueueStore
+from idlepool.protocol.channel import FromManager
+
+log = logging.getLogger(__name__)
+
+Outbox = asyncio.Queue[FromManager | None]
+"""Messages on their way to one agent. None hangs up."""
+
+
+class CannotSave(Exception):
+    pass
+
+
+def load_core(store: QueueStore, lease_seconds: float, now: clock.Instant) -> ManagerCore:
+    queue = store.load()
+    earlier = (store.setting("lease_seconds") or 0) if queue.placed else 0
+    leases = Leases(lease_seconds, queue.placed, now.steady, earlier_seconds=earlier)
+    return ManagerCore(queue, leases, store.setting("epoch"), now)
+
+
+class Hub:
+    def __init__(self, store: QueueStore, lease_seconds: float) -> None:
+        if store.setting("epoch") is None:
+            store.remember("epoch", secrets.randbits(31))
+        self.store = store
+        self.core = load_core(store, lease_seconds, clock.now())
+        store.remember("lease_seconds", lease_seconds)
+        self.outboxes: dict[str, Outbox] = {}
+        self.closing = False
+        self._lease_seconds = lease_seconds
+        self._pending: list[Instruction] = []
+        self._commit_is_scheduled = False
+        self._changes: defaultdict[str | None, asyncio.Event] = defaultdict(asyncio.Event)
+
+    def handle(self, event: Event) -> None:
+        """The effects are committed soon, together with those of whatever else is waiting."""
+        self._decide(event)
+        if not self._commit_is_scheduled:
+            self._commit_is_scheduled = True
+            asyncio.get_running_loop().call_soon(self._commit_when_due)
+
+    def commit(self) -> None:
+        """Once this returns, the core holds nothing that the disk does not, so it is safe to answer from."""
+        self._decide(BurstEnded())
+        pending, self._pending = self._pending, []
+        writes = [each for each in pending if not isinstance(each, Send | HangUp)]
+        if writes:
+            try:
+                self.store.commit(writes)
+            except sqlite3.Error as failure:
+                log.error("Cannot save the queue (%s). Going back to what is on disk.", failure)
+                self._reload()
+                raise CannotSave(str(failure)) from None
+            for home in {None, *(write.home for write in writes if isinstance(write, QueueEvent))}:
+                self.wake(home)
+        for each in pending:
+            if isinstance(each, HangUp):
+                self.hang_up(each.machine)
+            elif isinstance(each, Send) and each.machine in self.outboxes:
+                self.outboxes[each.machine].put_nowait(each.message)
+
+    async def change(self, deadline: float, home: str | None = None) -> bool:
+        """Wait for a change to any job, or for a new event for one home. False once it is time to answer anyway."""
+        if self.closing:
+            return False
+        try:
+            await asyncio.wait_for(self._changes[home].wait(), deadline - clock.steady())
+        except TimeoutError:
+            return False
+        return True
+
+    def wake(self, home: str | None) -> None:
+        if waiting := self._changes.pop(home, None):
+            waiting.set()
+
+    def hang_up(self, machine: str) -> None:
+        if outbox := self.outboxes.pop(machine, None):
+            outbox.put_nowait(None)
+
+    def close(self) -> None:
+        self.closing = True
+        for home in list(self._changes):
+            self.wake(home)
+        self._hang_up_on_all()
+
+    def _decide(self, event: Event) -> None:
+        try:
+            self._pending += self.core.handle(event, clock.now())
+        except Exception:
+            # The core may be half changed. What is on disk is not.
+            log.exception("Could not handle %s. Going back to what is on disk.", type(event).__name__)
+            self._reload()
+            raise CannotSave("an internal error, which is in the manager's log") from None
+
+    def _commit_when_due(self) -> None:
+        self._commit_is_scheduled = False
+        with suppress(CannotSave):
+            self.commit()
+
+    def _reload(self) -> None:
+        self._pending = []
+        self._hang_up_on_all()
+        self.core = load_core(self.store, self._lease_seconds, clock.now())
+
+    def _hang_up_on_all(self) -> None:
+        for machine in list(self.outboxes):
+            self.hang_up(machine)

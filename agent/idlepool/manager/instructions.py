@@ -1,0 +1,55 @@
+"""What the manager's core asks of its shell. Every write is committed before any message is sent."""
+
+from dataclasses import dataclass
+
+from idlepool.formats.userlog import LogEvent
+from idlepool.manager.schedd.records import ClusterRecord, Job
+from idlepool.protocol.channel import FromManager
+from idlepool.protocol.files import Outputs
+from idlepool.protocol.ids import JobId
+
+
+@dataclass(frozen=True, slots=True)
+class SaveCluster:
+    record: ClusterRecord
+
+
+@dataclass(frozen=True, slots=True)
+class SaveJob:
+    job: Job
+
+
+@dataclass(frozen=True, slots=True)
+class ArchiveJob:
+    job: Job
+
+
+@dataclass(frozen=True, slots=True)
+class QueueEvent:
+    home: str
+    job: JobId
+    number: int
+    at: float
+    event: LogEvent
+    outputs: Outputs | None
+
+
+@dataclass(frozen=True, slots=True)
+class ForgetEvents:
+    job: JobId
+    through: int
+
+
+@dataclass(frozen=True, slots=True)
+class Send:
+    machine: str
+    message: FromManager
+
+
+@dataclass(frozen=True, slots=True)
+class HangUp:
+    machine: str
+
+
+Write = SaveCluster | SaveJob | ArchiveJob | QueueEvent | ForgetEvents
+Instruction = Write | Send | HangUp

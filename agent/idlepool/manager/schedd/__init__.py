@@ -1,0 +1,1 @@
+"""The job queue: its rules, and the SQLite store behind it."""

@@ -1,0 +1,118 @@
+"""The queue on disk."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from idlepool.classad import ClassAd
+from idlepool.database import transaction
+from idlepool.formats.userlog import LogEvent
+from idlepool.manager.instructions import ArchiveJob, ForgetEvents, QueueEvent, SaveCluster, SaveJob, Write
+from idlepool.manager.schedd.queue import JobQueue
+from idlepool.manager.schedd.records import Cluster, ClusterRecord, Job
+from idlepool.protocol.api import Delivery
+from idlepool.protocol.files import Outputs
+from idlepool.protocol.ids import JobId, JobPattern, JobStatus
+
+_DELIVERIES_AT_ONCE = 500
+_encode = msgspec.json.Encoder().encode
+_decode_job = msgspec.json.Decoder(Job).decode
+_decode_cluster = msgspec.json.Decoder(ClusterRecord).decode
+_decode_event = msgspec.json.Decoder(LogEvent).decode
+_decode_outputs = msgspec.json.Decoder(Outputs).decode
+
+
+class QueueStore:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+
+    def setting(self, name: str) -> Any:
+        row = self._database.execute("SELECT value FROM settings WHERE name = ?", (name,)).fetchone()
+        return row[0] if row else None
+
+    def remember(self, name: str, value: float | str) -> None:
+        self._database.execute("REPLACE INTO settings VALUES (?, ?)", (name, value))
+
+    def load(self) -> JobQueue:
+        clusters = self._database.execute("SELECT record FROM clusters WHERE id IN (SELECT cluster FROM jobs)")
+        jobs = self._database.execute("SELECT record FROM jobs ORDER BY cluster, proc")
+        return JobQueue((_decode_cluster(row[0]) for row in clusters), (_decode_job(row[0]) for row in jobs))
+
+    def commit(self, writes: Iterable[Write]) -> None:
+        with transaction(self._database) as database:
+            for write in writes:
+                match write:
+                    case SaveJob(job):
+                        database.execute("REPLACE INTO jobs VALUES (?, ?, ?)", (*job.id, _encode(job)))
+                    case QueueEvent(home, job_id, number, at, event, outputs):
+                        row = (home, *job_id, number, at, _encode(event), outputs and _encode(outputs))
+                        database.execute("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row)
+                    case ForgetEvents(job_id, through):
+                        database.execute(
+                            "DELETE FROM events WHERE cluster = ? AND proc = ? AND number <= ?", (*job_id, through)
+                        )
+                    case ArchiveJob(job):
+                        database.execute("DELETE FROM jobs WHERE cluster = ? AND proc = ?", job.id)
+                        database.execute("INSERT INTO history VALUES (NULL, ?, ?, ?)", (*job.id, _encode(job)))
+                    case SaveCluster(record):
+                        database.execute(
+                            "INSERT INTO clusters VALUES (?, ?, ?)", (record.id, record.owner, _encode(record))
+                        )
+
+    def reserve_cluster(self, home: str, key: str) -> int:
+        self._database.execute("INSERT OR IGNORE INTO reservations VALUES (NULL, ?, ?)", (home, key))
+        row = self._database.execute("SELECT cluster FROM reservations WHERE home = ? AND key = ?", (home, key))
+        return int(row.fetchone()[0])
+
+    def give_back_cluster(self, home: str, key: str) -> None:
+        self._database.execute(
+            "DELETE FROM reservations WHERE home = ? AND key = ? AND cluster NOT IN (SELECT id FROM clusters)",
+            (home, key),
+        )
+
+    def is_reserved(self, cluster: int, home: str) -> bool:
+        query = "SELECT 1 FROM reservations WHERE cluster = ? AND home = ?"
+        return self._database.execute(query, (cluster, home)).fetchone() is not None
+
+    def owner_of(self, cluster: int) -> str | None:
+        """None if no such cluster was ever queued."""
+        row = self._database.execute("SELECT owner FROM clusters WHERE id = ?", (cluster,)).fetchone()
+        return str(row[0]) if row else None
+
+    def deliveries(self, home: str, after: int, queue: JobQueue) -> list[Delivery]:
+        rows = self._database.execute(
+            "SELECT cursor, cluster, proc, number, at, event, outputs FROM events"
+            " WHERE home = ? AND cursor > ? ORDER BY cursor LIMIT ?",
+            (home, after, _DELIVERIES_AT_ONCE),
+        )
+        found = []
+        for cursor, cluster, proc, number, at, event, outputs in rows:
+            job = queue.clusters[cluster].jobs[proc]
+            files = _decode_outputs(outputs) if outputs else None
+            abandoned = job.status == JobStatus.REMOVED
+            found.append(Delivery(cursor, JobId(cluster, proc), number, at, _decode_event(event), files, abandoned))
+        return found
+
+    def undelivered_outputs(self) -> Iterator[Outputs]:
+        for (outputs,) in self._database.execute("SELECT outputs FROM events WHERE outputs IS NOT NULL"):
+            yield _decode_outputs(outputs)
+
+    def history(self, pattern: JobPattern | None, owner: str | None, limit: int) -> Iterator[ClassAd]:
+        """Newest first."""
+        cluster, proc = pattern or (None, None)
+        wanted = {"cluster": cluster, "proc": proc, "owner": owner}
+        conditions = "".join(f" AND {column} = :{column}" for column, value in wanted.items() if value is not None)
+        rows = self._database.execute(
+            f"SELECT history.record FROM history, clusters WHERE id = cluster{conditions}"
+            " ORDER BY position DESC LIMIT :limit",
+            {**wanted, "limit": limit},
+        )
+        clusters: dict[int, Cluster] = {}
+        for (record,) in rows.fetchall():
+            job = _decode_job(record)
+            if job.id.cluster not in clusters:
+                row = self._database.execute("SELECT record FROM clusters WHERE id = ?", (job.id.cluster,)).fetchone()
+                clusters[job.id.cluster] = Cluster(_decode_cluster(row[0]))
+            yield clusters[job.id.cluster].ad_of(job)

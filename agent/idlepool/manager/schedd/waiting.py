@@ -1,0 +1,92 @@
+"""Idle jobs, grouped so that one trial against the machines answers for every job that would match alike."""
+
+import heapq
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from idlepool.classad import ClassAd, parse
+from idlepool.classad.analysis import reachable_names
+from idlepool.manager.schedd.records import Cluster, Job
+from idlepool.protocol.ids import JobId
+from idlepool.protocol.resources import REQUEST_NAMES
+
+_READ_BY_MATCHING = frozenset({"Requirements", "Rank", "JobPrio", *REQUEST_NAMES})
+
+
+class _GroupKey(NamedTuple):
+    cluster: int
+    telling_values: tuple[tuple[str, str], ...]
+
+
+@dataclass(slots=True)
+class Group:
+    cluster: Cluster
+    priority: float
+    procs: set[int] = field(default_factory=set)
+    _order: list[int] = field(default_factory=list)
+
+    def add(self, proc: int) -> None:
+        self.procs.add(proc)
+        heapq.heappush(self._order, proc)
+
+    def first(self) -> Job:
+        while self._order[0] not in self.procs:
+            heapq.heappop(self._order)
+        return self.cluster.jobs[self._order[0]]
+
+
+class WaitingJobs:
+    def __init__(self) -> None:
+        self._groups: dict[_GroupKey, Group] = {}
+        self._key_of: dict[JobId, _GroupKey] = {}
+        self._read_by_machines: frozenset[str] = frozenset()
+        self._read_in_cluster: tuple[Cluster, frozenset[str]] | None = None
+
+    @property
+    def groups(self) -> Collection[Group]:
+        return self._groups.values()
+
+    def group_of(self, job_id: JobId) -> Group | None:
+        key = self._key_of.get(job_id)
+        return self._groups[key] if key else None
+
+    def add(self, cluster: Cluster, job: Job) -> None:
+        self.discard(job.id)
+        key = _GroupKey(job.id.cluster, self._telling_values(cluster, job))
+        if key not in self._groups:
+            priority = cluster.ad_of(job).evaluate("JobPrio", now=0)
+            self._groups[key] = Group(cluster, priority if isinstance(priority, int) else 0)
+        self._groups[key].add(job.id.proc)
+        self._key_of[job.id] = key
+
+    def discard(self, job_id: JobId) -> None:
+        if key := self._key_of.pop(job_id, None):
+            self._groups[key].procs.remove(job_id.proc)
+            if not self._groups[key].procs:
+                del self._groups[key]
+
+    def note_read_by_machines(self, names: frozenset[str]) -> None:
+        """Jobs that differ in an attribute that some machine's START reads are no longer alike."""
+        if names <= self._read_by_machines:
+            return
+        self._read_by_machines |= names
+        self._read_in_cluster = None
+        for group in list(self._groups.values()):
+            for proc in sorted(group.procs):
+                self.add(group.cluster, group.cluster.jobs[proc])
+
+    def _telling_values(self, cluster: Cluster, job: Job) -> tuple[tuple[str, str], ...]:
+        own = {"ProcId": job.id.proc, **job.differences, **job.facts}
+        if self._read_in_cluster is None or self._read_in_cluster[0] is not cluster:
+            self._read_in_cluster = cluster, self._names_read(cluster.shared_ad)
+        names = self._read_in_cluster[1]
+        if not any(name.lower() in names for name in own):
+            return ()
+        names = self._names_read(cluster.ad_of(job))
+        return tuple(sorted((name.lower(), repr(value)) for name, value in own.items() if name.lower() in names))
+
+    def _names_read(self, ad: ClassAd) -> frozenset[str]:
+        roots = _READ_BY_MATCHING | self._read_by_machines
+        defined = [parse(f"'{name}'") for name in roots if name in ad]
+        return reachable_names(defined, ad) | {name.lower() for name in roots}

@@ -1,0 +1,30 @@
+"""The manager's database, as numbered migrations."""
+
+MIGRATIONS = (
+    """
+    CREATE TABLE settings (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
+    CREATE TABLE invites (
+        secret_hash TEXT PRIMARY KEY, role TEXT NOT NULL, user TEXT NOT NULL,
+        uses_left INTEGER NOT NULL, expires REAL NOT NULL, revoked INTEGER NOT NULL DEFAULT 0
+    ) WITHOUT ROWID;
+    CREATE TABLE enrolments (
+        id TEXT PRIMARY KEY, role TEXT NOT NULL, name TEXT NOT NULL, home TEXT NOT NULL,
+        token_hash TEXT NOT NULL UNIQUE, revoked INTEGER NOT NULL DEFAULT 0
+    );
+    CREATE TABLE reservations (cluster INTEGER PRIMARY KEY, home TEXT NOT NULL, key TEXT NOT NULL, UNIQUE (home, key));
+    CREATE TABLE clusters (id INTEGER PRIMARY KEY, owner TEXT NOT NULL, record BLOB NOT NULL);
+    CREATE TABLE jobs (cluster INTEGER, proc INTEGER, record BLOB NOT NULL, PRIMARY KEY (cluster, proc)) WITHOUT ROWID;
+    CREATE TABLE history (
+        position INTEGER PRIMARY KEY, cluster INTEGER NOT NULL, proc INTEGER NOT NULL, record BLOB NOT NULL,
+        UNIQUE (cluster, proc)
+    );
+    CREATE TABLE events (
+        cursor INTEGER PRIMARY KEY AUTOINCREMENT, home TEXT NOT NULL, cluster INTEGER NOT NULL, proc INTEGER NOT NULL,
+        number INTEGER NOT NULL, at REAL NOT NULL, event BLOB NOT NULL, outputs BLOB, UNIQUE (cluster, proc, number)
+    );
+    CREATE INDEX events_by_home ON events (home, cursor);
+    CREATE TABLE file_grants (
+        sha256 TEXT, user TEXT, last_used REAL NOT NULL, PRIMARY KEY (sha256, user)
+    ) WITHOUT ROWID
+    """,
+)

@@ -1,0 +1,115 @@
+"""Running the manager: opens its state, listens, and keeps the core's time."""
+
+import asyncio
+import logging
+import socket
+import sqlite3
+import time
+from collections.abc import Sequence
+from contextlib import closing, suppress
+
+import msgspec
+import psutil
+import uvloop
+from aiohttp import web
+
+from idlepool.daemon import sole_instance, stop_requests
+from idlepool.database import open_database
+from idlepool.durable import private_folder
+from idlepool.errors import UserError
+from idlepool.home import Home
+from idlepool.manager.addresses import DEFAULT_LISTEN, Endpoint, listen, public_endpoints
+from idlepool.manager.api import agents, files, membership, queries, submission
+from idlepool.manager.api.routing import Pool
+from idlepool.manager.authority import Authority
+from idlepool.manager.enrolments import Enrolments
+from idlepool.manager.events import Ticked
+from idlepool.manager.file_store import FileStore
+from idlepool.manager.hub import CannotSave, Hub
+from idlepool.manager.schedd.store import QueueStore
+from idlepool.manager.schema import MIGRATIONS
+from idlepool.protocol.api import MAX_BODY_BYTES, Role
+from idlepool.protocol.credentials import Credentials, find_credentials, save_credentials
+from idlepool.protocol.names import plain_name
+
+log = logging.getLogger(__name__)
+
+ROUTES = (*membership.ROUTES, *files.ROUTES, *submission.ROUTES, *queries.ROUTES, *agents.ROUTES)
+_SWEEP_SECONDS = 3600
+
+
+def run_manager(home: Home, listen_at: str | None, known_as: Sequence[str], lease_seconds: float) -> None:
+    """Until a signal stops it. Where it listens and what it is known as are remembered for the next start."""
+    wanted = Endpoint.parse(listen_at) if listen_at else None
+    aliases = " ".join(str(Endpoint.parse(alias)) for alias in known_as)
+    private_folder(home.state)
+    with sole_instance(home.manager_folder, "manager"):
+        authority = Authority(home.manager_folder)
+        credentials = find_credentials(home) or Credentials.blank((), authority.certificate_pem)
+        if credentials.authority != authority.certificate_pem:
+            raise UserError(
+                "this home has already joined another pool", fix="Set IDLEPOOL_HOME to a new folder for this manager."
+            )
+        with closing(open_database(home.manager_folder / "queue.sqlite", MIGRATIONS)) as database:
+            store = QueueStore(database)
+            wanted = wanted or Endpoint.parse(store.setting("listen") or DEFAULT_LISTEN)
+            listener = listen(wanted)
+            endpoint = wanted._replace(port=listener.getsockname()[1])
+            store.remember("listen", str(endpoint))
+            if aliases:
+                store.remember("known_as", aliases)
+            addresses = (store.setting("known_as") or "").split() or map(str, public_endpoints(endpoint))
+            pool = Pool(
+                Hub(store, lease_seconds),
+                Enrolments(database),
+                FileStore(home.manager_folder, database),
+                authority,
+                tuple(addresses),
+            )
+            _enrol_as_admin(home, credentials, pool.enrolments, endpoint)
+            log.info("The manager is listening on %s. Invite others with `idlepool invite`.", endpoint)
+            uvloop.run(_serve(pool, listener))
+
+
+def _enrol_as_admin(home: Home, credentials: Credentials, enrolments: Enrolments, endpoint: Endpoint) -> None:
+    if enrolments.bearer_of(credentials.tokens.get(Role.ADMIN, "")) is None:
+        admin = enrolments.enrol(Role.ADMIN, plain_name(psutil.Process().username()), credentials.home_key)
+        credentials = credentials.with_token(Role.ADMIN, admin.token)
+    save_credentials(home, msgspec.structs.replace(credentials, addresses=(str(endpoint.from_this_machine),)))
+
+
+async def _serve(pool: Pool, listener: socket.socket) -> None:
+    stop = stop_requests()
+    application = web.Application(client_max_size=MAX_BODY_BYTES)
+    application.add_routes(route.bound_to(pool) for route in ROUTES)
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1, auto_decompress=False)
+    await runner.setup()
+    await web.SockSite(runner, listener, ssl_context=pool.authority.server_context()).start()
+    async with asyncio.TaskGroup() as tasks:
+        chores = [tasks.create_task(_tick(pool.hub)), tasks.create_task(_sweep(pool))]
+        await stop.wait()
+        for chore in chores:
+            chore.cancel()
+    pool.hub.close()
+    await runner.cleanup()
+
+
+async def _tick(hub: Hub) -> None:
+    while True:
+        with suppress(CannotSave):
+            hub.handle(Ticked())
+        await asyncio.sleep(1)
+
+
+async def _sweep(pool: Pool) -> None:
+    while True:
+        try:
+            pool.hub.commit()
+            clusters = pool.hub.core.queue.clusters.values()
+            inputs = (each for cluster in clusters for each in cluster.record.input_sets)
+            named = {entry.sha256 for each in inputs for entry in each.stored()}
+            named.update(entry.sha256 for each in pool.hub.store.undelivered_outputs() for entry in each.stored())
+            pool.files.sweep(named, time.time())
+        except (CannotSave, sqlite3.Error, OSError) as failure:
+            log.warning("Could not tidy the file store: %s", failure)
+        await asyncio.sleep(_SWEEP_SECONDS)
