@@ -1,0 +1,175 @@
+"""The shell around the startd: feeds it events from sensors, manager, starters and owner, and obeys it."""
+
+import asyncio
+import logging
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import assert_never
+
+from idlepool import clock
+from idlepool.home import Home
+from idlepool.protocol.credentials import Credentials
+from idlepool.workstation.control import messages
+from idlepool.workstation.control.server import ControlServer
+from idlepool.workstation.link import ManagerLink
+from idlepool.workstation.pause import Pause, save_pause
+from idlepool.workstation.presence import Presence
+from idlepool.workstation.sandbox.interface import Sandbox
+from idlepool.workstation.slots.machine import Machine
+from idlepool.workstation.startd import events
+from idlepool.workstation.startd.core import Startd
+from idlepool.workstation.startd.instructions import Direct, Instruction, Send, Stage, Wipe
+from idlepool.workstation.starter.starters import Starters
+from idlepool.workstation.watchers import PolicyWatcher, watch
+
+log = logging.getLogger(__name__)
+
+_QUIET_SECONDS = 1.2
+_FAREWELL_SECONDS = 3
+
+
+class Agent:
+    def __init__(
+        self,
+        home: Home,
+        credentials: Credentials,
+        machine: Machine,
+        sandbox: Sandbox,
+        presence: Presence,
+        stop: asyncio.Event,
+    ) -> None:
+        self._home, self._sandbox, self._presence, self._stop = home, sandbox, presence, stop
+        self._loop = asyncio.get_running_loop()
+        self._startd = Startd(machine, clock.now())
+        self._link = ManagerLink(home, credentials, self._tell)
+        self._starters = Starters(sandbox, self._link.file_store, self._tell)
+        self._control = ControlServer(home.control_socket, self._answer)
+        self._events: deque[events.Event] = deque()
+        self._tick: asyncio.TimerHandle | None = None
+        self._shown = self._startd.status
+        self._sensor_settings: dict[str, bool] = {}
+        self._cpu_seconds = 0.0
+        self._all_said = asyncio.Event()
+        self._failure: Exception | None = None
+
+    async def run(self, policy: PolicyWatcher, on_ready: Callable[[], None]) -> None:
+        stop_watching = threading.Event()
+        self._tell(policy.load())
+        self._starters.recover()
+        self._presence.start(lambda reading: self._tell_from_thread(events.Sensed(reading)), self._job_cpu_seconds)
+        watching = (policy, self._sandbox.scratch_root, self._tell_from_thread, stop_watching)
+        threading.Thread(target=watch, args=watching, daemon=True).start()
+        await self._control.start()
+        link = asyncio.create_task(self._link.run())
+        link.add_done_callback(lambda _: self._stop.set())
+        try:
+            on_ready()
+            await self._stop.wait()
+            self._tell(events.StopRequested())
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._all_said.wait(), _FAREWELL_SECONDS)
+            await self._starters.finish_wiping(_FAREWELL_SECONDS)
+        finally:
+            stop_watching.set()
+            self._presence.close()
+            self._control.close()
+            link.cancel()
+            with suppress(asyncio.CancelledError):
+                await link
+        if self._failure:
+            raise self._failure
+
+    def _tell(self, event: events.Event) -> None:
+        """An event that arises while another is being handled takes its turn after it."""
+        self._events.append(event)
+        if len(self._events) > 1 or self._failure:
+            return
+        try:
+            while self._events:
+                for instruction in self._startd.handle(self._events[0], clock.now()):
+                    self._carry_out(instruction)
+                self._events.popleft()
+            self._show()
+        except Exception as failure:
+            # An agent that can no longer obey the owner must go, and take its jobs with it.
+            self._failure = failure
+            self._all_said.set()
+            self._stop.set()
+
+    def _tell_from_thread(self, event: events.Event) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(self._tell, event)
+
+    def _carry_out(self, instruction: Instruction) -> None:
+        match instruction:
+            case Direct(attempt, act):
+                self._starters.direct(attempt, act)
+            case Stage(offer):
+                self._starters.stage(offer)
+            case Wipe(attempt):
+                self._starters.wipe(attempt)
+            case Send(message):
+                self._link.send(message)
+            case _:
+                assert_never(instruction)
+
+    def _show(self) -> None:
+        startd, policy = self._startd, self._startd.machine.policy
+        settings = {
+            "jobs_running": bool(startd.slots),
+            "tripwire": policy is not None and policy.tripwire and not policy.dedicated,
+            "watch_terminals": policy is None or policy.watch_terminals,
+        }
+        if settings != self._sensor_settings:
+            self._sensor_settings = settings
+            self._presence.configure(**settings)
+        if startd.status != self._shown:
+            _log_change(self._shown, startd.status)
+            self._shown = startd.status
+            self._control.publish(startd.status)
+        if startd.stopping and not startd.slots and not (startd.uplink.connected and startd.uplink.has_unacknowledged):
+            self._all_said.set()
+        if self._tick:
+            self._tick.cancel()
+        self._tick = self._loop.call_later(_QUIET_SECONDS, self._tell, events.Ticked())
+
+    def _job_cpu_seconds(self) -> float:
+        """For the sensor's thread. Jobs are only ever touched on the loop."""
+        measured: Future[float] = Future()
+        with suppress(TimeoutError, RuntimeError):
+            self._loop.call_soon_threadsafe(lambda: measured.set_result(self._starters.cpu_seconds()))
+            self._cpu_seconds = measured.result(1)
+        return self._cpu_seconds
+
+    def _answer(self, request: messages.Request) -> messages.MachineStatus:
+        match request:
+            case messages.Pause(seconds):
+                self._change_pause(Pause.lasting(seconds, clock.now().wall))
+            case messages.Resume():
+                self._change_pause(None)
+            case messages.Quit():
+                self._stop.set()
+        return self._startd.status
+
+    def _change_pause(self, pause: Pause | None) -> None:
+        self._tell(events.PauseChanged(pause))
+        try:
+            save_pause(self._home, pause)
+        except OSError as failure:
+            log.warning("This will not last across a restart: %s", failure)
+
+
+def _log_change(before: messages.MachineStatus, after: messages.MachineStatus) -> None:
+    if after.connected and not before.connected:
+        log.info("Connected to the manager as %s", after.name)
+    for problem in after.problems:
+        if problem not in before.problems:
+            log.warning("%s", problem.sentence)
+    for job in after.jobs:
+        if job not in before.jobs:
+            log.info("Job %s of %s is %s", job.job, job.user, job.activity)
+    if after.mood != before.mood and not after.jobs:
+        log.info("%s", after.reason)

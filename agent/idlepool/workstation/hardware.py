@@ -1,0 +1,33 @@
+"""What this machine has to offer."""
+
+import os
+import platform
+import shutil
+from pathlib import Path
+
+import psutil
+
+from idlepool.protocol.platforms import this_platform
+from idlepool.protocol.resources import Resources
+
+_DISK_SHARE = 0.9
+
+
+def measure(scratch_root: Path) -> Resources:
+    free_kib = int(shutil.disk_usage(scratch_root).free * _DISK_SHARE) // 1024
+    # Five significant bits, so that the advert does not change with every file that the owner saves.
+    spare_bits = max(free_kib.bit_length() - 5, 0)
+    return Resources(
+        cpus=len(os.sched_getaffinity(0)),
+        memory_mib=psutil.virtual_memory().total >> 20,
+        disk_kib=free_kib >> spare_bits << spare_bits,
+    )
+
+
+def platform_attributes() -> dict[str, str]:
+    try:
+        release = platform.freedesktop_os_release()
+    except OSError:
+        release = {}
+    name = release.get("NAME", platform.system()).split()[0]
+    return {**this_platform(), "OpSysName": name, "OpSysAndVer": name + release.get("VERSION_ID", "").split(".")[0]}

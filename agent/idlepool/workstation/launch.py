@@ -1,0 +1,69 @@
+"""Starting an agent: finds out what the machine can do, and puts the parts together."""
+
+import asyncio
+import logging
+import socket
+import threading
+from contextlib import closing
+from pathlib import Path
+
+from idlepool import clock
+from idlepool.daemon import sole_instance, stop_requests
+from idlepool.errors import UserError
+from idlepool.home import Home
+from idlepool.protocol.api import Role
+from idlepool.protocol.credentials import home_id, load_credentials
+from idlepool.protocol.names import checked_name, plain_name
+from idlepool.workstation import hardware
+from idlepool.workstation.agent import Agent
+from idlepool.workstation.control.client import ControlClient
+from idlepool.workstation.pause import load_pause
+from idlepool.workstation.presence import Presence, system_presence
+from idlepool.workstation.sandbox import find_sandbox
+from idlepool.workstation.slots.machine import Identity, Machine
+from idlepool.workstation.watchers import PolicyWatcher
+
+log = logging.getLogger(__name__)
+
+
+def run_agent(
+    home: Home, *, policy_file: Path | None, name: str | None, tray: bool, presence: Presence | None = None
+) -> None:
+    """Until a signal or the tray's Quit stops it."""
+    name = checked_name(name) if name is not None else plain_name(socket.gethostname())
+    credentials = load_credentials(home)
+    credentials.token(Role.MACHINE)
+    policy = PolicyWatcher((policy_file or home.policy_file).absolute(), optional=policy_file is None)
+    stop_tray = threading.Event()
+    tray_thread = threading.Thread(target=_show_tray, args=(home, stop_tray), daemon=True)
+
+    async def run() -> None:
+        stop = stop_requests()
+        with closing(await find_sandbox(home.scratch_folder)) as sandbox:
+            identity = Identity(
+                name=name,
+                home=home_id(credentials.home_key),
+                platform=hardware.platform_attributes(),
+                sandbox=sandbox.level,
+                sandbox_advice=sandbox.advice,
+                policy_file=str(policy.path),
+            )
+            machine = Machine(identity, hardware.measure(sandbox.scratch_root), load_pause(home), clock.steady())
+            log.info("The agent is running. Sandbox: %s. %s", sandbox.level, sandbox.advice)
+            agent = Agent(home, credentials, machine, sandbox, presence or system_presence(), stop)
+            await agent.run(policy, tray_thread.start if tray else lambda: None)
+
+    with sole_instance(home.agent_folder, "agent"):
+        try:
+            asyncio.run(run())
+        finally:
+            stop_tray.set()
+
+
+def _show_tray(home: Home, stop: threading.Event) -> None:
+    from idlepool.workstation.tray import run_tray
+
+    try:
+        run_tray(ControlClient(home.control_socket), stop)
+    except UserError as obstacle:
+        log.warning("No tray icon: %s", obstacle)

@@ -1,0 +1,80 @@
+"""Whether the machine would take a job now, and if not, why: in few words for the pool, in full for the owner."""
+
+from bisect import bisect_left
+from typing import NamedTuple
+
+from idlepool.classad import ClassAd, Expr, parse
+from idlepool.classad.analysis import clauses, is_true, references, settle
+from idlepool.clock import Instant
+from idlepool.text import rough_duration
+from idlepool.workstation.slots.machine import Machine, load_attributes
+from idlepool.workstation.slots.policy import Policy
+
+_LONG_AWAY = 1 << 20
+_NEVER = parse("false")
+_NO_LOAD = {**load_attributes(0.0, 0.0, 1), "CpuIsBusy": False, "CpuBusyTime": 0}
+_COUNTDOWN = (*range(5, 60, 5), *range(60, 7200, 60), *range(7200, _LONG_AWAY, 3600))
+
+
+class Availability(NamedTuple):
+    start: Expr
+    """START with all that does not depend on the job worked out, so that it gives nothing away."""
+    start_when_away: Expr
+    reason: str = ""
+    """Empty when available."""
+    for_owner: str = "Available, and waiting for a job."
+
+
+def assess(machine: Machine, ad: ClassAd, now: Instant) -> Availability:
+    policy = machine.policy
+    if policy is None:
+        return Availability(_NEVER, _NEVER, "its policy file has a mistake", "No job runs until the policy is mended.")
+    when_away = _start(policy, _supposing(ad, idle=_LONG_AWAY, quiet=True), now)
+    if machine.pause:
+        until = machine.pause.until
+        how_long = "until you resume" if until is None else f"for another {rough_duration(until - now.wall)}"
+        return Availability(_NEVER, when_away, "paused by its owner", f"Paused {how_long}.")
+    if machine.sensor_fault(now):
+        for_owner = "There is no telling whether you are here, so no job runs."
+        return Availability(_NEVER, when_away, "it cannot tell whether its owner is there", for_owner)
+    if machine.reading is None:
+        return Availability(_NEVER, when_away, "it is starting up", "Starting up.")
+    start = _start(policy, ad, now)
+    if _is_never(start):
+        return Availability(start, when_away, *_obstacle(policy, ad, when_away, now))
+    return Availability(start, when_away)
+
+
+def _start(policy: Policy, ad: ClassAd, now: Instant) -> Expr:
+    if policy.holds("IS_OWNER", ad, None, now.wall):
+        return _NEVER
+    return settle(policy.start_expression(), ad, now=now.wall)
+
+
+def _is_never(start: Expr) -> bool:
+    return any(not references(clause) and not is_true(clause.evaluate(now=0)) for clause in clauses(start))
+
+
+def _supposing(ad: ClassAd, *, idle: int = 0, quiet: bool = False) -> ClassAd:
+    """The ad as it would be after `idle` more seconds of no input, and if `quiet`, with no other load."""
+    later = {name: ad[name] + idle for name in ("KeyboardIdle", "ConsoleIdle")}
+    return ClassAd({**later, **(_NO_LOAD if quiet else {})}, ad)
+
+
+def _obstacle(policy: Policy, ad: ClassAd, when_away: Expr, now: Instant) -> tuple[str, str]:
+    if _is_never(when_away):
+        away = _supposing(ad, idle=_LONG_AWAY, quiet=True)
+        refusing = (each for each in clauses(policy.start_expression()) if _is_never(settle(each, away, now=now.wall)))
+        culprit = next((f"`{clause}` is not true" for clause in refusing), "IS_OWNER is true")
+        return "its owner's policy allows no jobs just now", f"Your policy allows no jobs just now: {culprit}."
+
+    def would_start_after(seconds: int) -> bool:
+        return not _is_never(_start(policy, _supposing(ad, idle=seconds, quiet=True), now))
+
+    if would_start_after(0):
+        return "busy with its owner's programs", "Your own programs are using the processor, so no job starts."
+    wait = _COUNTDOWN[bisect_left(_COUNTDOWN, True, key=would_start_after, hi=len(_COUNTDOWN) - 1)]
+    return (
+        "its owner is using it",
+        f"You are using this machine. Jobs start in {rough_duration(wait)} if you stay away.",
+    )

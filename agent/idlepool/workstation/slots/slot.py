@@ -1,0 +1,102 @@
+"""One claim on the machine, and what the owner's policy makes of the attempt that runs on it."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from idlepool.classad import ClassAd
+from idlepool.clock import Instant
+from idlepool.protocol.ids import AttemptId, VacateCode
+from idlepool.protocol.resources import Resources
+from idlepool.workstation.slots.machine import Machine, Standing
+from idlepool.workstation.slots.policy import Policy, is_quantity
+from idlepool.workstation.slots.states import STATE_AND_ACTIVITY, TRANSITIONS, Act, Phase
+
+
+class Eviction(NamedTuple):
+    reason: str
+    code: VacateCode
+
+
+_BY_POLICY = Eviction("the owner's policy took the machine back (VACATE)", VacateCode.STARTD_PREEMPT_EXPRESSION)
+_NOT_WANTED = Eviction("the owner's policy would stop the job at once", VacateCode.STARTD_PREEMPT_EXPRESSION)
+
+
+@dataclass
+class Slot:
+    attempt: AttemptId
+    job: ClassAd
+    claim: Resources
+    standing: Standing
+    phase: Phase = Phase.STAGING
+    started_at: float | None = None
+    eviction: Eviction | None = None
+    """Once set the job is on its way out, though it may still be running out its retirement time."""
+    _seconds_run: float = field(default=0.0, init=False)
+    _phase_since: float = field(default=0.0, init=False)
+
+    def enter(self, phase: Phase, now: float) -> Act | None:
+        act = TRANSITIONS[self.phase][phase]
+        if self.phase is Phase.BUSY:
+            self._seconds_run += now - self._phase_since
+        if phase is Phase.BUSY and self.started_at is None:
+            self.started_at = now
+        self.phase, self._phase_since = phase, now
+        if phase is not Phase.DONE:
+            self._update_standing(now)
+        return act
+
+    def evict_now(self, eviction: Eviction) -> Phase | None:
+        """The way out beneath the policy. A finished job's outputs are left to go on their way."""
+        if self.phase in (Phase.KILLING, Phase.COLLECTING):
+            return None
+        self.eviction = eviction
+        return Phase.DONE if self.phase is Phase.STAGING else Phase.KILLING
+
+    def review(self, machine: Machine, now: Instant) -> Phase | None:
+        """The phase that the policy calls for, if not this one. The order of the questions is HTCondor's."""
+        if machine.policy is None or self.phase in (Phase.STARTING, Phase.KILLING, Phase.COLLECTING):
+            return None
+        ask = _Questions(machine.policy, machine.ad(self.standing, self.claim, now, self.started_at), self.job, now)
+        blind = bool(machine.sensor_fault(now))
+        if self.phase is Phase.STAGING:
+            stopped = blind or ask.holds("SUSPEND" if ask.holds("WANT_SUSPEND") else "VACATE")
+            return self.evict_now(_NOT_WANTED) if stopped else None
+        if self.phase is Phase.VACATING:
+            out_of_time = now.steady - self._phase_since >= ask.grant("MachineMaxVacateTime", "JobMaxVacateTime")
+            return Phase.KILLING if out_of_time or ask.holds("KILL") else None
+        return self._review_claimed(ask, blind, now.steady)
+
+    def _review_claimed(self, ask: "_Questions", blind: bool, now: float) -> Phase | None:
+        suspended = self.phase is Phase.SUSPENDED
+        may_suspend = ask.holds("WANT_SUSPEND")
+        if self.eviction is None and (suspended or not may_suspend) and ask.holds("VACATE"):
+            self.eviction = _BY_POLICY
+            self._update_standing(now)
+        seconds_run = self._seconds_run + (0 if suspended else now - self._phase_since)
+        if self.eviction and seconds_run >= ask.grant("MaxJobRetirementTime", "MaxJobRetirementTime"):
+            return Phase.VACATING if ask.holds("WANT_VACATE") else Phase.KILLING
+        # While SUSPEND holds, CONTINUE is not asked: a policy that says both would otherwise flap.
+        if blind or (may_suspend and ask.holds("SUSPEND")):
+            return None if suspended else Phase.SUSPENDED
+        return Phase.BUSY if suspended and ask.holds("CONTINUE") else None
+
+    def _update_standing(self, now: float) -> None:
+        state, activity = STATE_AND_ACTIVITY[self.phase]
+        retiring = self.eviction is not None and self.phase is Phase.BUSY
+        self.standing = self.standing.moved_to(state, "Retiring" if retiring else activity, now)
+
+
+class _Questions(NamedTuple):
+    policy: Policy
+    machine: ClassAd
+    job: ClassAd
+    now: Instant
+
+    def holds(self, knob: str) -> bool:
+        return self.policy.holds(knob, self.machine, self.job, self.now.wall)
+
+    def grant(self, knob: str, job_attribute: str) -> float:
+        """A job may ask for less time than the owner grants, never for more."""
+        granted = self.policy.seconds(knob, self.machine, self.job, self.now.wall)
+        asked = self.job.evaluate(job_attribute, self.machine, now=self.now.wall)
+        return min(granted, asked) if isinstance(asked, int | float) and is_quantity(asked) else granted

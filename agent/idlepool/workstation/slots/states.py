@@ -1,0 +1,65 @@
+"""The life of a slot, as data.
+
+A machine is one partitionable slot; each job that it accepts carves out a slot that passes through these phases.
+Inputs are fetched (STAGING), the sandbox is set up (STARTING), and the job runs (BUSY), frozen whenever the policy
+says so (SUSPENDED). A job that must leave is asked (VACATING), then made to (KILLING). One that ends by itself has
+its outputs sent (COLLECTING). Each phase is shown as one of HTCondor's states and activities.
+"""
+
+from enum import Enum, auto
+
+
+class Phase(Enum):
+    STAGING = auto()
+    STARTING = auto()
+    BUSY = auto()
+    SUSPENDED = auto()
+    VACATING = auto()
+    KILLING = auto()
+    COLLECTING = auto()
+    DONE = auto()
+
+
+class Act(Enum):
+    """What the starter does to bring a change of phase about."""
+
+    LAUNCH = auto()
+    FREEZE = auto()
+    THAW = auto()
+    SOFT_KILL = auto()
+    KILL = auto()
+    COLLECT = auto()
+
+
+TRANSITIONS: dict[Phase, dict[Phase, Act | None]] = {
+    Phase.STAGING: {Phase.STARTING: Act.LAUNCH, Phase.DONE: None},
+    Phase.STARTING: {Phase.BUSY: None, Phase.KILLING: Act.KILL, Phase.DONE: None},
+    Phase.BUSY: {
+        Phase.SUSPENDED: Act.FREEZE,
+        Phase.VACATING: Act.SOFT_KILL,
+        Phase.KILLING: Act.KILL,
+        Phase.COLLECTING: Act.COLLECT,
+        Phase.DONE: None,
+    },
+    Phase.SUSPENDED: {
+        Phase.BUSY: Act.THAW,
+        Phase.VACATING: Act.SOFT_KILL,
+        Phase.KILLING: Act.KILL,
+        Phase.COLLECTING: Act.COLLECT,
+        Phase.DONE: None,
+    },
+    Phase.VACATING: {Phase.KILLING: Act.KILL, Phase.DONE: None},
+    Phase.KILLING: {Phase.DONE: None},
+    Phase.COLLECTING: {Phase.DONE: None},
+}
+
+STATE_AND_ACTIVITY = {
+    Phase.BUSY: ("Claimed", "Busy"),
+    Phase.SUSPENDED: ("Claimed", "Suspended"),
+    Phase.VACATING: ("Preempting", "Vacating"),
+    Phase.KILLING: ("Preempting", "Killing"),
+    Phase.STARTING: ("Claimed", "Idle"),
+    Phase.STAGING: ("Claimed", "Idle"),
+    Phase.COLLECTING: ("Claimed", "Idle"),
+}
+"""In the order in which they stand for a machine whose slots differ."""

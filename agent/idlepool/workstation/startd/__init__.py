@@ -1,0 +1,1 @@
+"""The agent's decisions, as one pure core: events in, instructions out."""

@@ -1,0 +1,186 @@
+"""The startd has the last word: it takes or declines offers, and holds every slot to the owner's policy."""
+
+from functools import reduce
+
+from idlepool.classad import ClassAd, ClassAdSyntaxError
+from idlepool.classad.analysis import is_true
+from idlepool.clock import Instant
+from idlepool.formats.userlog import RunUsage
+from idlepool.protocol import channel
+from idlepool.protocol.ids import AttemptId, VacateCode
+from idlepool.protocol.resources import Resources
+from idlepool.workstation.control.messages import MachineStatus
+from idlepool.workstation.slots.availability import Availability, assess
+from idlepool.workstation.slots.machine import Machine, Standing
+from idlepool.workstation.slots.slot import Eviction, Slot
+from idlepool.workstation.slots.states import Phase
+from idlepool.workstation.startd import events, views
+from idlepool.workstation.startd.instructions import Direct, Instruction, Send, Stage, Wipe
+from idlepool.workstation.startd.uplink import Uplink
+
+_PAUSED = Eviction("the owner paused the machine", VacateCode.STARTD_VACATE_COMMAND)
+_STOPPING = Eviction("the workstation's agent was shut down", VacateCode.STARTD_SHUTDOWN)
+_LEASE_OVER = Eviction("the workstation could not reach the manager in time", VacateCode.RECONNECT_FAILED)
+_CANCELLED = Eviction("the manager withdrew the job", VacateCode.JOB_REMOVED)
+
+
+class Startd:
+    def __init__(self, machine: Machine, now: Instant) -> None:
+        self.machine = machine
+        self.slots: dict[AttemptId, Slot] = {}
+        self.uplink = Uplink()
+        self.stopping = False
+        self._standing = Standing("Owner", "Idle", now.steady, now.steady)
+        self._instructions: list[Instruction] = []
+        self.status: MachineStatus = self._show(now)
+
+    def handle(self, event: events.Event, now: Instant) -> list[Instruction]:
+        match event:
+            case events.Connected():
+                self.uplink.connect()
+            case events.Disconnected(problem):
+                self.uplink.disconnect(problem)
+            case events.Recovered(offer):
+                self._carve(offer, ClassAd.from_json(offer.ad), now).phase = Phase.COLLECTING
+            case _ if isinstance(event, events.MachineEvent):
+                self._note(event, now)
+            case _ if isinstance(event, channel.FromManager):
+                self._hear(event, now)
+            case _ if isinstance(event, events.StarterEvent) and event.attempt in self.slots:
+                self._follow(self.slots[event.attempt], event, now)
+        self._enforce(now)
+        self.status = self._show(now)
+        instructions, self._instructions = self._instructions, []
+        return instructions
+
+    def _note(self, event: events.MachineEvent, now: Instant) -> None:
+        match event:
+            case events.Sensed(reading):
+                self.machine.sense(reading, self._standing, now)
+            case events.Measured(total):
+                self.machine.total = total
+            case events.PolicyLoaded(policy):
+                self.machine.policy, self.machine.policy_problem = policy, ""
+            case events.PolicyBroken(mistake):
+                self.machine.policy_problem = mistake
+            case events.PauseChanged(pause):
+                self.machine.pause = pause
+            case events.StopRequested():
+                self.stopping = True
+
+    def _hear(self, message: channel.FromManager, now: Instant) -> None:
+        match message:
+            case channel.LeaseGranted():
+                self.uplink.take_lease(message)
+            case channel.Offer(attempt) if not (attempt in self.slots or self.uplink.awaits_acknowledgement(attempt)):
+                self._consider(message, now)
+            case channel.Cancel(attempt) if slot := self.slots.get(attempt):
+                if slot.phase is Phase.COLLECTING:
+                    self._conclude(slot, channel.Evicted(*_CANCELLED, RunUsage()), now)
+                else:
+                    self._move(slot, slot.evict_now(_CANCELLED), now)
+            case channel.Acknowledged(attempt, number):
+                self.uplink.acknowledge(message)
+                if number == channel.OUTCOME_NUMBER:
+                    self._instructions.append(Wipe(attempt))
+
+    def _consider(self, offer: channel.Offer, now: Instant) -> None:
+        try:
+            job = ClassAd.from_json(offer.ad)
+            objection = self._objection(job, offer.claim, now)
+        except ClassAdSyntaxError as mistake:
+            objection = f"it cannot read the job's ad: {mistake}"
+        if objection:
+            self.uplink.report(offer.attempt, channel.Declined(objection), now)
+        else:
+            self._carve(offer, job, now)
+            self._instructions.append(Stage(offer))
+
+    def _objection(self, job: ClassAd, claim: Resources, now: Instant) -> str:
+        ad, availability = self._assess(now)
+        if availability.reason:
+            return availability.reason
+        if not self.uplink.holds_lease(now):
+            return "its lease has run out"
+        if lacking := self._free().lacks(claim):
+            return f"not enough free {lacking}"
+        if not self.machine.accepts_others_jobs and job.get("SubmitHome") != self.machine.identity.home:
+            return "it has no full sandbox"
+        assert self.machine.policy is not None
+        start = self.machine.policy.start_expression().evaluate(ad, job, now=now.wall)
+        return "" if is_true(start) else "its owner's policy refuses the job"
+
+    def _carve(self, offer: channel.Offer, job: ClassAd, now: Instant) -> Slot:
+        standing = Standing("Claimed", "Idle", now.steady, now.steady)
+        self.slots[offer.attempt] = Slot(offer.attempt, job, offer.claim, standing)
+        return self.slots[offer.attempt]
+
+    def _follow(self, slot: Slot, event: events.StarterEvent, now: Instant) -> None:
+        match event:
+            case events.Staged():
+                self._move(slot, self._called_for(slot, now) or Phase.STARTING, now)
+            case events.Launched() if slot.phase is Phase.STARTING:
+                self.uplink.report(slot.attempt, channel.Started(), now)
+                self._move(slot, Phase.BUSY, now)
+            case events.Frozen(processes=processes):
+                self.uplink.report(slot.attempt, channel.Suspended(processes), now)
+            case events.Exited(usage=usage) if slot.eviction and slot.phase in (Phase.VACATING, Phase.KILLING):
+                self._conclude(slot, channel.Evicted(*slot.eviction, usage), now)
+            case events.Exited():
+                self._move(slot, Phase.COLLECTING, now)
+            case events.Concluded(outcome=outcome):
+                self._conclude(slot, outcome, now)
+
+    def _enforce(self, now: Instant) -> None:
+        pause = self.machine.pause
+        if pause and pause.until is not None and pause.until <= now.wall:
+            self.machine.pause = None
+        for slot in list(self.slots.values()):
+            self._move(slot, self._called_for(slot, now), now)
+
+    def _called_for(self, slot: Slot, now: Instant) -> Phase | None:
+        """Pause, shutdown and the lease act beneath the policy."""
+        if self.machine.pause:
+            return slot.evict_now(_PAUSED)
+        if self.stopping:
+            return slot.evict_now(_STOPPING)
+        if not self.uplink.holds_lease(now):
+            return slot.evict_now(_LEASE_OVER)
+        return slot.review(self.machine, now)
+
+    def _move(self, slot: Slot, phase: Phase | None, now: Instant) -> None:
+        if phase is None:
+            return
+        if phase is Phase.DONE:
+            assert slot.eviction is not None
+            self._conclude(slot, channel.Declined(slot.eviction.reason), now)
+            return
+        if (slot.phase, phase) == (Phase.SUSPENDED, Phase.BUSY):
+            self.uplink.report(slot.attempt, channel.Resumed(), now)
+        if act := slot.enter(phase, now.steady):
+            self._instructions.append(Direct(slot.attempt, act))
+
+    def _conclude(self, slot: Slot, outcome: channel.Outcome, now: Instant) -> None:
+        slot.enter(Phase.DONE, now.steady)
+        del self.slots[slot.attempt]
+        self.uplink.report(slot.attempt, outcome, now)
+        # A result stays until the manager has it. Anything else goes at once.
+        if isinstance(outcome, channel.Declined | channel.Evicted):
+            self._instructions.append(Wipe(slot.attempt))
+
+    def _free(self) -> Resources:
+        return reduce(Resources.minus, (slot.claim for slot in self.slots.values()), self.machine.total)
+
+    def _assess(self, now: Instant) -> tuple[ClassAd, Availability]:
+        ad = self.machine.ad(self._standing, self._free(), now)
+        availability = assess(self.machine, ad, now)
+        if self.stopping:
+            availability = availability._replace(reason="its agent is shutting down", for_owner="Shutting down.")
+        return ad, availability
+
+    def _show(self, now: Instant) -> MachineStatus:
+        ad, availability = self._assess(now)
+        self._standing = self._standing.moved_to("Owner" if availability.reason else "Unclaimed", "Idle", now.steady)
+        advert = views.advert(self.machine, ad, availability, self.slots.values())
+        self._instructions += map(Send, self.uplink.messages(self.machine.identity.name, advert, self.slots, now))
+        return views.status(self.machine, availability, self.slots.values(), self.uplink, now)

@@ -1,0 +1,99 @@
+"""What can happen to the startd, besides a message from the manager."""
+
+from dataclasses import dataclass
+
+from idlepool.formats.userlog import RunUsage
+from idlepool.protocol.channel import FromManager, Offer, Outcome
+from idlepool.protocol.ids import AttemptId
+from idlepool.protocol.resources import Resources
+from idlepool.workstation.pause import Pause
+from idlepool.workstation.presence.reading import Reading
+from idlepool.workstation.slots.policy import Policy
+
+
+@dataclass(frozen=True, slots=True)
+class Sensed:
+    reading: Reading
+
+
+@dataclass(frozen=True, slots=True)
+class Measured:
+    total: Resources
+
+
+@dataclass(frozen=True, slots=True)
+class PolicyLoaded:
+    policy: Policy
+
+
+@dataclass(frozen=True, slots=True)
+class PolicyBroken:
+    mistake: str
+
+
+@dataclass(frozen=True, slots=True)
+class PauseChanged:
+    pause: Pause | None
+
+
+@dataclass(frozen=True, slots=True)
+class StopRequested:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Ticked:
+    """Nothing else has happened for about a second."""
+
+
+@dataclass(frozen=True, slots=True)
+class Connected:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Disconnected:
+    problem: str
+    """Empty until an attempt to reconnect has failed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Recovered:
+    """A job finished before the agent last stopped, and its result is still here."""
+
+    offer: Offer
+
+
+@dataclass(frozen=True, slots=True)
+class Staged:
+    attempt: AttemptId
+
+
+@dataclass(frozen=True, slots=True)
+class Launched:
+    attempt: AttemptId
+
+
+@dataclass(frozen=True, slots=True)
+class Frozen:
+    attempt: AttemptId
+    processes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Exited:
+    attempt: AttemptId
+    usage: RunUsage
+
+
+@dataclass(frozen=True, slots=True)
+class Concluded:
+    """The starter has no more to do: the outputs are sent, or it could not go on."""
+
+    attempt: AttemptId
+    outcome: Outcome
+
+
+StarterEvent = Staged | Launched | Frozen | Exited | Concluded
+MachineEvent = Sensed | Measured | PolicyLoaded | PolicyBroken | PauseChanged | StopRequested
+Event = MachineEvent | StarterEvent | Ticked | Connected | Disconnected | Recovered | FromManager

@@ -1,0 +1,33 @@
+"""What the startd asks of its shell."""
+
+from dataclasses import dataclass
+
+from idlepool.protocol.channel import FromAgent, Offer
+from idlepool.protocol.ids import AttemptId
+from idlepool.workstation.slots.states import Act
+
+
+@dataclass(frozen=True, slots=True)
+class Stage:
+    offer: Offer
+
+
+@dataclass(frozen=True, slots=True)
+class Direct:
+    attempt: AttemptId
+    act: Act
+
+
+@dataclass(frozen=True, slots=True)
+class Wipe:
+    """Stop any transfer and remove every trace. The job has no process left."""
+
+    attempt: AttemptId
+
+
+@dataclass(frozen=True, slots=True)
+class Send:
+    message: FromAgent
+
+
+Instruction = Stage | Direct | Wipe | Send

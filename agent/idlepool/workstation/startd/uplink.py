@@ -1,0 +1,77 @@
+"""The startd's side of the conversation with the manager: reports until acknowledged, adverts, and the lease."""
+
+from collections.abc import Iterable
+
+from idlepool.clock import Instant
+from idlepool.protocol import channel
+from idlepool.protocol.ids import AttemptId
+
+_LEASE_SHARE_USED = 0.8
+"""The rest is the margin in which the jobs are killed, before the manager may requeue them."""
+_LONGEST_SILENCE_SECONDS = 60
+
+
+class Uplink:
+    def __init__(self) -> None:
+        self.connected = False
+        self.problem = ""
+        self._outgoing: list[channel.FromAgent] = []
+        self._unacknowledged: dict[AttemptId, list[channel.Report]] = {}
+        self._report_count = 0
+        self._advertised: channel.Advert | None = None
+        self._lease_ends = -1.0
+        self._next_heartbeat = 0.0
+        self._heartbeat_seconds = float(_LONGEST_SILENCE_SECONDS)
+
+    @property
+    def has_unacknowledged(self) -> bool:
+        return bool(self._unacknowledged)
+
+    def awaits_acknowledgement(self, attempt: AttemptId) -> bool:
+        return attempt in self._unacknowledged
+
+    def holds_lease(self, now: Instant) -> bool:
+        return now.steady < self._lease_ends
+
+    def connect(self) -> None:
+        self.connected, self.problem, self._advertised = True, "", None
+
+    def disconnect(self, problem: str) -> None:
+        self.connected, self.problem = False, problem
+
+    def take_lease(self, lease: channel.LeaseGranted) -> None:
+        self._lease_ends = lease.asked_at + lease.seconds * _LEASE_SHARE_USED
+        self._heartbeat_seconds = min(lease.seconds / 5, _LONGEST_SILENCE_SECONDS)
+        self._next_heartbeat = min(self._next_heartbeat, lease.asked_at + self._heartbeat_seconds)
+
+    def report(self, attempt: AttemptId, news: channel.News, now: Instant) -> None:
+        self._report_count += 1
+        number = channel.OUTCOME_NUMBER if isinstance(news, channel.Outcome) else self._report_count
+        report = channel.Report(attempt, number, now.wall, news)
+        self._unacknowledged.setdefault(attempt, []).append(report)
+        self._outgoing.append(report)
+
+    def acknowledge(self, acknowledged: channel.Acknowledged) -> None:
+        reports = self._unacknowledged.pop(acknowledged.attempt, [])
+        if later := [report for report in reports if report.number > acknowledged.number]:
+            self._unacknowledged[acknowledged.attempt] = later
+
+    def messages(
+        self, name: str, advert: channel.Advert, running: Iterable[AttemptId], now: Instant
+    ) -> list[channel.FromAgent]:
+        """What to send now. The advert goes ahead of reports, so a machine that gives a job back is not asked again."""
+        messages, self._outgoing = self._outgoing, []
+        if not self.connected:
+            return []
+        if self._advertised is None:
+            attempts = tuple(sorted({*running, *self._unacknowledged}))
+            repeated = [report for reports in self._unacknowledged.values() for report in reports]
+            messages = [channel.Hello(name, advert, attempts, now.steady), *repeated]
+            self._next_heartbeat = now.steady + self._heartbeat_seconds
+        elif advert != self._advertised:
+            messages.insert(0, advert)
+        self._advertised = advert
+        if now.steady >= self._next_heartbeat:
+            messages.append(channel.Heartbeat(now.steady))
+            self._next_heartbeat = now.steady + self._heartbeat_seconds
+        return messages

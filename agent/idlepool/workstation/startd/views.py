@@ -1,0 +1,110 @@
+"""The machine as others see it: a sparing advert for the pool, and the whole story for its owner."""
+
+from collections.abc import Collection
+
+from idlepool.classad import ClassAd
+from idlepool.classad.analysis import reachable_names
+from idlepool.clock import Instant
+from idlepool.protocol.channel import Advert
+from idlepool.text import count_of, printable
+from idlepool.workstation.control.messages import GuestJob, MachineStatus, Mood, Problem
+from idlepool.workstation.slots.availability import Availability
+from idlepool.workstation.slots.machine import Machine
+from idlepool.workstation.slots.slot import Slot
+from idlepool.workstation.slots.states import STATE_AND_ACTIVITY, Phase
+from idlepool.workstation.startd.uplink import Uplink
+
+_IDLE_STEP_SECONDS = 300
+_ACTIVITY_IN_WORDS = {
+    Phase.STAGING: "fetching its files",
+    Phase.STARTING: "starting",
+    Phase.BUSY: "running",
+    Phase.SUSPENDED: "frozen",
+    Phase.VACATING: "leaving",
+    Phase.KILLING: "leaving",
+    Phase.COLLECTING: "sending its results",
+}
+
+
+def advert(machine: Machine, ad: ClassAd, availability: Availability, slots: Collection[Slot]) -> Advert:
+    state, activity = _state_and_activity(availability, slots)
+    shown = ClassAd(
+        {
+            **{name: ad[name] for name in (machine.policy.advertised if machine.policy else ()) if name in ad},
+            **machine.fixed_attributes(),
+            **{name: ad[name] for name in machine.total.attributes()},
+            **{name: ad[name] - ad[name] % _IDLE_STEP_SECONDS for name in ("KeyboardIdle", "ConsoleIdle")},
+            "State": state,
+            "Activity": activity,
+            "Available": not availability.reason,
+            "Reason": availability.reason,
+            "Start": availability.start,
+            "StartWhenOwnerAway": availability.start_when_away,
+            "AcceptsOthersJobs": machine.accepts_others_jobs,
+            "NumJobs": len(slots),
+        }
+    )
+    # A START that weighs the machine's numbers against the job's cannot be tried without them.
+    for name in reachable_names((availability.start, availability.start_when_away), ad):
+        if name in ad and name not in shown:
+            shown[name] = round(ad[name], 1) if isinstance(ad[name], float) else ad[name]
+    return Advert(shown.to_json(), machine.total)
+
+
+def status(
+    machine: Machine, availability: Availability, slots: Collection[Slot], uplink: Uplink, now: Instant
+) -> MachineStatus:
+    problems = _problems(machine, uplink, now)
+    running = sum(slot.phase is not Phase.SUSPENDED and slot.standing.state == "Claimed" for slot in slots)
+    if machine.pause:
+        mood, reason = Mood.PAUSED, availability.for_owner
+    elif running:
+        mood, reason = Mood.WORKING, f"Running {count_of(running, 'job')} for the pool."
+    elif slots:
+        verb = "Frozen" if any(slot.phase is Phase.SUSPENDED for slot in slots) else "Sending away"
+        mood, reason = Mood.SUSPENDED, f"{verb}: {count_of(len(slots), 'job')}. The machine is yours."
+    elif availability.reason:
+        mood, reason = Mood.OWNER_ACTIVE, availability.for_owner
+    else:
+        mood, reason = Mood.AVAILABLE, availability.for_owner if uplink.connected else "Waiting for the manager."
+    if not machine.pause and any(problem.code != "sandbox" for problem in problems):
+        mood = Mood.NEEDS_ATTENTION
+    state, activity = _state_and_activity(availability, slots)
+    return MachineStatus(
+        name=machine.identity.name,
+        mood=mood,
+        state=state,
+        activity=activity,
+        reason=reason,
+        paused=machine.pause is not None,
+        paused_until=machine.pause.until if machine.pause else None,
+        connected=uplink.connected,
+        sandbox=str(machine.identity.sandbox),
+        policy_file=machine.identity.policy_file,
+        jobs=tuple(
+            GuestJob(str(slot.attempt.job), printable(str(slot.job.get("Owner"))), _ACTIVITY_IN_WORDS[slot.phase])
+            for slot in slots
+        ),
+        problems=problems,
+    )
+
+
+def _state_and_activity(availability: Availability, slots: Collection[Slot]) -> tuple[str, str]:
+    if not slots:
+        return "Owner" if availability.reason else "Unclaimed", "Idle"
+    order = list(STATE_AND_ACTIVITY)
+    standing = min(slots, key=lambda slot: order.index(slot.phase)).standing
+    return standing.state, standing.activity
+
+
+def _problems(machine: Machine, uplink: Uplink, now: Instant) -> tuple[Problem, ...]:
+    in_force = " The last good policy stays in force." if machine.policy else ""
+    only_own = "" if machine.accepts_others_jobs else " Until then, only jobs that you submit yourself run here."
+    advice = machine.identity.sandbox_advice
+    candidates = (
+        Problem("sensor", machine.sensor_fault(now), blocking=True),
+        Problem("policy", machine.policy_problem and machine.policy_problem + in_force, blocking=not machine.policy),
+        Problem("manager", uplink.problem, blocking=True),
+        Problem("sandbox", advice and advice + only_own, blocking=False),
+    )
+    return tuple(problem for problem in candidates if problem.sentence)

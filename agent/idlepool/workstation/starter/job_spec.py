@@ -1,0 +1,46 @@
+"""What a job's ad asks of the starter."""
+
+import signal
+from dataclasses import dataclass
+
+from idlepool.classad import ClassAd
+from idlepool.formats.arguments import split_arguments, split_environment
+from idlepool.formats.submit.file_lists import split_file_list
+from idlepool.protocol.channel import Offer
+from idlepool.protocol.files import stream_name
+
+
+@dataclass(frozen=True)
+class JobSpec:
+    argv: list[str]
+    environment: dict[str, str]
+    keeps_stdout: bool
+    keeps_stderr: bool
+    merges_streams: bool
+    wanted_outputs: list[str] | None
+    kill_signal: int
+
+    @classmethod
+    def of(cls, offer: Offer) -> "JobSpec":
+        """Raises ValueError for an ad that describes no job that could run."""
+        ad = ClassAd.from_json(offer.ad)
+        executable = offer.inputs.executable
+        program = f"./{executable.name}" if executable else _text(ad, "Cmd")
+        stdout, stderr = stream_name(ad, "Out"), stream_name(ad, "Err")
+        merged = stdout is not None and stdout == stderr
+        return cls(
+            argv=[program, *split_arguments(_text(ad, "Arguments"))],
+            environment=split_environment(_text(ad, "Environment")),
+            keeps_stdout=stdout is not None,
+            keeps_stderr=stderr is not None and not merged,
+            merges_streams=merged,
+            wanted_outputs=split_file_list(_text(ad, "TransferOutput")) if "TransferOutput" in ad else None,
+            kill_signal=signal.Signals.__members__.get(str(ad.get("KillSig")), signal.SIGTERM),
+        )
+
+
+def _text(ad: ClassAd, name: str) -> str:
+    value = ad.evaluate(name) if name in ad else ""
+    if not isinstance(value, str) or "\0" in value:
+        raise ValueError(f"{name} is not a string of text")
+    return value

@@ -1,0 +1,210 @@
+"""Carries out the startd's instructions for one attempt. It decides nothing, except whom a failure is to blame on."""
+
+import asyncio
+import errno
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import cached_property
+
+import msgspec
+
+from idlepool.formats.userlog import RunUsage
+from idlepool.protocol import channel
+from idlepool.protocol.files import Outputs
+from idlepool.protocol.https import ManagerConnection, Refused
+from idlepool.protocol.ids import HoldCode, VacateCode
+from idlepool.workstation.sandbox import reclaim, wipe
+from idlepool.workstation.sandbox.interface import CannotExecute, ConfinedJob, Exit, Launch, Sandbox, SandboxFailure
+from idlepool.workstation.slots.states import Act
+from idlepool.workstation.startd import events
+from idlepool.workstation.starter.job_spec import JobSpec
+from idlepool.workstation.starter.transfers import CalledOff, Transfers, in_background
+from idlepool.workstation.starter.workspace import UnfitOutput, Workspace
+
+log = logging.getLogger(__name__)
+
+_GONE_FROM_STORE = (404, 410)
+_NAMES_CLASH = (errno.ENAMETOOLONG, errno.EEXIST, errno.ENOTDIR, errno.EISDIR)
+
+
+class SavedResult(msgspec.Struct):
+    """Needs no fsync: should a power cut spoil an output, its hash no longer fits and the job runs again."""
+
+    offer: channel.Offer
+    outcome: channel.Finished | channel.Faulted
+
+
+class Starter:
+    def __init__(
+        self,
+        offer: channel.Offer,
+        sandbox: Sandbox,
+        manager: Callable[[], ManagerConnection],
+        tell: Callable[[events.StarterEvent], None],
+    ) -> None:
+        self._offer, self._attempt = offer, offer.attempt
+        self._sandbox = sandbox
+        self._tell = tell
+        self._workspace = Workspace(sandbox.scratch_root / str(offer.attempt))
+        self._transfers = Transfers(manager, offer.attempt)
+        self._step: asyncio.Task[None] | None = None
+        self._job: ConfinedJob | None = None
+        self._exit: Exit | None = None
+        self._doomed = False
+
+    def stage(self) -> None:
+        self._begin(self._stage)
+
+    def send_saved(self, outcome: channel.Finished | channel.Faulted) -> None:
+        self._begin(lambda: self._send(outcome))
+
+    def direct(self, act: Act) -> None:
+        match act:
+            case Act.LAUNCH:
+                self._begin(self._run)
+            case Act.COLLECT:
+                self._begin(self._collect)
+            case Act.KILL:
+                self._doomed = True
+                if self._job:
+                    self._job.kill()
+            case Act.FREEZE if self._job:
+                self._tell(events.Frozen(self._attempt, self._job.freeze()))
+            case Act.THAW if self._job:
+                self._job.thaw()
+            case Act.SOFT_KILL if self._job:
+                self._job.soft_kill(self._spec.kill_signal)
+
+    def cpu_seconds(self) -> float:
+        usage = self._exit.usage if self._exit else self._job.usage() if self._job else None
+        return usage.user_seconds + usage.system_seconds if usage else 0.0
+
+    async def wipe(self) -> None:
+        self._transfers.call_off()
+        if self._job:
+            self._job.kill()
+        if self._step:
+            await self._step
+        await in_background(lambda: wipe(self._workspace.folder))
+
+    @cached_property
+    def _spec(self) -> JobSpec:
+        return JobSpec.of(self._offer)
+
+    def _begin(self, step: Callable[[], Awaitable[None]]) -> None:
+        async def guarded() -> None:
+            try:
+                await step()
+            except CalledOff:
+                pass
+            except Exception as failure:
+                foreseen = isinstance(failure, OSError | Refused | SandboxFailure)
+                log.warning("Job %s failed here: %s", self._attempt.job, failure, exc_info=not foreseen)
+                reason = f"trouble on the workstation: {getattr(failure, 'strerror', None) or failure}"
+                self._give_up(reason)
+
+        self._step = asyncio.create_task(guarded())
+
+    def _give_up(self, reason: str) -> None:
+        # Declining also spares this machine the job's like for a while.
+        if self._job is None:
+            self._conclude(channel.Declined(reason))
+        else:
+            self._conclude(channel.Evicted(reason, VacateCode.STARTER_ERROR, self._usage()))
+
+    def _conclude(self, outcome: channel.Outcome) -> None:
+        self._tell(events.Concluded(self._attempt, outcome))
+
+    def _fault(self, reason: str, code: HoldCode, subcode: int | None) -> None:
+        self._conclude(channel.Faulted(reason, code, subcode or 0, RunUsage()))
+
+    async def _stage(self) -> None:
+        try:
+            await in_background(lambda: self._workspace.stage(self._offer.inputs, self._transfers.fetch))
+        except Refused as refusal:
+            if refusal.status not in _GONE_FROM_STORE:
+                raise
+            self._fault(f"an input is lost ({refusal}): submit again", HoldCode.TRANSFER_INPUT_ERROR, errno.ENOENT)
+        except OSError as failure:
+            if failure.errno not in _NAMES_CLASH:
+                raise
+            self._fault(
+                f"the inputs cannot be laid out: {failure.strerror}", HoldCode.TRANSFER_INPUT_ERROR, failure.errno
+            )
+        else:
+            self._tell(events.Staged(self._attempt))
+
+    async def _run(self) -> None:
+        try:
+            launch = self._launch()
+        except ValueError as mistake:
+            self._fault(f"the job cannot be started: {mistake}", HoldCode.FAILED_TO_CREATE_PROCESS, errno.EINVAL)
+            return
+        try:
+            self._job = await self._sandbox.start(launch)
+        except CannotExecute as failure:
+            reason = f"cannot run {launch.argv[0]}: {failure.strerror}"
+            self._fault(reason, HoldCode.FAILED_TO_CREATE_PROCESS, failure.errno)
+            return
+        if self._doomed:
+            self._job.kill()
+        self._tell(events.Launched(self._attempt))
+        self._exit = await self._job.wait()
+        self._tell(events.Exited(self._attempt, self._usage()))
+
+    def _launch(self) -> Launch:
+        workspace, spec = self._workspace, self._spec
+        return Launch(
+            scratch=workspace.scratch,
+            argv=spec.argv,
+            environment=spec.environment,
+            stdin=workspace.stdin if self._offer.inputs.stdin else None,
+            stdout=workspace.stdout,
+            stderr=workspace.stdout if spec.merges_streams else workspace.stderr,
+            cpus=self._offer.claim.cpus,
+            memory_mib=self._offer.claim.memory_mib,
+        )
+
+    async def _collect(self) -> None:
+        await self._send(await in_background(self._save_result))
+
+    def _save_result(self) -> channel.Finished | channel.Faulted:
+        assert self._exit is not None
+        workspace, spec = self._workspace, self._spec
+        reclaim(workspace.folder)
+        outputs = workspace.streams(stdout=spec.keeps_stdout, stderr=spec.keeps_stderr)
+        outcome: channel.Finished | channel.Faulted
+        try:
+            outputs = msgspec.structs.replace(outputs, files=workspace.outputs(spec.wanted_outputs))
+            outcome = channel.Finished(self._exit.code, self._exit.signal, self._usage(outputs), outputs)
+        except UnfitOutput as unfit:
+            # Its stdout and stderr still go home: they are what will explain it.
+            ending = f"exit code {self._exit.code}" if self._exit.signal is None else f"signal {self._exit.signal}"
+            reason = f"{unfit} (it ended with {ending})"
+            outcome = channel.Faulted(
+                reason, HoldCode.TRANSFER_OUTPUT_ERROR, unfit.subcode, self._usage(outputs), outputs
+            )
+        with suppress(OSError):  # On a full disk the result can still be sent.
+            workspace.result_file.write_bytes(msgspec.json.encode(SavedResult(self._offer, outcome)))
+        return outcome
+
+    async def _send(self, outcome: channel.Finished | channel.Faulted) -> None:
+        def send_all() -> None:
+            for path, entry in self._workspace.located(outcome.outputs or Outputs()):
+                self._transfers.send(path, entry)
+
+        await in_background(send_all)
+        self._conclude(outcome)
+
+    def _usage(self, outputs: Outputs | None = None) -> RunUsage:
+        if self._exit is None:
+            return RunUsage()
+        return RunUsage(
+            user_seconds=self._exit.usage.user_seconds,
+            system_seconds=self._exit.usage.system_seconds,
+            peak_memory_kib=self._exit.usage.peak_memory_kib,
+            disk_kib=self._workspace.disk_kib,
+            bytes_sent=sum(entry.size for entry in outputs.stored()) if outputs else 0,
+            bytes_received=sum(entry.size for entry in self._offer.inputs.stored()),
+        )

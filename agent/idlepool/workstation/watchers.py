@@ -1,0 +1,72 @@
+"""Things on disk that the agent follows, on a thread of their own so that freezing a job never waits for them."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from idlepool.errors import UserError
+from idlepool.workstation import hardware
+from idlepool.workstation.slots.policy_file import load_policy
+from idlepool.workstation.startd import events
+
+log = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 1.0
+_SETTLE_SECONDS = 0.2
+_LOOKS_PER_MEASUREMENT = 60
+
+Signature = dict[Path, tuple[int, int, int] | None]
+
+
+class PolicyWatcher:
+    def __init__(self, path: Path, *, optional: bool) -> None:
+        self.path = path
+        self._optional = optional
+        self._seen: Signature = {path: None}
+
+    def load(self) -> events.PolicyLoaded | events.PolicyBroken:
+        self._seen = self.signature()
+        try:
+            policy = load_policy(None if self._optional and not self.path.exists() else self.path)
+        except UserError as mistake:
+            if mistake.file and Path(mistake.file) not in self._seen:
+                self._seen[Path(mistake.file)] = _details(Path(mistake.file))
+            return events.PolicyBroken(str(mistake).rstrip(".") + ".")
+        self._seen = {path: self._seen.get(path) or _details(path) for path in policy.sources} | {
+            self.path: self._seen[self.path]
+        }
+        for warning in policy.warnings:
+            log.warning("%s", warning)
+        return events.PolicyLoaded(policy)
+
+    def signature(self) -> Signature:
+        return {path: _details(path) for path in self._seen}
+
+    def has_settled_change(self, stop: threading.Event) -> bool:
+        """Editors save in several steps, and the file between two of them is not the owner's wish."""
+        signature = self.signature()
+        return signature != self._seen and not stop.wait(_SETTLE_SECONDS) and signature == self.signature()
+
+
+def _details(path: Path) -> tuple[int, int, int] | None:
+    try:
+        details = path.stat()
+    except OSError:
+        return None
+    return details.st_ino, details.st_size, details.st_ctime_ns
+
+
+def watch(
+    policy: PolicyWatcher, scratch_root: Path, tell: Callable[[events.Event], None], stop: threading.Event
+) -> None:
+    looks = 0
+    while not stop.wait(_LOOK_SECONDS):
+        if policy.has_settled_change(stop):
+            log.info("Reading %s again", policy.path)
+            tell(policy.load())
+        looks += 1
+        if looks % _LOOKS_PER_MEASUREMENT == 0:
+            with suppress(OSError):
+                tell(events.Measured(hardware.measure(scratch_root)))
