@@ -1,0 +1,112 @@
+"""Delivering a batch of events and outputs: each once, each job's in order, and no job held up by another."""
+
+import errno
+import logging
+import os
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from idlepool.formats.userlog import render
+from idlepool.protocol.api import Delivery
+from idlepool.protocol.files import Outputs
+from idlepool.protocol.https import Refused
+from idlepool.protocol.ids import JobId
+from idlepool.submitter.destination import Destination, Place
+from idlepool.submitter.ledger import Append, Ledger
+from idlepool.submitter.writing import Fetch, finish_append, log_length, write_output
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Receipt:
+    delivered: dict[JobId, int] = field(default_factory=dict)
+    """The number of each job's last event that is now on disk."""
+    failed: dict[JobId, str] = field(default_factory=dict)
+
+    def fail(self, delivery: Delivery, problem: str) -> None:
+        if delivery.abandoned:
+            self.delivered[delivery.job] = max(delivery.number, self.delivered.get(delivery.job, 0))
+        else:
+            self.failed[delivery.job] = problem
+
+
+def deliver(deliveries: list[Delivery], ledger: Ledger, fetch: Fetch) -> Receipt:
+    receipt = Receipt()
+    by_log: defaultdict[str | None, list[tuple[Delivery, bool]]] = defaultdict(list)
+    for delivery in deliveries:
+        if delivery.job in receipt.failed:
+            continue
+        record = ledger.lookup(delivery.job)
+        if record is None:
+            receipt.fail(delivery, "the home that submitted it has lost its record of where the results go")
+            continue
+        destination, logged_through = record
+        is_new = delivery.number > logged_through
+        try:
+            if is_new and delivery.outputs:
+                _write_outputs(delivery.job, delivery.outputs, destination, fetch)
+        except (OSError, Refused) as failure:
+            receipt.fail(delivery, _in_words(failure))
+        if delivery.job not in receipt.failed:
+            by_log[destination.log].append((delivery, is_new))
+    _log_events(by_log, ledger, receipt)
+    return receipt
+
+
+def _write_outputs(job: JobId, outputs: Outputs, destination: Destination, fetch: Fetch) -> None:
+    # Folders below it are made as needed. Were it made too, results could land on a disk's empty mount point.
+    if not os.path.isdir(destination.folder):
+        raise OSError(errno.ENOENT, "the folder is gone", destination.folder)
+    for entry in outputs.files:
+        if place := destination.place(entry.name, job):
+            write_output(entry, place, fetch)
+        elif not entry.is_folder:
+            log.warning("Job %s returned %s, which its submit file does not allow, so it is dropped", job, entry.name)
+    for stream, path in ((outputs.stdout, destination.stdout), (outputs.stderr, destination.stderr)):
+        if stream and path and not stream.is_folder:
+            write_output(stream, Place(path), fetch)
+
+
+def _log_events(by_log: dict[str | None, list[tuple[Delivery, bool]]], ledger: Ledger, receipt: Receipt) -> None:
+    problems: dict[str | None, str] = {}
+    appends = []
+    for path, entries in by_log.items():
+        try:
+            if path:
+                _finish_earlier(path, ledger)
+                if text := b"".join(_rendered(delivery) for delivery, is_new in entries if is_new):
+                    appends.append(Append(path, log_length(path), text))
+        except OSError as failure:
+            problems[path] = _in_words(failure)
+    promised = (delivery for path, entries in by_log.items() if path not in problems for delivery, _ in entries)
+    ledger.promise(appends, {delivery.job: delivery.number for delivery in promised})
+    for append in appends:
+        try:
+            finish_append(append)
+        except OSError as failure:
+            problems[append.log] = f"cannot write {append.log}: {failure.strerror}"
+    ledger.finished(append.log for append in appends if append.log not in problems)
+    for path, entries in by_log.items():
+        for delivery, _ in entries:
+            if path in problems:
+                receipt.fail(delivery, problems[path])
+            else:
+                receipt.delivered[delivery.job] = delivery.number
+
+
+def _finish_earlier(path: str, ledger: Ledger) -> None:
+    if append := ledger.unfinished(path):
+        finish_append(append)
+        ledger.finished([path])
+
+
+def _rendered(delivery: Delivery) -> bytes:
+    return render(delivery.event, *delivery.job, datetime.fromtimestamp(delivery.at)).encode()
+
+
+def _in_words(failure: OSError | Refused) -> str:
+    if isinstance(failure, Refused):
+        return str(failure)
+    return f"cannot write {failure.filename or 'its log'}: {failure.strerror}"

@@ -1,0 +1,61 @@
+"""Finding and hashing the files that travel with a job."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from idlepool.classad import ClassAd
+from idlepool.errors import UserError
+from idlepool.formats.submit.file_lists import split_file_list
+from idlepool.protocol.files import MAX_FILES_PER_JOB, FileEntry, Inputs, is_text, stream_name
+
+READS = frozenset({"cmd", "transferexecutable", "iwd", "in", "transferinput"})
+"""The attributes that decide a job's inputs."""
+
+
+class InputFinder:
+    """Reads each file once, however many jobs name it."""
+
+    def __init__(self) -> None:
+        self.sources: dict[str, tuple[Path, FileEntry]] = {}
+        self._hashed: dict[Path, FileEntry] = {}
+
+    def inputs_of(self, job: ClassAd) -> Inputs:
+        folder = Path(str(job["Iwd"]))
+        files: dict[str, FileEntry] = {}
+        for listed in split_file_list(str(job.get("TransferInput", ""))):
+            path = folder / listed
+            for entry in self._tree(path, "" if listed.endswith("/") and path.is_dir() else path.name, ()):
+                files[entry.name] = entry
+                if len(files) > MAX_FILES_PER_JOB:
+                    cause = f"a job may have at most {MAX_FILES_PER_JOB:,} input files"
+                    raise UserError(cause, file=path, fix="Pack them into an archive.")
+        program, stdin = Path(str(job["Cmd"])), stream_name(job, "In")
+        return Inputs(
+            executable=self._file(program, program.name) if job.get("TransferExecutable", True) else None,
+            stdin=self._file(Path(stdin), "stdin") if stdin else None,
+            files=tuple(files.values()),
+        )
+
+    def _tree(self, path: Path, name: str, ancestors: tuple[str, ...]) -> Iterator[FileEntry]:
+        if not is_text(name):
+            raise UserError("this input's name is not UTF-8", file=ascii(str(path)), fix="Rename it.")
+        if not path.is_dir():
+            yield self._file(path, name)
+            return
+        real = os.path.realpath(path)
+        if real in ancestors:
+            raise UserError("this link leads back to a folder that holds it", file=path, fix="Remove it.")
+        if name:
+            yield FileEntry(name, is_folder=True)
+        for child in sorted(path.iterdir()):
+            yield from self._tree(child, f"{name}/{child.name}".lstrip("/"), (*ancestors, real))
+
+    def _file(self, path: Path, name: str) -> FileEntry:
+        if path not in self._hashed:
+            if not path.is_file():
+                raise UserError("this input is neither a file nor a folder", file=path, fix="Remove it.")
+            entry = self._hashed[path] = FileEntry.of(path, path.name)
+            self.sources[entry.sha256] = path, entry
+        hashed = self._hashed[path]
+        return FileEntry(name, hashed.sha256, hashed.size, hashed.executable)

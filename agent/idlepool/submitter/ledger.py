@@ -1,0 +1,97 @@
+"""The home's own record of what it has submitted, and of how much of each job's story has been logged."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+import msgspec
+
+from idlepool.database import open_database, transaction
+from idlepool.durable import private_folder
+from idlepool.home import Home
+from idlepool.protocol.ids import JobId
+from idlepool.submitter.destination import Destination
+
+_MIGRATIONS = (
+    """
+    CREATE TABLE clusters (id INTEGER PRIMARY KEY, recorded_at REAL NOT NULL, confirmed INTEGER NOT NULL DEFAULT 0);
+    CREATE TABLE jobs (
+        cluster INTEGER, proc INTEGER, destination BLOB NOT NULL, logged_through INTEGER NOT NULL DEFAULT 0,
+        PRIMARY KEY (cluster, proc)
+    ) WITHOUT ROWID;
+    CREATE TABLE appends (log TEXT PRIMARY KEY, offset INTEGER NOT NULL, text BLOB NOT NULL)
+    """,
+)
+_UNCONFIRMED_SECONDS = 86400
+_decode = msgspec.json.Decoder(Destination).decode
+
+
+class Append(NamedTuple):
+    """Text that is to be added to a user log, and how long that log was beforehand."""
+
+    log: str
+    offset: int
+    text: bytes
+
+
+class Ledger:
+    def __init__(self, home: Home) -> None:
+        self._database = open_database(private_folder(home.shadow_folder) / "ledger.sqlite", _MIGRATIONS)
+
+    @staticmethod
+    def exists(home: Home) -> bool:
+        return (home.shadow_folder / "ledger.sqlite").exists()
+
+    def close(self) -> None:
+        self._database.close()
+
+    def record(self, destinations: Mapping[int, Iterable[Destination]], now: float) -> None:
+        """Before the manager hears of the jobs, so that no job can exist without its record."""
+        with transaction(self._database) as database:
+            for cluster, each in destinations.items():
+                database.execute("REPLACE INTO clusters VALUES (?, ?, 0)", (cluster, now))
+                rows = ((cluster, proc, msgspec.json.encode(place)) for proc, place in enumerate(each))
+                database.executemany("REPLACE INTO jobs VALUES (?, ?, ?, 0)", rows)
+
+    def confirm(self, clusters: Iterable[int]) -> None:
+        with transaction(self._database) as database:
+            query = "UPDATE clusters SET confirmed = 1 WHERE id = ? AND NOT confirmed"
+            database.executemany(query, ((cluster,) for cluster in clusters))
+
+    def confirmed(self) -> set[int]:
+        return {cluster for (cluster,) in self._database.execute("SELECT id FROM clusters WHERE confirmed")}
+
+    def is_empty(self) -> bool:
+        return self._database.execute("SELECT 1 FROM clusters").fetchone() is None
+
+    def forget(self, clusters: Collection[int]) -> None:
+        with transaction(self._database) as database:
+            for cluster in clusters:
+                database.execute("DELETE FROM clusters WHERE id = ?", (cluster,))
+                database.execute("DELETE FROM jobs WHERE cluster = ?", (cluster,))
+            database.execute("DELETE FROM appends WHERE NOT EXISTS (SELECT 1 FROM clusters)")
+
+    def never_confirmed(self, now: float) -> set[int]:
+        query = "SELECT id FROM clusters WHERE NOT confirmed AND recorded_at < ?"
+        return {cluster for (cluster,) in self._database.execute(query, (now - _UNCONFIRMED_SECONDS,))}
+
+    def lookup(self, job: JobId) -> tuple[Destination, int] | None:
+        query = "SELECT destination, logged_through FROM jobs WHERE cluster = ? AND proc = ?"
+        row = self._database.execute(query, job).fetchone()
+        return (_decode(row[0]), row[1]) if row else None
+
+    def promise(self, appends: Iterable[Append], logged_through: Mapping[JobId, int]) -> None:
+        """From here on the events count as logged: whoever finds an append unfinished finishes it."""
+        with transaction(self._database) as database:
+            database.executemany("INSERT INTO appends VALUES (?, ?, ?)", appends)
+            database.executemany(
+                "UPDATE jobs SET logged_through = max(logged_through, ?) WHERE cluster = ? AND proc = ?",
+                ((number, *job) for job, number in logged_through.items()),
+            )
+
+    def unfinished(self, log: str) -> Append | None:
+        row = self._database.execute("SELECT log, offset, text FROM appends WHERE log = ?", (log,)).fetchone()
+        return Append(*row) if row else None
+
+    def finished(self, logs: Iterable[str]) -> None:
+        with transaction(self._database) as database:
+            database.executemany("DELETE FROM appends WHERE log = ?", ((log,) for log in logs))

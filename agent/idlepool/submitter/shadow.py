@@ -1,0 +1,107 @@
+"""The shadow: a home's one background process, which brings results home and goes when none is awaited."""
+
+import logging
+import os
+import sqlite3
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from idlepool import clock
+from idlepool.daemon import log_to_stderr
+from idlepool.errors import UserError
+from idlepool.home import Home
+from idlepool.protocol.api import DeliveryRequest
+from idlepool.protocol.backoff import retry_delays
+from idlepool.protocol.https import Unreachable
+from idlepool.protocol.ids import JobId
+from idlepool.protocol.pool_client import PoolClient
+from idlepool.submitter.courier import Receipt, deliver
+from idlepool.submitter.ledger import Ledger
+
+log = logging.getLogger("idlepool.shadow")
+
+_POLL_SECONDS = 30.0
+_LONGEST_RETRY_SECONDS = 30
+
+
+class _Rounds:
+    """Reads the home's events in order. A job that fails is passed over until the next round from the top."""
+
+    def __init__(self, client: PoolClient, ledger: Ledger) -> None:
+        self._client, self._ledger = client, ledger
+        self._cursor = 0
+        self._receipt = Receipt()
+        self._passed_over: set[JobId] = set()
+        self._retry_at = 0.0
+        self._delays = retry_delays(_LONGEST_RETRY_SECONDS)
+
+    def step(self) -> bool:
+        """False once the home has no job left in the queue."""
+        if self._passed_over and clock.steady() >= self._retry_at:
+            self._cursor, self._passed_over = 0, set()
+        patience = min(max(self._retry_at - clock.steady(), 0), _POLL_SECONDS) if self._passed_over else _POLL_SECONDS
+        # Read before asking: a cluster that is confirmed meanwhile is missing from the answer, but not finished.
+        confirmed = self._ledger.confirmed()
+        acknowledged = list(self._receipt.delivered.items()), list(self._receipt.failed.items())
+        answer = self._client.deliveries(DeliveryRequest(self._cursor, patience, *acknowledged))
+        self._ledger.confirm(set(answer.open_clusters) - confirmed)
+        self._ledger.forget((confirmed | self._ledger.never_confirmed(time.time())) - set(answer.open_clusters))
+
+        due = [delivery for delivery in answer.deliveries if delivery.job not in self._passed_over]
+        self._receipt = deliver(due, self._ledger, self._client.download)
+        if self._receipt.failed and not self._passed_over:
+            self._retry_at = clock.steady() + 1 + next(self._delays)
+        if any(delivery.abandoned and delivery.job in self._passed_over for delivery in answer.deliveries):
+            self._retry_at = 0
+        self._passed_over |= self._receipt.failed.keys()
+        self._cursor = answer.deliveries[-1].cursor if answer.deliveries else self._cursor
+        return bool(answer.open_clusters)
+
+
+def _serve(home: Home, ledger: Ledger) -> None:
+    delays = retry_delays(10)
+    last_obstacle = ""
+    while True:
+        try:
+            with closing(PoolClient(home)) as client:
+                rounds = _Rounds(client, ledger)
+                while rounds.step():
+                    delays, last_obstacle = retry_delays(10), ""
+            return
+        except (Unreachable, sqlite3.OperationalError) as obstacle:
+            if str(obstacle) != last_obstacle:
+                log.warning("%s", last_obstacle := str(obstacle))
+            time.sleep(next(delays))
+
+
+def run_shadow(home: Home) -> None:
+    if not Ledger.exists(home):
+        return
+    lock = FileLock(home.shadow_folder / "lock")
+    with closing(Ledger(home)) as ledger:
+        while True:
+            try:
+                lock.acquire(timeout=0.5)  # A client that looks for us holds it for a moment.
+            except Timeout:
+                return
+            try:
+                (home.shadow_folder / "pid").write_text(str(os.getpid()))
+                _serve(home, ledger)
+            finally:
+                (home.shadow_folder / "pid").unlink(missing_ok=True)
+                lock.release()
+            # A submit that found the lock still held has left its jobs to us.
+            if not ledger.confirmed():
+                return
+
+
+if __name__ == "__main__":
+    log_to_stderr()
+    try:
+        run_shadow(Home.at(Path(sys.argv[1])))
+    except UserError as obstacle:
+        log.error("Stopping: %s", obstacle)

@@ -1,0 +1,164 @@
+"""From a submit file to jobs in the queue."""
+
+import itertools
+import os
+import secrets
+import socket
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from idlepool.classad import ClassAd, Expr, parse
+from idlepool.classad.analysis import is_true, reachable_names
+from idlepool.errors import UserError
+from idlepool.formats.submit import Cluster, SubmitFile, read_submit_file
+from idlepool.home import Home
+from idlepool.protocol.api import ClusterSubmission, ProcSubmission, Submission
+from idlepool.protocol.backoff import retry_delays
+from idlepool.protocol.files import Inputs
+from idlepool.protocol.https import Refused, Unreachable
+from idlepool.protocol.names import plain_name
+from idlepool.protocol.platforms import this_platform
+from idlepool.protocol.pool_client import PoolClient
+from idlepool.submitter import inputs
+from idlepool.submitter.destination import Destination
+from idlepool.submitter.ledger import Ledger
+
+_TRIES = 10
+
+Warn = Callable[[str], None]
+
+
+def dry_run(path: Path, warn: Warn) -> list[Cluster]:
+    submit_file = _read(path)
+    clusters = _expand(submit_file, itertools.count(1).__next__)
+    for warning in (*submit_file.warnings, *submit_file.unsupported):
+        warn(str(warning))
+    return clusters
+
+
+def submit(home: Home, path: Path, warn: Warn) -> list[Cluster]:
+    """Once this returns, the jobs and their inputs are on the manager's disk."""
+    submit_file = _read(path)
+    with _client(home, submit_file) as client:
+        with _reservations(client) as next_cluster:
+            clusters = _runnable(submit_file, next_cluster)
+            for warning in submit_file.warnings:
+                warn(warning)
+            finder = inputs.InputFinder()
+            submission = Submission(plain_name(socket.gethostname()), [_packed(each, finder) for each in clusters])
+            destinations = {each.id: _destinations(each, path) for each in clusters}
+            _upload(client, finder)
+        with closing(Ledger(home)) as ledger:
+            ledger.record(destinations, time.time())
+            _send(client, submission)
+            ledger.confirm(destinations)
+    return clusters
+
+
+def _read(path: Path) -> SubmitFile:
+    return read_submit_file(path, folder=Path.cwd(), environ=os.environ)
+
+
+def _expand(submit_file: SubmitFile, next_cluster: Callable[[], int]) -> list[Cluster]:
+    clusters = submit_file.expand(next_cluster)
+    for cluster in clusters:
+        for difference in cluster.differences:
+            if "Requirements" in difference:
+                job = ClassAd.from_json(difference, cluster.ad)
+                difference.update(_with_platform(job).to_json())
+        cluster.ad.update(_with_platform(cluster.ad))
+    return clusters
+
+
+def _runnable(submit_file: SubmitFile, next_cluster: Callable[[], int]) -> list[Cluster]:
+    clusters = _expand(submit_file, next_cluster)
+    if submit_file.unsupported:
+        raise submit_file.unsupported[0]
+    return clusters
+
+
+def _with_platform(job: ClassAd) -> ClassAd:
+    """Unless it says otherwise, a job needs the kind of machine that it was submitted from."""
+    own = job.get("Requirements", True)
+    own = own if isinstance(own, Expr) else parse(str(is_true(own)).lower())
+    mentioned = reachable_names([own], job)
+    clauses = [] if str(own) == "true" else [f"({own})"]
+    for name, value in this_platform().items():
+        if not any(each.startswith(name.lower()) for each in mentioned):
+            clauses.append(f'TARGET.{name} == "{value}"')
+    return ClassAd({"Requirements": parse(" && ".join(clauses))})
+
+
+def _client(home: Home, submit_file: SubmitFile) -> closing[PoolClient]:
+    try:
+        return closing(PoolClient(home))
+    except UserError:
+        # A mistake in the file comes first: it can be mended while the pool is being sorted out.
+        _runnable(submit_file, itertools.count(1).__next__)
+        raise
+
+
+@contextmanager
+def _reservations(client: PoolClient) -> Iterator[Callable[[], int]]:
+    """Cluster numbers, which go back to the manager if the submit comes to nothing."""
+    keys: list[str] = []
+
+    def next_cluster() -> int:
+        keys.append(secrets.token_hex(16))
+        return client.reserve_cluster(keys[-1])
+
+    try:
+        yield next_cluster
+    except Unreachable:
+        raise
+    except (UserError, OSError):
+        with suppress(UserError):
+            for key in keys:
+                client.give_back_cluster(key)
+        raise
+
+
+def _packed(cluster: Cluster, finder: inputs.InputFinder) -> ClusterSubmission:
+    input_sets: dict[Inputs, int] = {}
+    index_by_difference: dict[str, int] = {}
+    procs = []
+    for difference in cluster.differences:
+        telling = repr([item for item in difference.items() if item[0].lower() in inputs.READS])
+        if telling not in index_by_difference:
+            found = finder.inputs_of(ClassAd.from_json(difference, cluster.ad))
+            index_by_difference[telling] = input_sets.setdefault(found, len(input_sets))
+        procs.append(ProcSubmission(difference, index_by_difference[telling]))
+    return ClusterSubmission(cluster.id, cluster.ad.to_json(), list(input_sets), procs)
+
+
+def _destinations(cluster: Cluster, submit_file: Path) -> list[Destination]:
+    spared = os.path.abspath(submit_file)
+    try:
+        return [Destination.of(job, spared) for job in cluster.jobs()]
+    except ValueError as mistake:
+        raise UserError(f"TransferOutputRemaps: {mistake}", file=submit_file) from None
+
+
+def _upload(client: PoolClient, finder: inputs.InputFinder) -> None:
+    filled = [sha256 for sha256, (_, entry) in finder.sources.items() if entry.size]
+    for sha256 in client.missing_files(filled) if filled else ():
+        path, entry = finder.sources[sha256]
+        try:
+            client.upload(path, entry)
+        except Refused as refusal:
+            raise UserError(refusal.cause, file=path, fix=refusal.fix) from None
+
+
+def _send(client: PoolClient, submission: Submission) -> None:
+    """The manager may have taken it and only the answer been lost, so keep asking: asking twice queues it once."""
+    for tries, delay in enumerate(retry_delays(3), start=1):
+        try:
+            client.submit(submission)
+            return
+        except Unreachable as obstacle:
+            if tries == _TRIES:
+                check = f"Before submitting again, see whether `idlepool q {submission.clusters[0].id}` shows the jobs."
+                raise Unreachable(obstacle.cause, fix=check) from None
+            time.sleep(delay)

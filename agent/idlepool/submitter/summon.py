@@ -1,0 +1,52 @@
+"""Making sure that a home with jobs out has its shadow."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import closing, suppress
+
+from idlepool.home import Home
+from idlepool.submitter.ledger import Ledger
+
+_LONGEST_LOG_BYTES = 1 << 20
+
+
+def summon_shadow(home: Home) -> None:
+    if not Ledger.exists(home):
+        return
+    with closing(Ledger(home)) as ledger:
+        if ledger.is_empty():
+            return
+    if _is_running(home):
+        return
+    log_file = home.shadow_folder / "shadow.log"
+    is_long = log_file.exists() and log_file.stat().st_size > _LONGEST_LOG_BYTES
+    with log_file.open("wb" if is_long else "ab") as log:
+        subprocess.Popen(
+            [sys.executable, "-m", "idlepool.submitter.shadow", home.state],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            cwd="/",
+            start_new_session=True,
+        )
+
+
+def dismiss_shadow(home: Home) -> None:
+    """Stop it now. Nothing is lost: the next one carries on from the ledger."""
+    while home.shadow_folder.exists() and _is_running(home):
+        with suppress(FileNotFoundError, ValueError, ProcessLookupError):
+            os.kill(int((home.shadow_folder / "pid").read_text()), signal.SIGTERM)
+        time.sleep(0.05)
+
+
+def _is_running(home: Home) -> bool:
+    from filelock import FileLock, Timeout  # Slow to import, and most commands never get here.
+
+    try:
+        with FileLock(home.shadow_folder / "lock", blocking=False):
+            return False
+    except Timeout:
+        return True

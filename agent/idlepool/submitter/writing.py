@@ -1,0 +1,68 @@
+"""Putting outputs and log events in the submitter's folders. Both are safe to do again after a crash."""
+
+import errno
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO
+
+from idlepool.durable import replacing, sync_folder
+from idlepool.protocol.files import FileEntry
+from idlepool.submitter.destination import Place
+from idlepool.submitter.ledger import Append
+
+Fetch = Callable[[FileEntry, IO[bytes]], None]
+
+
+def write_output(entry: FileEntry, place: Place, fetch: Fetch) -> None:
+    path = Path(os.path.realpath(place.named))
+    if str(path) == os.devnull:
+        return
+    _make_folder(path.parent)
+    for part in place.below:
+        _make_folder(path)
+        path /= part
+        if path.is_symlink() and path.is_dir():
+            raise OSError(errno.ELOOP, "a link is in the way, and outputs are not written through links", str(path))
+    if entry.is_folder:
+        _make_folder(path)
+        return
+    if path.exists() and not path.is_file():
+        raise OSError(errno.EEXIST, "something that is not a file is in the way", str(path))
+    draft_name = f".idlepool-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:8]}{entry.sha256[:8]}"
+    try:
+        with replacing(path, 0o777 if entry.executable else 0o666, draft_name=draft_name) as file:
+            fetch(entry, file)
+    except OSError as failure:
+        raise OSError(failure.errno, failure.strerror, str(path)) from None
+
+
+def _make_folder(path: Path) -> None:
+    if not path.is_dir():
+        _make_folder(path.parent)
+        path.mkdir()
+        sync_folder(path.parent)
+
+
+def log_length(log: str) -> int:
+    with _open_log(log) as file:
+        return file.seek(0, os.SEEK_END)
+
+
+def finish_append(append: Append) -> None:
+    with _open_log(append.log) as file:
+        file.seek(append.offset)
+        written = file.read()
+        if append.text not in written:
+            file.write(append.text[len(written) :] if append.text.startswith(written) else append.text)
+            file.flush()
+        os.fsync(file.fileno())
+    if append.offset == 0:
+        sync_folder(Path(append.log).parent)
+
+
+def _open_log(log: str) -> IO[bytes]:
+    if os.path.exists(log) and not os.path.isfile(log):
+        raise OSError(errno.EINVAL, "the log is not a file", log)
+    return open(log, "a+b")
