@@ -1,0 +1,1 @@
+"""`idlepool demo`: real processes on loopback, with the owners played."""

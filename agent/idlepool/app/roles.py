@@ -1,0 +1,86 @@
+"""Being a manager, a workstation, or both. Each role is imported only when taken, to keep the others out of memory."""
+
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from idlepool.app.tethered import tethered
+from idlepool.daemon import log_to_stderr
+from idlepool.errors import UserError
+from idlepool.home import Home
+from idlepool.protocol.api import InviteRequest, Role
+from idlepool.protocol.credentials import load_credentials
+from idlepool.protocol.invite import Invite
+from idlepool.protocol.joining import join_pool
+from idlepool.protocol.pool_client import PoolClient
+
+DEFAULT_LEASE_SECONDS = 600
+_SHORTEST_LEASE_SECONDS = 5
+
+
+def be_manager(home: Home, listen: str | None, known_as: Sequence[str], lease_seconds: float) -> None:
+    from idlepool.manager.server import run_manager
+
+    if lease_seconds < _SHORTEST_LEASE_SECONDS:
+        raise UserError(f"a lease must be at least {_SHORTEST_LEASE_SECONDS} s")
+    log_to_stderr()
+    run_manager(home, listen, known_as, lease_seconds)
+
+
+def be_workstation(home: Home, *, policy_file: Path | None, name: str | None, tray: bool) -> None:
+    from idlepool.workstation.launch import run_agent
+
+    log_to_stderr()
+    if home.shadow_folder.exists():
+        from idlepool.submitter.summon import summon_shadow
+
+        summon_shadow(home)
+    run_agent(home, policy_file=policy_file, name=name, tray=tray)
+
+
+def be_whole_pool(home: Home, listen: str | None, *, policy_file: Path | None, name: str | None, tray: bool) -> None:
+    # The manager has a process of its own: freezing a job must never wait for one of its commits.
+    with manager_process(home, listen) as manager:
+        if Role.MACHINE not in load_credentials(home).tokens:
+            enrol_locally(home, home, Role.MACHINE)
+        threading.Thread(target=_stop_after, args=(manager,), daemon=True).start()
+        be_workstation(home, policy_file=policy_file, name=name, tray=tray)
+        if manager.poll():
+            raise UserError("the manager stopped, so the agent has too")
+
+
+@contextmanager
+def manager_process(
+    home: Home, listen: str | None, environment: Mapping[str, str] | None = None, output: IO[bytes] | None = None
+) -> Iterator["subprocess.Popen[bytes]"]:
+    """A manager that answers. `environment` must lead it to `home`."""
+    with tethered("idlepool.app.manager_child", [listen] if listen else [], environment or {}, output) as manager:
+        while not _answers(home):
+            if manager.poll() is not None:
+                raise SystemExit(1) if output is None else UserError("the manager could not start")
+            time.sleep(0.05)
+        yield manager
+
+
+def enrol_locally(admin: Home, newcomer: Home, role: Role, user: str = "") -> None:
+    with closing(PoolClient(admin, Role.ADMIN)) as client:
+        invite = Invite.parse(client.invite(InviteRequest(role, user, uses=1, seconds=60)))
+        join_pool(newcomer, Invite(client.addresses, invite.fingerprint, invite.secret))
+
+
+def _answers(home: Home) -> bool:
+    with suppress(UserError), closing(PoolClient(home, Role.ADMIN)) as client:
+        client.machines()
+        return True
+    return False
+
+
+def _stop_after(manager: "subprocess.Popen[bytes]") -> None:
+    if manager.wait():
+        os.kill(os.getpid(), signal.SIGTERM)

@@ -1,0 +1,78 @@
+"""Commands about this workstation."""
+
+import threading
+from pathlib import Path
+
+import click
+
+from idlepool.cli.output import json_option, print_json
+from idlepool.home import Home
+from idlepool.text import parse_duration, printable
+from idlepool.workstation.control import pausing
+from idlepool.workstation.control.client import ControlClient
+from idlepool.workstation.control.messages import GetStatus
+
+
+def agent_options(command: click.decorators.FC) -> click.decorators.FC:
+    policy_file = click.Path(exists=True, dir_okay=False, path_type=Path)
+    for option in (
+        click.option("--no-tray", is_flag=True, help="Show no tray icon."),
+        click.option("--name", help="This machine's name in the pool.  [default: its host name]"),
+        click.option("--policy", type=policy_file, help="The owner's policy, in place of this home's own."),
+    ):
+        command = option(command)
+    return command
+
+
+@click.command()
+@agent_options
+def agent(policy: Path | None, name: str | None, no_tray: bool) -> None:
+    """Lend this machine to the pool whenever you are away."""
+    from idlepool.app.roles import be_workstation
+
+    be_workstation(Home.current(), policy_file=policy, name=name, tray=not no_tray)
+
+
+@click.command()
+def tray() -> None:
+    """Show the tray icon for an agent that runs without one."""
+    from idlepool.daemon import log_to_stderr
+    from idlepool.workstation.tray import run_tray
+
+    log_to_stderr()
+    run_tray(ControlClient(Home.current().control_socket), threading.Event())
+
+
+@click.command()
+@json_option
+def here(as_json: bool) -> None:
+    """Say what this machine is doing, and why."""
+    status = ControlClient(Home.current().control_socket).ask(GetStatus())
+    if as_json:
+        print_json(status)
+        return
+    shipped = "" if Path(status.policy_file).exists() else " (not written yet, so the shipped desktop policy applies)"
+    lines = [
+        status.reason,
+        "",
+        f"Machine  {status.name}: {status.state}/{status.activity}",
+        f"Manager  {'connected' if status.connected else 'not connected'}",
+        f"Sandbox  {status.sandbox}",
+        f"Policy   {status.policy_file}{shipped}",
+        *(f"Job      {job.job} of {job.user}: {job.activity}" for job in status.jobs),
+        *(f"{'Problem' if problem.blocking else 'Note':<7}  {problem.sentence}" for problem in status.problems),
+    ]
+    click.echo("\n".join(map(printable, lines)))
+
+
+@click.command()
+@click.argument("duration", nargs=-1)
+def pause(duration: tuple[str, ...]) -> None:
+    """Take the machine back now, until resumed or for a DURATION such as 2h."""
+    click.echo(pausing.pause(Home.current(), parse_duration(" ".join(duration)) if duration else None))
+
+
+@click.command()
+def resume() -> None:
+    """End a pause."""
+    click.echo(pausing.resume(Home.current()))

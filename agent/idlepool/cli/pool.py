@@ -1,0 +1,92 @@
+"""Commands that make a pool, and let others into it."""
+
+from pathlib import Path
+
+import click
+
+from idlepool.cli.machine import agent_options
+from idlepool.home import Home
+from idlepool.protocol.api import InviteRequest, Role
+from idlepool.text import parse_duration
+
+_listen_option = click.option(
+    "--listen", metavar="HOST:PORT", help="Where to listen; remembered for next time.  [default: *:9620]"
+)
+
+
+@click.command()
+def demo() -> None:
+    """Watch a throw-away pool on this machine run a job and give way to an owner."""
+    from idlepool.app.demo.story import run_demo
+
+    run_demo()
+
+
+@click.command()
+@_listen_option
+@agent_options
+def up(listen: str | None, policy: Path | None, name: str | None, no_tray: bool) -> None:
+    """Run a manager and an agent: a pool of one, which others can join."""
+    from idlepool.app.roles import be_whole_pool
+
+    be_whole_pool(Home.current(), listen, policy_file=policy, name=name, tray=not no_tray)
+
+
+@click.command()
+@_listen_option
+@click.option(
+    "--known-as",
+    metavar="HOST:PORT",
+    multiple=True,
+    help="An address to put in invites, in place of this machine's own; remembered for next time.",
+)
+@click.option(
+    "--lease",
+    default="10m",
+    show_default=True,
+    metavar="DURATION",
+    help="How long a silent workstation keeps its jobs before they run elsewhere.",
+)
+def manager(listen: str | None, known_as: tuple[str, ...], lease: str) -> None:
+    """Run the pool's manager. The first run creates the pool."""
+    from idlepool.app.roles import be_manager
+
+    be_manager(Home.current(), listen, known_as, parse_duration(lease))
+
+
+@click.command()
+@click.option("--machine", is_flag=True, help="For a workstation.")
+@click.option("--user", metavar="NAME", help="For someone who submits jobs.")
+@click.option("--uses", type=click.IntRange(1, 1_000_000), default=1, show_default=True, help="How many may use it.")
+@click.option("--expires", default="1d", show_default=True, metavar="DURATION", help="How long it is good for.")
+def invite(machine: bool, user: str | None, uses: int, expires: str) -> None:
+    """Print an invite to the pool."""
+    from idlepool.protocol.pool_client import PoolClient
+
+    if machine == (user is not None):
+        raise click.UsageError("Give either --machine or --user NAME.")
+    request = InviteRequest(Role.MACHINE if machine else Role.USER, user or "", uses, parse_duration(expires))
+    click.echo(PoolClient(Home.current(), Role.ADMIN).invite(request))
+
+
+@click.command()
+@click.argument("invite", nargs=-1, required=True)
+def join(invite: tuple[str, ...]) -> None:
+    """Join the pool that INVITE is to."""
+    from idlepool.protocol.invite import Invite
+    from idlepool.protocol.joining import join_pool
+
+    enrolled = join_pool(Home.current(), Invite.parse("".join(invite)))
+    if enrolled.role is Role.MACHINE:
+        click.echo("Joined as a workstation. Run `idlepool agent` to lend it when you are away.")
+    else:
+        click.echo(f"Joined as {enrolled.name}. Run `idlepool submit FILE` to queue jobs.")
+
+
+@click.command()
+@click.argument("name")
+def revoke(name: str) -> None:
+    """Put a user or a machine out of the pool, or cancel an invite. NAME is a name, an id or the invite."""
+    from idlepool.protocol.pool_client import PoolClient
+
+    click.echo(f"Revoked {PoolClient(Home.current(), Role.ADMIN).revoke(name)}.")
