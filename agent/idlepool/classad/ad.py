@@ -1,6 +1,7 @@
 """The ClassAd mapping, and its JSON form."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, MutableMapping
 from datetime import datetime, timedelta
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from idlepool.classad import tree
 from idlepool.classad.expr import ABANDONED, Expr, parse, to_python
 from idlepool.classad.limits import MAX_NESTING, MAX_TERMS
-from idlepool.classad.printer import text_of
+from idlepool.classad.printer import EXACT, quote, text_of
 from idlepool.classad.scope import Run, Scope
 from idlepool.classad.table import Table, check_length, definition_of, tree_of
 from idlepool.classad.tree import Node
@@ -56,7 +57,7 @@ class ClassAd(Table, MutableMapping[str, Any]):
         for name, value in data.items():
             _check_is_text(name)
             try:
-                definition = _definition(value, 2, in_json=True)
+                definition = _definition(value, 1, in_json=True)
             except ClassAdSyntaxError as fault:
                 raise ClassAdSyntaxError(f"In the attribute {excerpt(name)}: {fault}") from None
             ad._define(name, definition)
@@ -93,7 +94,7 @@ class ClassAd(Table, MutableMapping[str, Any]):
 
     def __setitem__(self, name: str, value: Any) -> None:
         _check_is_text(name)
-        self._define(name, _definition(value, 2, in_json=False))
+        self._define(name, _definition(value, 1, in_json=False))
 
     def __delitem__(self, name: str) -> None:
         if name not in self:
@@ -113,8 +114,8 @@ class ClassAd(Table, MutableMapping[str, Any]):
         return _same(self, other) if isinstance(other, ClassAd) else NotImplemented
 
     def __str__(self) -> str:
-        lines = (tree.AdLiteral([name], [tree_of(definition)]) for name, definition in self._definitions().items())
-        return f"[{'; '.join(text_of(line)[1:-1] for line in lines)}]"
+        lines = (f"{EXACT.name(name)} = {text_of(tree_of(each))}" for name, each in self._definitions().items())
+        return f"[{'; '.join(lines)}]"
 
     def __repr__(self) -> str:
         return f"ClassAd.parse({str(self)!r})"
@@ -141,7 +142,10 @@ def _definition(value: Any, depth: int, *, in_json: bool) -> Any:
             return definition_of(parse(value[len(_EXPR_START) : -len(_EXPR_END)])._tree, ClassAd)
         case str():
             check_length(value)
-            return checked_text(str.__str__(value))  # a StrEnum becomes its plain text
+            text = checked_text(str.__str__(value))  # a StrEnum becomes its plain text
+            if not _is_plain_in_json(text):
+                check_length(quote(text))  # or else from_json() would refuse what to_json() wrote
+            return text
         case bool() | Special():
             return value
         case int():
@@ -169,10 +173,10 @@ def _definition(value: Any, depth: int, *, in_json: bool) -> Any:
             return tree_of(value)
         case _:
             raise ClassAdSyntaxError(f"An ad cannot hold a value of the type {type(value).__name__}.")
-    if depth > 2:
+    if depth > 1:
         return compound
-    # By way of a tree, which holds the whole value to the limits and makes a list with an expression in it one itself.
-    whole = tree.Parentheses(tree_of(compound)).children[0]
+    # Going through a tree holds the whole value to the limits, and turns a list that holds an expression into one.
+    whole = tree_of(compound)
     check_length(text_of(whole))
     return definition_of(whole, ClassAd)
 
@@ -181,7 +185,7 @@ def _json(definition: Any) -> Any:
     match definition:
         case bool() | int():
             return definition
-        case str() if not _looks_like_expression(definition) and _is_unicode(definition):
+        case str() if _is_plain_in_json(definition):
             return definition
         case float() if math.isfinite(definition):
             return definition
@@ -192,8 +196,9 @@ def _json(definition: Any) -> Any:
     return _EXPR_START + text_of(tree_of(definition)) + _EXPR_END
 
 
-def _is_unicode(text: str) -> bool:
-    return text.isascii() or not any("\udc80" <= char <= "\udcff" for char in text)
+def _is_plain_in_json(text: str) -> bool:
+    """Bytes that are not UTF-8 can only travel as escapes in a string literal."""
+    return not _looks_like_expression(text) and (text.isascii() or not re.search("[\udc80-\udcff]", text))
 
 
 def _same(a: Any, b: Any) -> bool:

@@ -62,12 +62,14 @@ def to_python(value: Any, enclosing: tuple[tuple[int, int], ...] = ()) -> Any:
             return UNDEFINED
         if len(enclosing) >= MAX_NESTING:
             raise OverLimit
-        return [to_python(member, (*enclosing, mark)) for member in value]
+        members = [to_python(member, (*enclosing, mark)) for member in value]
+        value.scope.run.spend(sum(len(member) for member in members if type(member) is str) // CHARACTERS_PER_STEP)
+        return members
     if isinstance(value, Scope):
         from idlepool.classad.ad import ClassAd  # ads hold expressions, and expressions yield ads
 
         tree = tree_of(value.ad)
-        value.run.spend(tree.terms * CHARACTERS_PER_STEP)
+        value.run.spend(4 * tree.cost)
         return definition_of(tree, ClassAd)
     return value
 

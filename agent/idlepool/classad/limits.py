@@ -14,7 +14,8 @@ MAX_REGEX_SECONDS = 0.25
 
 # Past these, a regular expression is invalid.
 MAX_PATTERN = 20_000
-MAX_UNROLLED_PATTERN = 200_000
+MAX_ALTERNATIVE = 800
+MAX_UNROLLED_PATTERN = 50_000
 
 
 class OverLimit(Exception):

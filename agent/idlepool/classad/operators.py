@@ -126,7 +126,9 @@ BINARY: Final[dict[str, Operator]] = {
 def _negate(a: Any) -> Any:
     if type(a) is int:
         return wrap(-a)
-    return -a if type(a) in (float, timedelta) else _mismatch(a, a)
+    if type(a) is timedelta:
+        return BINARY["-"](timedelta(), a)  # the longest timedeltas have no negative
+    return -a if type(a) is float else _mismatch(a, a)
 
 
 def _not(a: Any) -> Any:

@@ -13,13 +13,13 @@ _ESCAPES = {"\a": r"\a", "\b": r"\b", "\f": r"\f", "\n": r"\n", "\r": r"\r", "\t
 
 def text_of(node: Node) -> str:
     if node.text is None:
-        node.text = _EXACT.show(node)
+        node.text = EXACT.show(node)
     return node.text
 
 
 def quote(text: str) -> str:
     """The ClassAd string literal for `text`."""
-    return _EXACT.quote(text, '"')
+    return EXACT.quote(text, '"')
 
 
 def _escape(match: re.Match[str]) -> str:
@@ -121,5 +121,5 @@ class _HTCondorPrinter(Printer):
         return sorted(super().definitions(ad), key=lambda pair: (len(pair[0]), pair[0].lower()))
 
 
-_EXACT = Printer()
+EXACT = Printer()
 HTCONDOR_STYLE = _HTCondorPrinter()

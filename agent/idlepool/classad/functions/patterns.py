@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from idlepool.classad.functions.registry import ERROR_FIRST, WrongArgument, built_in, require
 from idlepool.classad.functions.string_lists import SEPARATORS, items
 from idlepool.classad.functions.strings import joined
-from idlepool.classad.limits import CHARACTERS_PER_STEP, MAX_PATTERN, MAX_UNROLLED_PATTERN, OverLimit
+from idlepool.classad.limits import CHARACTERS_PER_STEP, MAX_ALTERNATIVE, MAX_PATTERN, MAX_UNROLLED_PATTERN, OverLimit
 from idlepool.classad.scope import Members, Scope
 from idlepool.classad.values import UNDEFINED, from_bytes, to_bytes
 
@@ -17,28 +17,42 @@ if TYPE_CHECKING:
     import regex
 
 _STEPS_PER_SEARCH = 8
+_STEPS_OF_A_LARGE_PATTERN = 1000
 
 
-@functools.lru_cache(maxsize=256)
 def _unrolled_length(pattern: str) -> int:
-    """At least the size of the compiled pattern, in which `x{1000}` is a thousand copies of x.
-
-    Compiling has no deadline, and nested counts multiply.
-    """
-    longest_atom = nested = 1
-    for before, count in re.findall(r"(?s)(?=(.)\{([\d\s#]+))", pattern):
+    """At least the size of the compiled pattern, which holds a copy of what is repeated for each required repeat."""
+    atoms, copies = len(pattern), 1
+    for before, count in re.findall(r"(?s)(?=(.)(?:\+|\{([\d\s#]+)))", to_bytes(pattern).decode("latin-1")):
         if "#" in count:  # under the x option, a comment can hide the rest of the count
             return MAX_UNROLLED_PATTERN + 1
-        times = max(1, int("0" + "".join(count.split()).lstrip("0")[:9]))
-        if before in ")}" or before.isspace():
-            nested = min(nested * times, MAX_UNROLLED_PATTERN + 1)
+        required = int("0" + "".join(count.split()).lstrip("0")[:9]) if count else 1
+        if before == ")" or before.isspace():
+            copies = min(copies * (required + 1), MAX_UNROLLED_PATTERN + 1)
         else:
-            longest_atom += times
-    return (len(pattern) + longest_atom) * nested
+            atoms += required
+    return atoms * copies
 
 
-@functools.lru_cache(maxsize=128)
-def _compiled(pattern: str, options: frozenset[str]) -> "regex.Pattern[bytes] | None":
+def _stretches(pattern: str) -> list[str]:
+    """The pattern cut at each `|` that is certainly an alternation, so that no run of plain text spans two pieces."""
+    return [pattern] if "#" in pattern else re.split(r"(?<!\\)\|(?![]|\\-])", pattern)
+
+
+@functools.lru_cache(maxsize=1024)
+def _steps_to_prepare(pattern: str) -> int | None:
+    """The work that the deadline does not cover, or None if the pattern is too large.
+
+    That is compiling, and building the search table for each run of plain text, in time cubic in its length.
+    """
+    unrolled = _unrolled_length(pattern)
+    lengths = [len(to_bytes(stretch)) for stretch in _stretches(pattern)]
+    if unrolled > MAX_UNROLLED_PATTERN or max(lengths) > MAX_ALTERNATIVE:
+        return None
+    return 100 + 10 * len(pattern) + unrolled + sum(length**3 for length in lengths) // 2000
+
+
+def _compile(pattern: str, options: frozenset[str]) -> "regex.Pattern[bytes] | None":
     import regex
 
     flags = {"i": regex.IGNORECASE, "m": regex.MULTILINE, "s": regex.DOTALL, "x": regex.VERBOSE}
@@ -48,13 +62,23 @@ def _compiled(pattern: str, options: frozenset[str]) -> "regex.Pattern[bytes] | 
         return None
 
 
+# A large pattern can compile to tens of megabytes, so few of those are kept.
+_compile_small = functools.lru_cache(maxsize=1024)(_compile)
+_compile_large = functools.lru_cache(maxsize=8)(_compile)
+
+
 def compile_pattern(scope: Scope, pattern: Any, options: Any = "") -> "regex.Pattern[bytes]":
     require(str, pattern, options)
-    if len(pattern) > MAX_PATTERN or _unrolled_length(pattern) > MAX_UNROLLED_PATTERN:
+    if len(pattern) > MAX_PATTERN:
+        raise WrongArgument
+    steps = _steps_to_prepare(pattern)
+    if steps is None:
+        scope.run.spend(len(pattern))
         raise WrongArgument
     # Charged whether or not it is cached, so that a value never depends on what was evaluated before.
-    scope.run.spend(100 + 10 * len(pattern) + _unrolled_length(pattern) // 4)
-    compiled = _compiled(pattern, frozenset(options.lower()).intersection("imsx"))
+    scope.run.spend(steps)
+    cache = _compile_small if steps < _STEPS_OF_A_LARGE_PATTERN else _compile_large
+    compiled = cache(pattern, frozenset(options.lower()).intersection("imsx"))
     if compiled is None:
         raise WrongArgument
     return compiled
@@ -132,7 +156,7 @@ def _substitute(scope: Scope, pattern: Any, text: Any, template: Any, options: A
             break
     if keep_the_rest:
         output.append(from_bytes(subject[copied:]))
-    return from_bytes(to_bytes(joined(scope, "", output)))  # rejoins characters that a match cut in two
+    return joined(scope, "", output)
 
 
 def _substitution(name: str, implied: str) -> None:

@@ -27,10 +27,9 @@ def _eval(scope: Scope, value: Any) -> Any:
 
 
 def _definition_named(scope: Scope, reference: tree.Reference) -> Any:
-    """What the reference would evaluate, or None."""
-    found = None if reference.side == "target" else scope.holder(reference.key)
-    if found is None and reference.side != "my" and (other := scope.facing()):
-        found = other.holder(reference.key)
+    """The definition in the ad that the reference names, or None. A bare name does not fall through to TARGET."""
+    ad = scope.facing() if reference.side == "target" else scope
+    found = ad and ad.holder(reference.key)
     return found and found[1]
 
 

@@ -32,7 +32,9 @@ def source_text(scope: Scope, value: Any) -> str:
     """A value or a definition as HTCondor writes it. The members of lists and ads are left unevaluated."""
     node = _tree_of_value(scope, value)
     scope.run.spend(node.cost * _STEPS_PER_PRINTED_TERM)
-    return HTCONDOR_STYLE.show(node)
+    text = HTCONDOR_STYLE.show(node)
+    scope.run.spend(text.count("\\"))
+    return text
 
 
 def _tree_of_value(scope: Scope, value: Any) -> tree.Node:
@@ -52,7 +54,8 @@ def joined(scope: Scope, separator: str, parts: list[str]) -> str:
     if length > MAX_TEXT:
         raise OverLimit
     scope.run.spend(max(length, 0) // CHARACTERS_PER_STEP)
-    return separator.join(parts)
+    text = separator.join(parts)
+    return text if text.isascii() else from_bytes(to_bytes(text))  # the halves of a character may have met
 
 
 built_in("string", ERROR_FIRST)(as_text)
@@ -122,10 +125,10 @@ def _version_order(text: str) -> list[tuple[str, int, str]]:
         zeros = len(piece) - len(piece.lstrip("0"))
         if not "0" <= piece[0] <= "9":
             order.append((piece, 0, ""))
-        elif zeros == len(piece):
-            order.append(("0", 1 - zeros, ":" if zeros > 1 else ""))
+        elif zeros:
+            order.append(("0", -zeros, piece if zeros < len(piece) else ":"))  # ":" sorts after the digits
         else:
-            order.append(("0", -zeros if zeros else len(piece), piece))
+            order.append(("0", len(piece), piece))
     return order
 
 

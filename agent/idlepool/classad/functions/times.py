@@ -10,7 +10,7 @@ from idlepool.classad.functions.numbers import as_real
 from idlepool.classad.functions.registry import ERROR_FIRST, WrongArgument, built_in, require
 from idlepool.classad.scope import Scope
 from idlepool.classad.table import Table
-from idlepool.classad.values import ERROR, NUMBERS
+from idlepool.classad.values import ERROR
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DURATION = (
@@ -63,7 +63,7 @@ def _day_time(scope: Scope) -> timedelta:
 
 @built_in("absTime", ERROR_FIRST)
 def _abs_time(scope: Scope, value: Any = None, offset: Any = None) -> Any:
-    if type(value) is bool:
+    if type(value) is bool or type(offset) in (bool, str):
         return ERROR
     if type(value) is str:
         moment = datetime.fromisoformat(value.strip()).replace(microsecond=0)
@@ -87,9 +87,8 @@ def _rel_time(scope: Scope, value: Any) -> Any:
 
 @built_in("interval")
 def _interval(scope: Scope, seconds: Any) -> Any:
-    if type(seconds) not in NUMBERS:
-        return ERROR
-    return "-" * (seconds <= -1) + (_clock_style(timedelta(seconds=seconds)).lstrip("0") or "0")
+    whole = int(as_real(seconds))
+    return "-" * (whole < 0) + (_clock_style(timedelta(seconds=whole)).lstrip("0") or "0")
 
 
 def _as_instant(value: Any) -> datetime:
@@ -115,7 +114,7 @@ def _format_time(scope: Scope, value: Any = None, pattern: Any = "%c") -> str:
     return re.sub(r"%[-_^#0]?[0-9]{0,2}[EO]?[A-Za-z%]", expand, pattern)
 
 
-@built_in("splitTime")
+@built_in("splitTime", ERROR_FIRST)
 def _split_time(scope: Scope, value: Any) -> Scope:
     fields: dict[str, Any]
     if type(value) is timedelta:
