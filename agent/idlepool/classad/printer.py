@@ -1,5 +1,6 @@
 """Syntax tree to text: ours, which parses back exactly, and HTCondor's, which string() and unparse() must give."""
 
+import functools
 import math
 import re
 from typing import Any
@@ -22,8 +23,8 @@ def quote(text: str) -> str:
     return EXACT.quote(text, '"')
 
 
-def _escape(match: re.Match[str]) -> str:
-    char = match[0]
+@functools.lru_cache(maxsize=1024)
+def _escape(char: str) -> str:
     if char in "\\\"'":
         return "\\" + char
     return _ESCAPES.get(char) or "".join(f"\\{byte:03o}" for byte in to_bytes(char))
@@ -54,7 +55,7 @@ class Printer:
         return list(zip(ad.names, ad.children, strict=True))
 
     def quote(self, text: str, mark: str) -> str:
-        return mark + re.sub(rf"[\\{mark}{self.unprintable}]", _escape, text) + mark
+        return mark + re.sub(rf"[\\{mark}{self.unprintable}]", lambda match: _escape(match[0]), text) + mark
 
     def name(self, name: str) -> str:
         plain = name.isascii() and name.isidentifier() and name.lower() not in tree.RESERVED_WORDS
