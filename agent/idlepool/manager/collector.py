@@ -3,13 +3,12 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from idlepool.classad import ClassAd, parse
-from idlepool.classad.analysis import reachable_names
+from idlepool.classad import ClassAd, Expr
+from idlepool.manager.schedd.waiting import names_reached
 from idlepool.protocol.channel import Advert
 from idlepool.protocol.resources import Resources
 
 _LONGEST_REST_SECONDS = 300
-_READ_FROM_JOBS = [parse("Start"), parse("StartWhenOwnerAway")]
 
 
 class Rebuff(NamedTuple):
@@ -39,7 +38,8 @@ class Machine:
         self.total = advert.total
 
     def names_read_from_jobs(self) -> frozenset[str]:
-        return reachable_names(_READ_FROM_JOBS, self.ad) - {"start", "startwhenowneraway"}
+        """Not by START alone: a job's Requirements or Rank can name any expression of the machine's."""
+        return names_reached((name for name, value in self.ad.items() if isinstance(value, Expr | ClassAd)), self.ad)
 
     def note_rebuff(self, cluster: int, reason: str, now: float) -> None:
         earlier = self.rebuffs.get(cluster)

@@ -19,7 +19,7 @@ from idlepool.manager.schedd.leases import Leases
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Placement
 from idlepool.protocol import channel
-from idlepool.protocol.ids import AttemptId
+from idlepool.protocol.ids import AttemptId, VacateCode
 
 _REMATCH_SECONDS = 30
 """Matching follows events, but an expression that reads the time can come true with none."""
@@ -79,10 +79,11 @@ class ManagerCore:
     def _take_report(self, machine: Machine, report: channel.Report, now: Instant) -> None:
         job = self.queue.held_by(machine.id, report.attempt)
         if job and job.placement and not job.placement.cancelled:
-            if isinstance(report.news, channel.Declined):
-                machine.note_rebuff(job.id.cluster, report.news.reason, now.steady)
-            elif isinstance(report.news, channel.Finished):
-                machine.rebuffs.pop(job.id.cluster, None)
+            match report.news:
+                case channel.Declined(reason) | channel.Evicted(reason, VacateCode.STARTER_ERROR):
+                    machine.note_rebuff(job.id.cluster, reason, now.steady)
+                case channel.Finished():
+                    machine.rebuffs.pop(job.id.cluster, None)
         attempts.take_report(self.queue, machine.id, report)
         self._worth_matching |= isinstance(report.news, channel.Outcome)
 

@@ -15,6 +15,12 @@ from idlepool.manager.schedd.records import Cluster, Job
 from idlepool.manager.schedd.waiting import Group
 from idlepool.protocol.resources import Resources, requested
 
+_OWNER_AWAY = {
+    **dict.fromkeys(("KeyboardIdle", "ConsoleIdle"), 1 << 20),
+    **dict.fromkeys(("OwnerCpuPercent", "LoadAvg", "TotalLoadAvg", "CpuBusyTime"), 0),
+}
+"""For a START that weighs these against something of the job's, which the machine cannot work out alone."""
+
 
 class Match(NamedTuple):
     job: Job
@@ -25,7 +31,8 @@ class Match(NamedTuple):
 def matches(queue: JobQueue, machines: Collection[Machine], now: Instant) -> Iterator[Match]:
     """The caller places each match before it asks for the next.
 
-    The user with the fewest cores in use goes first; each user's jobs go by priority, then by age.
+    The user with the fewest cores in use goes first, and among equals the one who has waited longest for a turn.
+    Each user's jobs go by priority, then by age.
     """
     if not queue.waiting.groups:
         return
@@ -36,7 +43,7 @@ def matches(queue: JobQueue, machines: Collection[Machine], now: Instant) -> Ite
     for group in queue.waiting.groups:
         heapq.heappush(lines.setdefault(group.cluster.record.owner, []), _place_in_line(group))
     while lines and open_machines:
-        owner = min(lines, key=lambda owner: (queue.cores_in_use[owner], lines[owner][0][1]))
+        owner = min(lines, key=lambda owner: (queue.cores_in_use[owner], queue.last_turn[owner], lines[owner][0][1]))
         group = heapq.heappop(lines[owner])[-1]
         if match := _best_match(queue, group.cluster, group.first(), open_machines, now):
             yield match
@@ -96,7 +103,7 @@ def _weigh(queue: JobQueue, cluster: Cluster, job: ClassAd, machine: Machine, no
     if machine.ad.get("AcceptsOthersJobs") is not True and machine.home != cluster.record.home:
         return "no full sandbox, so only its owner's own jobs run"
     if not (machine.is_available and is_true(machine.ad.evaluate("Start", job, now=now.wall))):
-        if not is_true(machine.ad.evaluate("StartWhenOwnerAway", job, now=now.wall)):
+        if not is_true(ClassAd(_OWNER_AWAY, machine.ad).evaluate("StartWhenOwnerAway", job, now=now.wall)):
             return "ruled out by its owner's policy"
         return str(machine.ad.get("Reason") if not machine.is_available else "waiting for its owner to be away")
     if _free(queue, machine).lacks(claim):

@@ -8,6 +8,9 @@ from idlepool.manager.schedd.records import Job, Placement
 from idlepool.manager.schedd.requests import hold
 from idlepool.protocol import channel
 from idlepool.protocol.ids import AttemptId, JobStatus, VacateCode
+from idlepool.text import printable
+
+_LONGEST_REASON = 2000
 
 
 def offer(queue: JobQueue, job: Job, placement: Placement, now: float) -> None:
@@ -72,6 +75,9 @@ def _start(queue: JobQueue, job: Job, placement: Placement, at: float) -> None:
 
 
 def _end(queue: JobQueue, job: Job, placement: Placement, outcome: channel.Outcome, at: float) -> None:
+    if isinstance(outcome, channel.Declined) and placement.started_at is not None:
+        # An agent that has restarted no longer knows that the job ran.
+        outcome = channel.Evicted(outcome.reason, VacateCode.STARTER_ERROR, RunUsage())
     queue.unplace(job, placement)
     job.facts["LastRemoteHost"] = job.facts.pop("RemoteHost")
     if not isinstance(outcome, channel.Declined):
@@ -83,11 +89,18 @@ def _end(queue: JobQueue, job: Job, placement: Placement, outcome: channel.Outco
     if isinstance(outcome, channel.Finished):
         _complete(queue, job, placement, outcome, at)
     elif isinstance(outcome, channel.Faulted):
-        hold(queue, job, userlog.Held(outcome.reason, outcome.code, outcome.subcode), at, outcome.outputs)
+        held = userlog.Held(_fit_for_an_ad(outcome.reason), outcome.code, outcome.subcode)
+        hold(queue, job, held, at, outcome.outputs)
     elif isinstance(outcome, channel.Evicted) and placement.started_at is not None:
-        job.facts.update(VacateReason=outcome.reason, VacateReasonCode=int(outcome.code))
+        reason = _fit_for_an_ad(outcome.reason)
+        job.facts.update(VacateReason=reason, VacateReasonCode=int(outcome.code))
         _count(job, "NumVacates")
-        queue.log(job, userlog.Evicted(outcome.reason, outcome.code, outcome.usage), at)
+        queue.log(job, userlog.Evicted(reason, outcome.code, outcome.usage), at)
+
+
+def _fit_for_an_ad(reason: str) -> str:
+    """A reason may quote the job's own text, and a fact that no ad can hold would break every view of the queue."""
+    return printable(reason[:_LONGEST_REASON])
 
 
 def _complete(queue: JobQueue, job: Job, placement: Placement, finished: channel.Finished, at: float) -> None:

@@ -19,6 +19,9 @@ class JobQueue:
         self.placed: dict[str, dict[JobId, Placement]] = {}
         self.claimed: dict[str, Resources] = {}
         self.cores_in_use: Counter[str] = Counter()
+        self.last_turn: Counter[str] = Counter()
+        """For each user, the number of their latest placement. Higher is more recent."""
+        self._turns = 0
         self._instructions: list[Instruction] = []
         for job in jobs:
             self.cluster_of(job).jobs[job.id.proc] = job
@@ -48,7 +51,10 @@ class JobQueue:
         job.placement = placement
         self.placed.setdefault(placement.machine, {})[job.id] = placement
         self.claimed[placement.machine] = self.claimed.get(placement.machine, Resources()).plus(placement.claim)
-        self.cores_in_use[self.cluster_of(job).record.owner] += placement.claim.cpus
+        owner = self.cluster_of(job).record.owner
+        self.cores_in_use[owner] += placement.claim.cpus
+        self._turns += 1
+        self.last_turn[owner] = self._turns
 
     def unplace(self, job: Job, placement: Placement) -> None:
         job.placement = None

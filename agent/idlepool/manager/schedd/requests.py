@@ -5,7 +5,7 @@ from idlepool.manager.events import JobsSubmitted, ShadowReported, UserActed
 from idlepool.manager.instructions import ForgetEvents, SaveCluster, Send
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Cluster, ClusterRecord, Job
-from idlepool.protocol.channel import Cancel
+from idlepool.protocol.channel import AdJson, Cancel
 from idlepool.protocol.files import Outputs
 from idlepool.protocol.ids import HoldCode, JobId, JobStatus
 
@@ -16,18 +16,23 @@ def submit(queue: JobQueue, event: JobsSubmitted, now: float) -> None:
     submitted = userlog.Submitted(event.submission.host)
     for given in event.submission.clusters:
         record = ClusterRecord(
-            given.id, event.owner, event.home, int(now), len(given.procs), given.ad, given.input_sets
+            given.id, event.owner, event.home, int(now), len(given.procs), _without_hold(given.ad), given.input_sets
         )
         cluster = queue.clusters[given.id] = Cluster(record)
         queue.instruct(SaveCluster(record))
         for proc, details in enumerate(given.procs):
-            job = cluster.jobs[proc] = Job(JobId(given.id, proc), details.differences, details.input_set)
+            job = cluster.jobs[proc] = Job(JobId(given.id, proc), _without_hold(details.differences), details.input_set)
             queue.log(job, submitted, now)
             if details.differences.get("JobStatus", given.ad.get("JobStatus")) == JobStatus.HELD:
                 hold(
                     queue, job, userlog.Held("submitted on hold at user's request", HoldCode.SUBMITTED_ON_HOLD, 0), now
                 )
             queue.save(job)
+
+
+def _without_hold(ad: AdJson) -> AdJson:
+    """Why a job is held is the schedd's to say, or the reason would outlast a release."""
+    return {name: value for name, value in ad.items() if name not in _HOLD_FACTS}
 
 
 def applies(verb: str, job: Job) -> bool:

@@ -1,17 +1,22 @@
 """Idle jobs, grouped so that one trial against the machines answers for every job that would match alike."""
 
 import heapq
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from idlepool.classad import ClassAd, parse
-from idlepool.classad.analysis import reachable_names
+from idlepool.classad.analysis import quote, reachable_names
 from idlepool.manager.schedd.records import Cluster, Job
 from idlepool.protocol.ids import JobId
 from idlepool.protocol.resources import REQUEST_NAMES
 
 _READ_BY_MATCHING = frozenset({"Requirements", "Rank", "JobPrio", *REQUEST_NAMES})
+
+
+def names_reached(attributes: Iterable[str], ad: ClassAd) -> frozenset[str]:
+    """These attributes and all that they read, in lower case."""
+    return reachable_names((parse(f"MY[{quote(name)}]") for name in attributes), ad)
 
 
 class _GroupKey(NamedTuple):
@@ -67,7 +72,7 @@ class WaitingJobs:
                 del self._groups[key]
 
     def note_read_by_machines(self, names: frozenset[str]) -> None:
-        """Jobs that differ in an attribute that some machine's START reads are no longer alike."""
+        """Jobs that differ in an attribute that some machine reads are no longer alike."""
         if names <= self._read_by_machines:
             return
         self._read_by_machines |= names
@@ -87,6 +92,4 @@ class WaitingJobs:
         return tuple(sorted((name.lower(), repr(value)) for name, value in own.items() if name.lower() in names))
 
     def _names_read(self, ad: ClassAd) -> frozenset[str]:
-        roots = _READ_BY_MATCHING | self._read_by_machines
-        defined = [parse(f"'{name}'") for name in roots if name in ad]
-        return reachable_names(defined, ad) | {name.lower() for name in roots}
+        return names_reached(_READ_BY_MATCHING | self._read_by_machines, ad)

@@ -37,7 +37,7 @@ def assess(machine: Machine, ad: ClassAd, now: Instant) -> Availability:
     if machine.sensor_fault(now):
         for_owner = "There is no telling whether you are here, so no job runs."
         return Availability(_NEVER, when_away, "it cannot tell whether its owner is there", for_owner)
-    if machine.reading is None:
+    if machine.reading is None and not policy.dedicated:
         return Availability(_NEVER, when_away, "it is starting up", "Starting up.")
     start = _start(policy, ad, now)
     if _is_never(start):

@@ -169,7 +169,9 @@ class Startd:
             self._instructions.append(Wipe(slot.attempt))
 
     def _free(self) -> Resources:
-        return reduce(Resources.minus, (slot.claim for slot in self.slots.values()), self.machine.total)
+        """Claims can exceed the total: free disk shrinks, and results recovered after a restart all come at once."""
+        left = reduce(Resources.minus, (slot.claim for slot in self.slots.values()), self.machine.total)
+        return Resources(*(max(amount, 0) for amount in left))
 
     def _assess(self, now: Instant) -> tuple[ClassAd, Availability]:
         ad = self.machine.ad(self._standing, self._free(), now)

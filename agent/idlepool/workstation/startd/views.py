@@ -14,7 +14,14 @@ from idlepool.workstation.slots.slot import Slot
 from idlepool.workstation.slots.states import STATE_AND_ACTIVITY, Phase
 from idlepool.workstation.startd.uplink import Uplink
 
-_IDLE_STEP_SECONDS = 300
+_STEPS = {
+    **dict.fromkeys(
+        ("keyboardidle", "consoleidle", "cpubusytime", "enteredcurrentstate", "enteredcurrentactivity"), 300
+    ),
+    **dict.fromkeys(("loadavg", "totalloadavg", "condorloadavg", "totalcondorloadavg"), 0.5),
+    "ownercpupercent": 10,
+}
+"""What tells of the owner's doings leaves the machine only in steps this coarse."""
 _ACTIVITY_IN_WORDS = {
     Phase.STAGING: "fetching its files",
     Phase.STARTING: "starting",
@@ -33,7 +40,7 @@ def advert(machine: Machine, ad: ClassAd, availability: Availability, slots: Col
             **{name: ad[name] for name in (machine.policy.advertised if machine.policy else ()) if name in ad},
             **machine.fixed_attributes(),
             **{name: ad[name] for name in machine.total.attributes()},
-            **{name: ad[name] - ad[name] % _IDLE_STEP_SECONDS for name in ("KeyboardIdle", "ConsoleIdle")},
+            **{name: _blurred(ad, name) for name in ("KeyboardIdle", "ConsoleIdle")},
             "State": state,
             "Activity": activity,
             "Available": not availability.reason,
@@ -47,7 +54,7 @@ def advert(machine: Machine, ad: ClassAd, availability: Availability, slots: Col
     # A START that weighs the machine's numbers against the job's cannot be tried without them.
     for name in reachable_names((availability.start, availability.start_when_away), ad):
         if name in ad and name not in shown:
-            shown[name] = round(ad[name], 1) if isinstance(ad[name], float) else ad[name]
+            shown[name] = _blurred(ad, name)
     return Advert(shown.to_json(), machine.total)
 
 
@@ -87,6 +94,11 @@ def status(
         ),
         problems=problems,
     )
+
+
+def _blurred(ad: ClassAd, name: str) -> object:
+    step = _STEPS.get(name.lower())
+    return ad[name] // step * step if step else ad[name]
 
 
 def _state_and_activity(availability: Availability, slots: Collection[Slot]) -> tuple[str, str]:
