@@ -5,6 +5,7 @@ from pathlib import Path
 
 NO_BUBBLEWRAP = "bubblewrap is not installed"
 
+_APPARMOR_PROFILE = "abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }"
 _SWITCHES = {"user.max_user_namespaces": 15000, "kernel.unprivileged_userns_clone": 1}
 
 
@@ -30,8 +31,9 @@ def how_to_get_full(failure: str, setting: Callable[[str], str | None] = kernel_
             )
     if setting("kernel.apparmor_restrict_unprivileged_userns") == "1":
         return (
-            f"AppArmor keeps bubblewrap from using namespaces ({failure}). For the full sandbox, "
-            "install the AppArmor profile that is given in docs/sandbox.md, then restart the agent."
+            f"AppArmor keeps bubblewrap from using namespaces ({failure}). For the full sandbox, save "
+            f"`{_APPARMOR_PROFILE}` as /etc/apparmor.d/bwrap, run `sudo systemctl reload apparmor`, "
+            "then restart the agent."
         )
     return (
         f"bubblewrap did not pass its test ({failure}). The full sandbox needs Linux 5.8 or later, "

@@ -18,6 +18,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from idlepool.workstation.sandbox.cgroups import Cgroup
 from idlepool.workstation.sandbox.enclosure import SYSTEM_PATHS, Space
 from idlepool.workstation.sandbox.interface import SandboxFailure, Usage
 from idlepool.workstation.sandbox.launcher.orders import Orders
@@ -28,6 +29,7 @@ from idlepool.workstation.sandbox.launching import Companion, Launcher
 _INIT = "trap '' INT; echo ready; exec >/dev/null 2>&1; until (read -r _; exit 0); do :; done"
 _SCRATCH = "/scratch"
 _HOST_NAME = "idlepool"
+_PATIENCE_SECONDS = 30
 
 
 class Namespaces:
@@ -45,7 +47,13 @@ class Namespaces:
         self._launcher = Launcher(orders.streams)  # First, so that Python starts while bubblewrap works.
         with open(os.memfd_create("info"), "rb") as info:
             self._bubblewrap = self._spawn(space, orders.account, info.fileno())
-            await _until_ready(self._bubblewrap)
+            if orders.cgroup:  # Moving a process takes the kernel some milliseconds, which we have to spare here.
+                await asyncio.to_thread(Cgroup(Path(orders.cgroup)).add, self._launcher.process.pid)
+                orders.cgroup = None
+            try:
+                await asyncio.wait_for(_until_ready(self._bubblewrap), _PATIENCE_SECONDS)
+            except TimeoutError:
+                raise SandboxFailure(f"bwrap did not start in {_PATIENCE_SECONDS} seconds") from None
             info.seek(0)
             orders.namespaces_of = init = json.load(info)["child-pid"]
         self._init_pidfd = os.pidfd_open(init)

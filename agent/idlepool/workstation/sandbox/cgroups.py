@@ -24,6 +24,9 @@ class Cgroup:
                 (cgroup.path / control).write_text("1")
         return cgroup
 
+    def add(self, pid: int) -> None:
+        (self.path / "cgroup.procs").write_text(str(pid))
+
     def set_frozen(self, frozen: bool) -> None:
         (self.path / "cgroup.freeze").write_text("1" if frozen else "0")
 

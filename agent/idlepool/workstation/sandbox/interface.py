@@ -16,7 +16,10 @@ class Level(StrEnum):
 @dataclass(frozen=True)
 class Launch:
     scratch: Path
-    """The job's working folder, somewhere below the sandbox's `scratch_root`, with its inputs in place."""
+    """The job's working folder, somewhere below the sandbox's `scratch_root`, with its inputs in place.
+
+    The job may see it under another name. The sandbox keeps the job's temporary files beside it, so wipe its parent.
+    """
     argv: Sequence[str]
     """`argv[0]` is `./name` for a program in scratch, or the absolute path of a system program."""
     environment: Mapping[str, str]

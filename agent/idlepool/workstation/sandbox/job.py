@@ -27,7 +27,8 @@ class Job:
         self._stopped_by_signal = False
         self._wakings = 0
         self._user_seconds_when_stopped = 0.0
-        self._next_patrol = asyncio.get_running_loop().call_later(_ALERT_PATROL_SECONDS, self._patrol)
+        self._loop = asyncio.get_running_loop()
+        self._next_patrol = self._loop.call_later(0, self._patrol)
         self.ending = asyncio.create_task(self._see_out())
 
     def freeze(self) -> int:
@@ -115,7 +116,7 @@ class Job:
 
     def _patrol_in(self, seconds: float) -> None:
         self._next_patrol.cancel()
-        self._next_patrol = asyncio.get_running_loop().call_later(seconds, self._patrol)
+        self._next_patrol = self._loop.call_later(seconds, self._patrol)
 
     def _stop_again(self) -> None:
         """A timer or a sibling can undo SIGSTOP. System time proves nothing: a long call runs to its end."""

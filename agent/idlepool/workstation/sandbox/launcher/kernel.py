@@ -7,6 +7,7 @@ import struct
 _libc = ctypes.PyDLL(None, use_errno=True)  # PyDLL keeps the interpreter's lock, which a raw clone must do.
 
 _PR_SET_PDEATHSIG = 1
+_PR_SET_DUMPABLE = 4
 _PR_SET_SECCOMP = 22
 _PR_SET_CHILD_SUBREAPER = 36
 _PR_SET_NO_NEW_PRIVS = 38
@@ -40,6 +41,11 @@ def adopt_orphans() -> None:
 
 def die_with_parent() -> None:
     call("prctl", _PR_SET_PDEATHSIG, _SIGKILL, 0, 0, 0)
+
+
+def own_proc_files() -> None:
+    """A change of account hands a process's files in /proc to root. This takes them back."""
+    call("prctl", _PR_SET_DUMPABLE, 1, 0, 0, 0)
 
 
 def forbid_new_privileges() -> None:

@@ -14,9 +14,10 @@ from .orders import Orders
 
 def main() -> None:
     orders = Orders.receive(0)
+    host_proc = os.open("/proc", os.O_PATH)  # The job's own is read-only.
     if orders.namespaces_of is None:
         kernel.adopt_orphans()
-        first = _start(orders)
+        first = _start(orders, host_proc)
         from .keeper import keep
 
         _report("ended", *keep(first, lifeline=0))
@@ -24,7 +25,7 @@ def main() -> None:
         init = os.pidfd_open(orders.namespaces_of)
         _step_down(orders)
         kernel.join_namespaces(init)
-        _start(orders)
+        _start(orders, host_proc)
     os._exit(0)
 
 
@@ -35,12 +36,12 @@ def _report(*words: object) -> None:
         pass  # The agent has gone, and a keeper still has its job to kill.
 
 
-def _start(orders: Orders) -> int:
+def _start(orders: Orders, host_proc: int) -> int:
     hear, tell = os.pipe()  # A successful exec closes `tell` with nothing said.
     first = os.fork() if orders.namespaces_of is None else kernel.fork_sibling()
     if first == 0:
         try:
-            _confine(orders)
+            _confine(orders, host_proc)
             os.write(tell, _execute(orders).encode())
         except Exception as error:
             os.write(tell, str(error).encode(errors="replace"))
@@ -54,20 +55,12 @@ def _start(orders: Orders) -> int:
 
 
 def _step_down(orders: Orders) -> None:
-    """The part that needs the host's /proc and /sys, and the agent's own account."""
+    """The part that needs the host's /sys and the agent's own account."""
     if orders.cgroup:
         _write(f"{orders.cgroup}/cgroup.procs", b"0")
     _write("/proc/self/oom_score_adj", b"1000")
     for limit in resource.RLIMIT_NICE, resource.RLIMIT_RTPRIO, resource.RLIMIT_CORE:
         resource.setrlimit(limit, (0, 0))
-    if orders.idle:
-        os.setpriority(os.PRIO_PROCESS, 0, 19)
-        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
-        kernel.use_idle_io_class()
-        try:  # noqa: SIM105
-            _write("/proc/self/autogroup", b"19")
-        except (FileNotFoundError, BlockingIOError):
-            pass  # No autogroups, or the kernel rations changes to them, and the agent will try again.
     if orders.account:
         user, group = orders.account
         os.setgroups([])
@@ -75,24 +68,35 @@ def _step_down(orders: Orders) -> None:
         os.setresuid(user, user, user)
 
 
-def _confine(orders: Orders) -> None:
+def _confine(orders: Orders, host_proc: int) -> None:
+    os.setsid()
     if orders.namespaces_of is None:
-        os.setsid()
         _step_down(orders)
         kernel.die_with_parent()
-    else:
-        os.setpgid(0, 0)  # A new session would be a new autogroup, at normal priority.
     for number, descriptor in enumerate(orders.streams):
         os.dup2(descriptor, number)
         os.close(descriptor)
     os.chdir(orders.folder)
     os.umask(0o022)
+    kernel.restore_default_signals()
     kernel.forbid_new_privileges()
+    if orders.idle:  # As late as can be: from here on, a busy machine gives us almost no time.
+        _become_idle(host_proc)
     if orders.landlock:
         landlock.restrict(*orders.landlock)
     if orders.seccomp_filter:
         kernel.load_seccomp_filter(orders.seccomp_filter)
-    kernel.restore_default_signals()
+
+
+def _become_idle(host_proc: int) -> None:
+    kernel.use_idle_io_class()
+    kernel.own_proc_files()
+    os.setpriority(os.PRIO_PROCESS, 0, 19)
+    os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+    try:  # noqa: SIM105
+        _write("self/autogroup", b"19", host_proc)
+    except (FileNotFoundError, BlockingIOError):
+        pass  # No autogroups, or the kernel rations changes to them, and the agent will try again.
 
 
 def _execute(orders: Orders) -> str:
@@ -102,8 +106,8 @@ def _execute(orders: Orders) -> str:
         return f"unrunnable {error.errno}"
 
 
-def _write(path: str, value: bytes) -> None:
-    descriptor = os.open(path, os.O_WRONLY)
+def _write(path: str, value: bytes, folder: int | None = None) -> None:
+    descriptor = os.open(path, os.O_WRONLY, dir_fd=folder)
     try:
         os.write(descriptor, value)
     finally:
