@@ -25,3 +25,12 @@ def pytest_terminal_summary(terminalreporter):
         terminalreporter.section("not run, for want of system parts")
     for part, count in sorted(_skipped_for.items()):
         terminalreporter.line(f"{count} tests need {part}: {system_parts.remedy(part)}")
+
+
+@pytest.fixture
+def pool(tmp_path):
+    from rigs.pool import Pool
+
+    with Pool(tmp_path) as pool:
+        pool.manager.start()
+        yield pool

@@ -1,6 +1,7 @@
 """Acting on jobs, and waiting for them."""
 
 import time
+from operator import itemgetter
 from typing import Literal, NamedTuple
 
 from idlepool import clock
@@ -55,7 +56,8 @@ def wait(home: Home, client: PoolClient, patterns: list[JobPattern], timeout: fl
                 unchecked.pop()
             answer = client.wait(selection, max(min(deadline - clock.steady(), _POLL_SECONDS), 0))
             if answer.settled:
-                return Ending(client.history(selection, _WHOLE_HISTORY)[::-1], answer.stuck)
+                finished = client.history(selection, _WHOLE_HISTORY)
+                return Ending(sorted(finished, key=itemgetter("ClusterId", "ProcId")), answer.stuck)
         except Unreachable:
             if clock.steady() >= deadline:
                 raise

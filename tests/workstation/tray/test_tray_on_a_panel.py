@@ -145,16 +145,16 @@ def test_the_menu_on_the_screen_follows_the_status(desktop, agent, tray):
     _, _, right, bottom = desktop.open_tray_menu()
     agent.change(reason="Starts in 12 minutes if you stay away from here.")
     wait_until(lambda: desktop.open_tray_menu()[2] > right, "the menu to widen")
-    agent.change(jobs=(GuestJob("1.0", "ana", "Busy"),))
+    agent.change(jobs=(GuestJob("1.0", "ana", "running"),))
     wait_until(lambda: desktop.open_tray_menu()[3] > bottom, "the menu to grow a row")
-    agent.change(jobs=(GuestJob("1.0", "ana", "Busy"), GuestJob("2.0", "bo", "Busy")))
+    agent.change(jobs=(GuestJob("1.0", "ana", "running"), GuestJob("2.0", "bo", "running")))
     desktop.click_tray_menu("Pause for an hour")
     assert wait_until(lambda: agent.commands, "the click") == [Pause(3600)]
 
 
 @on_a_panel
 def test_users_text_stays_text(desktop, agent, tray, bus):
-    agent.change(reason="<b>R&D_lab</b>\0", jobs=(GuestJob("1.0", "_a__b", "Busy"),))
+    agent.change(reason="<b>R&D_lab</b>\0", jobs=(GuestJob("1.0", "_a__b", "running"),))
     wait_for_menu(desktop, ["<b>R&D_lab</b>", "_a__b: 1 job running", *COMMANDS])
     [(_, tooltip)] = unwrap_msg(bus.send_and_get_reply(Properties(desktop.tray_item()).get("ToolTip"), timeout=30))
     assert tooltip[3] == "&lt;b&gt;R&amp;D_lab&lt;/b&gt;"

@@ -15,11 +15,11 @@ def status(reason="Ready for work.", paused=False, jobs=(), problems=()):
 
 
 def test_the_menu_has_reason_problems_jobs_and_commands():
-    jobs = [("bo", "Suspended"), ("al", "Busy"), ("al", "Busy")]
+    jobs = [("bo", "frozen"), ("al", "running"), ("al", "running")]
     assert view_of(status(jobs=jobs, problems=["No manager."])).sections == (
         ("Ready for work.",),
         ("No manager.",),
-        ("al: 2 jobs running", "bo: 1 job suspended"),
+        ("al: 2 jobs running", "bo: 1 job frozen"),
         (Command.PAUSE, Command.PAUSE_FOR_AN_HOUR),
         (Command.EDIT_POLICY, Command.QUIT),
     )
@@ -41,7 +41,7 @@ def test_a_long_sentence_is_wrapped_whole():
 
 
 def test_no_text_makes_the_menu_wide_or_tall():
-    jobs = [(f"{number}{'x' * 500}", "Busy") for number in range(64)]
+    jobs = [(f"{number}{'x' * 500}", "running") for number in range(64)]
     view = view_of(status("word " * 5000, jobs=jobs, problems=["/long" * 500]))
     rows = [row for section in view.sections for row in section if isinstance(row, str)]
     assert max(map(len, rows)) <= 52
@@ -50,7 +50,7 @@ def test_no_text_makes_the_menu_wide_or_tall():
 
 
 def test_control_characters_become_spaces():
-    view = view_of(status("a\0b\n\tc", jobs=[("d\0\ne", "Busy")]))
+    view = view_of(status("a\0b\n\tc", jobs=[("d\0\ne", "running")]))
     assert view.sections[:2] == (("a b c",), ("d e: 1 job running",))
 
 

@@ -1,13 +1,12 @@
 """What a click in the menu does."""
 
-import os
 import subprocess
 from pathlib import Path
 
-from idlepool import durable, shipped
 from idlepool.errors import UserError
 from idlepool.workstation.control.client import ControlClient
 from idlepool.workstation.control.messages import GetStatus, Pause, Quit, Request, Resume
+from idlepool.workstation.slots.policy_presets import create_if_absent
 from idlepool.workstation.tray.view import Command
 
 _REQUESTS: dict[Command, Request] = {
@@ -29,11 +28,8 @@ def carry_out(command: Command, client: ControlClient) -> None:
 
 
 def _create_if_missing(policy_file: Path) -> None:
-    if os.path.lexists(policy_file):
-        return
     try:
-        durable.private_folder(policy_file.parent)
-        durable.write_file(policy_file, (shipped.policy_folder() / "desktop.conf").read_bytes(), mode=0o644)
+        create_if_absent(policy_file)
     except OSError as error:
         raise UserError(f"Cannot create {policy_file}: {error.strerror}.") from None
 

@@ -1,0 +1,86 @@
+#!/usr/bin/env python3
+"""Sets up .venv on first use, then runs one of:
+
+python3 dev.py demo          a throw-away pool shows the whole story
+python3 dev.py test [ARGS]   the tests; ARGS go to pytest
+python3 dev.py lint          ruff, mypy and import-linter
+python3 dev.py bench [ARGS]  the benchmarks
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+PYTHON = VENV / "bin" / "python"
+PINS = ROOT / "requirements-dev.txt"
+OLDEST_PYTHON = (3, 11)
+
+
+def run(*command: str | Path) -> int:
+    return subprocess.call(command, cwd=ROOT)
+
+
+def pip_install(*arguments: str | Path, quietly: bool = False) -> bool:
+    command: list[str | Path] = [PYTHON, "-m", "pip", "install", "--quiet", "--constraint", PINS, *arguments]
+    return subprocess.call(command, cwd=ROOT, stderr=subprocess.DEVNULL if quietly else None) == 0
+
+
+def make_venv() -> None:
+    if PYTHON.exists() and subprocess.run([PYTHON, "-m", "pip", "--version"], capture_output=True).returncode == 0:
+        return
+    shutil.rmtree(VENV, ignore_errors=True)
+    try:
+        import ensurepip  # noqa: F401
+    except ImportError:
+        sys.exit("This Python cannot make a virtual environment. On Debian and Ubuntu: sudo apt install python3-venv")
+    venv.create(VENV, with_pip=True, symlinks=True)
+
+
+def install(*, tools: bool) -> None:
+    """Does nothing when neither the pins nor the project's needs have changed."""
+    wanted = hashlib.sha256(PINS.read_bytes() + (ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)).hexdigest()
+    stamp = VENV / ("installed-tools" if tools else "installed-product")
+    if PYTHON.exists() and stamp.exists() and stamp.read_text() == wanted:
+        return
+    print("Installing into .venv (once) ...", flush=True)
+    make_venv()
+    if not pip_install("--editable", ".[dev]" if tools else "."):
+        sys.exit("The installation failed; pip's reason is above.")
+    # One needs a C compiler and the other has wheels for only some machines. Tests that need them say so.
+    for optional in ("pynput", "htcondor") if tools else ():
+        if not pip_install(optional, quietly=True):
+            print(f"Going on without {optional}, which cannot be installed here.")
+    stamp.write_text(wanted)
+
+
+def lint() -> int:
+    checks = (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"])
+    return max(run(VENV / "bin" / tool, *arguments) for tool, *arguments in checks)
+
+
+def main() -> None:
+    if sys.version_info < OLDEST_PYTHON:
+        sys.exit("idlepool needs Python {}.{} or newer.".format(*OLDEST_PYTHON))
+    programs = {"demo": ["-m", "idlepool", "demo"], "test": ["-m", "pytest"], "bench": ["benchmarks/run.py"]}
+    task, *arguments = sys.argv[1:] or [""]
+    if task not in (*programs, "lint"):
+        sys.exit(__doc__)
+    install(tools=task != "demo")
+    if task == "lint":
+        sys.exit(lint())
+    # Starting a command takes twice as long without bytecode, which some environments never write.
+    run(PYTHON, "-m", "compileall", "-q", "agent")
+    os.chdir(ROOT)
+    os.execv(PYTHON, [str(PYTHON), *programs[task], *arguments])
+
+
+if __name__ == "__main__":
+    main()
