@@ -72,7 +72,7 @@ class Route:
                 answer = await self.handler(Call(pool, request, self._admitted(pool, request)))
             except UserError as mistake:
                 return _json(Refusal(mistake.cause, mistake.fix), getattr(mistake, "status", 400))
-            except (msgspec.DecodeError, ClassAdSyntaxError, RecursionError) as nonsense:
+            except (msgspec.DecodeError, ClassAdSyntaxError, RecursionError, OverflowError) as nonsense:
                 return _json(Refusal(f"the manager cannot read this request: {nonsense}"), 400)
             except ConnectionError:
                 return _json(Refusal("the connection broke"), 503)
