@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+import ssl
 
 import msgspec
 
@@ -9,8 +10,13 @@ from idlepool.durable import private_folder, write_file
 from idlepool.errors import UserError
 from idlepool.home import Home
 from idlepool.protocol.api import Role
+from idlepool.protocol.tls import client_context
 
 _FORMAT = 1
+
+
+class _OfAnyRelease(msgspec.Struct):
+    format: int = _FORMAT
 
 
 class Credentials(msgspec.Struct, frozen=True):
@@ -48,15 +54,17 @@ def home_id(home_key: str) -> str:
 
 def find_credentials(home: Home) -> Credentials | None:
     try:
-        credentials = msgspec.json.decode(home.credentials_file.read_bytes(), type=Credentials)
+        content = home.credentials_file.read_bytes()
+        if msgspec.json.decode(content, type=_OfAnyRelease).format > _FORMAT:
+            raise UserError("a newer idlepool wrote this file", file=home.credentials_file, fix="Upgrade idlepool.")
+        credentials = msgspec.json.decode(content, type=Credentials)
+        client_context(credentials.authority)
     except FileNotFoundError:
         return None
-    except msgspec.DecodeError as damage:
+    except (msgspec.DecodeError, ValueError, ssl.SSLError) as damage:
         raise UserError(
             f"the credentials are damaged ({damage})", file=home.credentials_file, fix="Delete the file and join again."
         ) from None
-    if credentials.format > _FORMAT:
-        raise UserError("a newer idlepool wrote this file", file=home.credentials_file, fix="Upgrade idlepool.")
     return credentials
 
 

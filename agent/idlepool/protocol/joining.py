@@ -41,22 +41,25 @@ def _find_authority(invite: Invite) -> tuple[str, str]:
     unverified = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     unverified.check_hostname = False
     unverified.verify_mode = ssl.CERT_NONE
-    untried = list(invite.addresses)
+    obstacles: list[Unreachable] = []
     stranger = ""
-    while untried:
-        with closing(ManagerConnection(untried, unverified)) as manager, warnings.catch_warnings():
+    for address in invite.addresses:
+        with closing(ManagerConnection([address], unverified)) as manager, warnings.catch_warnings():
             warnings.simplefilter("ignore", InsecureRequestWarning)
             try:
                 # Rebuilt from the bytes that are fingerprinted, so no second certificate can ride along.
                 authority = ssl.DER_cert_to_PEM_cert(manager.call("authority", None, bytes))
-            except Unreachable:
-                if stranger:
-                    break
-                raise
-            if fingerprint_of(authority) == invite.fingerprint:
-                return manager.addresses[0], authority
-            stranger, *untried = manager.addresses
+            except Unreachable as obstacle:
+                obstacles.append(obstacle)
+                continue
+            except UserError:
+                authority = ""
+        if authority and fingerprint_of(authority) == invite.fingerprint:
+            return address, authority
+        stranger = address
+    if obstacles and not stranger:
+        raise Unreachable("; ".join(each.cause for each in obstacles), fix=obstacles[0].fix)
     raise UserError(
-        f"the manager at {stranger} is not the one that made this invite, so nothing was sent to it",
+        f"the server at {stranger} is not the one that made this invite, so nothing was sent to it",
         fix="Ask the administrator for a new invite.",
     )
