@@ -4,12 +4,13 @@ import errno
 import logging
 import os
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from idlepool.formats.userlog import render
 from idlepool.protocol.api import Delivery
-from idlepool.protocol.files import Outputs
+from idlepool.protocol.files import FileEntry, Outputs
 from idlepool.protocol.https import Refused
 from idlepool.protocol.ids import JobId
 from idlepool.submitter.destination import Destination, Place
@@ -46,7 +47,7 @@ def deliver(deliveries: list[Delivery], ledger: Ledger, fetch: Fetch) -> Receipt
         is_new = delivery.number > logged_through
         try:
             if is_new and delivery.outputs:
-                _write_outputs(delivery.job, delivery.outputs, destination, fetch)
+                _write_outputs(delivery, delivery.outputs, destination, fetch)
         except (OSError, Refused) as failure:
             receipt.fail(delivery, _in_words(failure))
         if delivery.job not in receipt.failed:
@@ -55,18 +56,28 @@ def deliver(deliveries: list[Delivery], ledger: Ledger, fetch: Fetch) -> Receipt
     return receipt
 
 
-def _write_outputs(job: JobId, outputs: Outputs, destination: Destination, fetch: Fetch) -> None:
+def _write_outputs(delivery: Delivery, outputs: Outputs, destination: Destination, fetch: Fetch) -> None:
     # Folders below it are made as needed. Were it made too, results could land on a disk's empty mount point.
     if not os.path.isdir(destination.folder):
         raise OSError(errno.ENOENT, "the folder is gone", destination.folder)
+    for entry, place in _placed(delivery.job, outputs, destination):
+        try:
+            write_output(entry, place, fetch)
+        except (OSError, Refused) as failure:
+            if not delivery.abandoned:
+                raise
+            log.warning("Job %s was removed, so %s is dropped: %s", delivery.job, entry.name, _in_words(failure))
+
+
+def _placed(job: JobId, outputs: Outputs, destination: Destination) -> Iterator[tuple[FileEntry, Place]]:
     for entry in outputs.files:
         if place := destination.place(entry.name, job):
-            write_output(entry, place, fetch)
+            yield entry, place
         elif not entry.is_folder:
             log.warning("Job %s returned %s, which its submit file does not allow, so it is dropped", job, entry.name)
     for stream, path in ((outputs.stdout, destination.stdout), (outputs.stderr, destination.stderr)):
         if stream and path and not stream.is_folder:
-            write_output(stream, Place(path), fetch)
+            yield stream, Place(path)
 
 
 def _log_events(by_log: dict[str | None, list[tuple[Delivery, bool]]], ledger: Ledger, receipt: Receipt) -> None:

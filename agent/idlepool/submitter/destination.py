@@ -47,7 +47,8 @@ class Destination(Struct, frozen=True, omit_defaults=True):
     def place(self, name: str, job: JobId) -> Place | None:
         """Where the file called `name` in scratch belongs, or None if the job was not to write it."""
         place = self._asked_for(tuple(name.split("/")))
-        if place is None or os.path.normpath(place.path) not in (*self.spared, self.log, self.stdout, self.stderr):
+        kept = filter(None, (*self.spared, self.log, self.stdout, self.stderr))
+        if place is None or os.path.realpath(place.path) not in map(os.path.realpath, kept):
             return place
         # Neither may be lost, so the job's file goes beside the one that it would replace.
         if place.below:

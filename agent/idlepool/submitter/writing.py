@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import IO
@@ -13,6 +14,8 @@ from idlepool.submitter.destination import Place
 from idlepool.submitter.ledger import Append
 
 Fetch = Callable[[FileEntry, IO[bytes]], None]
+
+_AFTER_EACH_EVENT = re.compile(rb"(?<=\n\.\.\.\n)")
 
 
 def write_output(entry: FileEntry, place: Place, fetch: Fetch) -> None:
@@ -53,13 +56,22 @@ def log_length(log: str) -> int:
 def finish_append(append: Append) -> None:
     with _open_log(append.log) as file:
         file.seek(append.offset)
-        written = file.read()
-        if append.text not in written:
-            file.write(append.text[len(written) :] if append.text.startswith(written) else append.text)
-            file.flush()
+        file.write(_still_to_write(append.text, file.read()))
+        file.flush()
         os.fsync(file.fileno())
     if append.offset == 0:
         sync_folder(Path(append.log).parent)
+
+
+def _still_to_write(text: bytes, written: bytes) -> bytes:
+    """A crash may have cut `text` anywhere, and other programs may have added their own events around it."""
+    done = position = 0
+    for event in _AFTER_EACH_EVENT.split(text):
+        if (found := written.find(event, position)) < 0:
+            break
+        done, position = done + len(event), found + len(event)
+    torn = _AFTER_EACH_EVENT.split(written[position:])[-1]
+    return text[done:].removeprefix(torn)
 
 
 def _open_log(log: str) -> IO[bytes]:
