@@ -247,10 +247,10 @@ class Marker:
         ]
 
     def are_all_frozen(self):
-        return bool(found := self.processes()) and all(map(_is_frozen, found))
+        return bool(found := self.processes()) and all(map(is_frozen, found))
 
 
-def _is_frozen(process):
+def is_frozen(process):
     """By the kernel's word: stopped by a signal, or in a cgroup that has frozen."""
     with suppress(psutil.NoSuchProcess, FileNotFoundError):
         if process.status() == psutil.STATUS_STOPPED:

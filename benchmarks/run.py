@@ -1,0 +1,34 @@
+"""Measures a real pool on loopback, and prints each figure beside its target. Exits 1 if a target is missed."""
+
+import argparse
+import importlib
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+import psutil
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+
+BENCHMARKS = ("freezing", "starting", "job_memory")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python3 dev.py bench", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}; by default, all")
+    names = parser.parse_args().names or BENCHMARKS
+    if unknown := set(names) - set(BENCHMARKS):
+        parser.error(f"there is no benchmark named {unknown.pop()}")
+    print(f"{psutil.cpu_count()} cores, {platform.platform()}, Python {platform.python_version()}")
+    all_met = True
+    for name in names:
+        with tempfile.TemporaryDirectory(prefix="idlepool-bench-") as folder:
+            for figure in importlib.import_module(name).measure(Path(folder)):
+                print(figure, flush=True)
+                all_met &= figure.is_met
+    sys.exit(0 if all_met else 1)
+
+
+if __name__ == "__main__":
+    main()
