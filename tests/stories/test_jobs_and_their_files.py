@@ -100,6 +100,15 @@ def test_a_program_that_cannot_start_holds_the_job(desk, researcher):
     assert researcher.jobs()[0]["HoldReasonCode"] == 6
 
 
+def test_a_script_that_cannot_start_is_told_what_to_change(desk, researcher):
+    researcher.write("0.sh", "#!/home/someone/venv/bin/python -u\n")
+    researcher.write("1.sh", "echo no first line\n")
+    researcher.write("job.sub", "executable = $(Process).sh\nqueue 2\n")
+    researcher.run("submit", "job.sub")
+    said = researcher.refused("wait", "1")
+    assert "its interpreter, /home/someone/venv/bin/python, is not among" in said and "#!/bin/sh" in said
+
+
 def test_hold_release_and_rm_reach_a_running_job(desk, researcher):
     marker = Marker()
     researcher.submit_script("trap '' TERM; while :; do sleep 1; done", f"arguments = {marker}")

@@ -126,3 +126,13 @@ def test_results_wait_for_a_shadow_that_was_killed(pool):
     assert not (researcher.folder / "result.txt").exists()
     assert_result_arrives(researcher, EXECUTING)
     wait_until(lambda: not researcher.shadow(), "the shadow to go once nothing is awaited")
+
+
+def test_a_researcher_is_told_when_a_workstation_or_the_manager_is_out_of_touch(pool):
+    desk, researcher = pool.workstation("desk"), pool.researcher()
+    researcher.submit_script("exec sleep 600")
+    researcher.wait_for_events(0, 1)
+    desk.kill()
+    wait_until(lambda: "was last seen on desk" in researcher.run("q"), "q to say so")
+    pool.manager.kill()
+    assert "Still waiting" in researcher.refused("wait", "1", "--timeout", "1")

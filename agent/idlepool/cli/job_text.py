@@ -36,6 +36,8 @@ def situation(job: AdJson) -> str:
     """Where the job stands and why, to follow "Job 1.0"."""
     if problem := job.get("DeliveryProblem"):
         return f"cannot be delivered: {problem}"
+    if (lost := job.get("DisconnectReason")) and job["JobStatus"] in (JobStatus.RUNNING, JobStatus.SUSPENDED):
+        return f"was last seen on {job.get('RemoteHost')}: {lost}"
     match JobStatus(job["JobStatus"]):
         case JobStatus.IDLE:
             return f"is waiting: {job.get('IdleReason', 'for a machine')}"

@@ -5,6 +5,7 @@ import sys
 import click
 
 from idlepool.cli import job_text
+from idlepool.cli.output import warn
 from idlepool.home import Home
 from idlepool.protocol.ids import JobPattern, JobStatus
 from idlepool.protocol.pool_client import PoolClient
@@ -42,7 +43,7 @@ def wait(jobs: tuple[str, ...], timeout: float | None) -> None:
     Exits 0 then, whatever the jobs' own exit codes, and 1 if a job was removed, is held or cannot be delivered.
     """
     patterns = [JobPattern.parse(job) for job in jobs]
-    finished, stuck = following.wait(Home.current(), PoolClient(Home.current()), patterns, timeout)
+    finished, stuck = following.wait(Home.current(), PoolClient(Home.current()), patterns, timeout, warn)
     completed = [job for job in finished if job["JobStatus"] == JobStatus.COMPLETED]
     failures = job_text.situations([*(job for job in finished if job["JobStatus"] != JobStatus.COMPLETED), *stuck])
     for line in job_text.situations(completed):

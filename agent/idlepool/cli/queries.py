@@ -40,7 +40,8 @@ def q(jobs: tuple[str, ...], everyone: bool, as_json: bool) -> None:
         click.echo()
     click.echo(job_text.totals(ads))
     waiting = (JobStatus.IDLE, JobStatus.HELD, JobStatus.SUSPENDED)
-    for line in job_text.situations(ad for ad in ads if ad["JobStatus"] in waiting or "DeliveryProblem" in ad):
+    troubles = {"DeliveryProblem", "DisconnectReason"}
+    for line in job_text.situations(ad for ad in ads if ad["JobStatus"] in waiting or troubles & ad.keys()):
         click.echo(printable(line))
 
 

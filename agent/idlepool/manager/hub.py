@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import secrets
 import sqlite3
 from collections import defaultdict
@@ -27,8 +28,7 @@ class CannotSave(Exception):
 
 def load_core(store: QueueStore, lease_seconds: float, now: clock.Instant) -> ManagerCore:
     queue = store.load()
-    earlier = (store.setting("lease_seconds") or 0) if queue.placed else 0
-    leases = Leases(lease_seconds, queue.placed, now.steady, earlier_seconds=earlier)
+    leases = Leases(lease_seconds, queue.placed, now.steady, earlier_seconds=store.setting("lease_seconds") or 0)
     return ManagerCore(queue, leases, store.setting("epoch"), now)
 
 
@@ -38,7 +38,10 @@ class Hub:
             store.remember("epoch", secrets.randbits(31))
         self.store = store
         self.core = load_core(store, lease_seconds, clock.now())
-        store.remember("lease_seconds", lease_seconds)
+        # What is stored is the longest lease that an agent may be counting on, should this manager crash in its turn.
+        earlier = store.setting("lease_seconds") or 0
+        store.remember("lease_seconds", max(earlier, lease_seconds))
+        self._longer_leases_end = clock.steady() + earlier if earlier > lease_seconds else math.inf
         self.outboxes: dict[str, Outbox] = {}
         self.closing = False
         self._lease_seconds = lease_seconds
@@ -108,8 +111,11 @@ class Hub:
 
     def _commit_when_due(self) -> None:
         self._commit_is_scheduled = False
-        with suppress(CannotSave):
+        with suppress(CannotSave, sqlite3.Error):
             self.commit()
+            if clock.steady() >= self._longer_leases_end:
+                self.store.remember("lease_seconds", self._lease_seconds)
+                self._longer_leases_end = math.inf
 
     def _reload(self) -> None:
         self._pending = []

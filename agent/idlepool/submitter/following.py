@@ -1,6 +1,7 @@
 """Acting on jobs, and waiting for them."""
 
 import time
+from collections.abc import Callable
 from operator import itemgetter
 from typing import Literal, NamedTuple
 
@@ -42,12 +43,14 @@ def act(client: PoolClient, verb: Verb, patterns: list[JobPattern]) -> list[JobI
     return affected
 
 
-def wait(home: Home, client: PoolClient, patterns: list[JobPattern], timeout: float | None) -> Ending:
+def wait(
+    home: Home, client: PoolClient, patterns: list[JobPattern], timeout: float | None, warn: Callable[[str], None]
+) -> Ending:
     """Until each job's results are delivered, or it needs a person. The manager may restart meanwhile."""
     selection = Selection(patterns)
     deadline = clock.steady() + (float("inf") if timeout is None else timeout)
     unchecked = list(patterns)
-    delays = retry_delays(3)
+    delays, has_warned = retry_delays(3), False
     while True:
         summon_shadow(home)
         try:
@@ -58,9 +61,12 @@ def wait(home: Home, client: PoolClient, patterns: list[JobPattern], timeout: fl
             if answer.settled:
                 finished = client.history(selection, _WHOLE_HISTORY)
                 return Ending(sorted(finished, key=itemgetter("ClusterId", "ProcId")), answer.stuck)
-        except Unreachable:
+        except Unreachable as obstacle:
             if clock.steady() >= deadline:
                 raise
+            if not has_warned:
+                warn(f"{obstacle.cause}. Still waiting.")
+                has_warned = True
             time.sleep(next(delays))
             continue
         if clock.steady() >= deadline:

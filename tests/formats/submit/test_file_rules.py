@@ -116,3 +116,26 @@ def test_a_link_that_loops_is_refused(folder):
 def test_a_file_name_that_is_not_text_is_refused(folder):
     folder.add({"a.dat": "a", "b\udcff.dat": "b"})
     assert "not UTF-8" in str(folder.mistake("input = $(f)\nqueue f matching *.dat"))
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        "transfer_input_files = a.txt\noutput = a.txt",
+        "input = a.txt\nerror = data/../a.txt",
+        "input = a.txt\nlog = a.txt",
+        "output = prog",
+        "output = job.sub",
+        "output = same\nlog = same",
+        "input = in.$(Process)\noutput = in.1",
+    ],
+)
+def test_a_job_may_not_write_over_what_it_needs(folder, commands):
+    folder.add(FILES | {"in.0": "0", "in.1": "1"})
+    folder.jobs(f"{commands}\nqueue 2")
+    assert any("would be lost" in str(refusal) for refusal in folder.unsupported)
+
+
+def test_the_two_streams_may_share_a_file(folder):
+    folder.jobs("output = both\nerror = both\nqueue")
+    assert not folder.unsupported

@@ -92,7 +92,7 @@ def test_dedicated(text, dedicated):
         ("ContinueIdleTime = 60 // a minute", "A comment needs a line of its own"),
         ("START = True # always", "A comment needs a line of its own"),
         ("START = (KeyboardIdle > 5", "brackets do not pair up"),
-        ('START = Owner = "ann"', "To compare, write =="),
+        ('START = Owner = "ann"', "does not compare; write `==`"),
         ("START = KeyboardIdle > 5 and LoadAvg < 1", "Write && for and"),
         ("START = Owner == \u201cann\u201d", "plain quotation marks"),
         ("Away = KeyboardIdle >\nSTART = $(Away) && True", "Away is not a valid expression"),

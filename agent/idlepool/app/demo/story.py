@@ -16,7 +16,8 @@ _VIEWER_SECONDS = 8
 
 
 def run_demo() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
     _heading("1. A manager and two workstations start, on loopback, in a temporary folder")
     with_viewer = sys.stdin is not None and sys.stdin.isatty() and can_see_the_screen()
     with throw_away_pool() as stage:

@@ -120,7 +120,7 @@ class StatementReader:
 
 
 def _multi_line_value(tag: str, place: Place, physical: Iterator[Line]) -> str:
-    body = []
+    body: list[str] = []
     for line in physical:
         text = line.text.strip()
         if text == f"@{tag}":

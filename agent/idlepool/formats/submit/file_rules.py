@@ -20,6 +20,7 @@ Rule = Callable[[Job], Attributes]
 NO_FILE = "/dev/null"
 _NO_FILE_NAMES = (NO_FILE, "NUL")
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+_AN_INPUT = "an input"
 _DISK_STEP_KIB = 128 * 1024
 _DISK_ROOM_KIB = 100 * 1024
 
@@ -54,6 +55,7 @@ def inputs(job: Job) -> Attributes:
         raise job.place("should_transfer_files").error(cause, "Set it to YES.")
 
     _check_arrivals(job, travelling)
+    _check_use(job, "executable", os.path.abspath(str(job.queue.place.file)), _AN_INPUT)
     return attributes | {
         "In": NO_FILE if not stdin or stdin in _NO_FILE_NAMES else stdin,
         "TransferInput": ",".join(names) or None,
@@ -101,10 +103,18 @@ def _check_arrivals(job: Job, travelling: list[tuple[str, Input]]) -> None:
     arrivals: dict[str, str] = {}
     for command, found in travelling:
         for name, path in found.arrivals.items():
+            if not found.is_folder:
+                _check_use(job, command, path, _AN_INPUT)
             other = arrivals.setdefault(name, path)
             if other != path and os.path.realpath(other) != os.path.realpath(path):
                 cause = f"{other} and {path} would both arrive as `{name}`, since inputs lose their folders"
                 raise job.place(command).error(cause, "Rename one, or list the folders that hold them.")
+
+
+def _check_use(job: Job, command: str, path: str, use: str) -> None:
+    if other := job.files.other_use(path, use):
+        cause = f"{path} is both {other} and {use}, so what it holds would be lost"
+        job.findings.refuse(job.place(command), cause, "Give each a name of its own.")
 
 
 def _disk(job: Job, inputs_kib: int) -> object:
@@ -129,6 +139,7 @@ def _destination(job: Job, command: str) -> tuple[str, str] | None:
             job.files.check_destination(folder, name)
         except UserError as mistake:
             raise job.blame(command, name, mistake) from None
+        _check_use(job, command, absolute(folder, name), "the log" if command == "log" else "an output stream")
     return folder, name
 
 

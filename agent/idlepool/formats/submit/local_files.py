@@ -27,6 +27,16 @@ class LocalFiles:
         self._inputs: dict[tuple[str, str], Input] = {}
         self._programs: set[str] = set()
         self._not_files: dict[tuple[str, str], frozenset[str]] = {}
+        self._real_folders: dict[str, str] = {}
+        self._uses: dict[str, str] = {}
+
+    def other_use(self, path: str, use: str) -> str | None:
+        """Notes what the file serves as, and returns what it already served as, if that is something else."""
+        folder, name = os.path.split(path)
+        if folder not in self._real_folders:
+            self._real_folders[folder] = os.path.realpath(folder)
+        earlier = self._uses.setdefault(os.path.join(self._real_folders[folder], name), use)
+        return None if earlier == use else earlier
 
     def initial_folder(self, name: str) -> str:
         if name not in self._folders:

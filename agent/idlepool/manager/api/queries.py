@@ -54,6 +54,8 @@ def _described(call: Call, jobs: Iterable[Job]) -> list[AdJson]:
             shown["IdleReason"] = reasons[id(group)]
         elif job.status == JobStatus.IDLE and job.placement:
             shown["IdleReason"] = f"its last run is still being stopped on {job.placement.machine_name}"
+        elif job.placement and job.placement.machine not in core.collector.machines:
+            shown["DisconnectReason"] = "the manager has lost touch with it; the job moves on if that lasts a lease"
         described.append(shown)
     return described
 

@@ -86,7 +86,7 @@ class Values:
                 reading, fault = part, part_fault
                 break
         cause = f"{reading.macro.name} is not a valid expression: {fault}"
-        raise reading.place.error(cause, _syntax_fix(reading.text))
+        raise reading.place.error(cause, "" if "write `==`" in fault else _syntax_fix(reading.text))
 
     def number(self, name: str, unit: str) -> float:
         reading = self.read(name)

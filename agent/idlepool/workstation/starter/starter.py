@@ -5,7 +5,7 @@ import errno
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 
 import msgspec
 
@@ -18,6 +18,7 @@ from idlepool.workstation.sandbox import reclaim, wipe
 from idlepool.workstation.sandbox.interface import CannotExecute, ConfinedJob, Exit, Launch, Sandbox, SandboxFailure
 from idlepool.workstation.slots.states import Act
 from idlepool.workstation.startd import events
+from idlepool.workstation.starter.failed_start import why_it_cannot_run
 from idlepool.workstation.starter.job_spec import JobSpec
 from idlepool.workstation.starter.transfers import CalledOff, Transfers, in_background
 from idlepool.workstation.starter.workspace import UnfitOutput, Workspace
@@ -144,7 +145,7 @@ class Starter:
         try:
             self._job = await self._sandbox.start(launch)
         except CannotExecute as failure:
-            reason = f"cannot run {launch.argv[0]}: {failure.strerror}"
+            reason = await in_background(partial(why_it_cannot_run, launch, failure))
             self._fault(reason, HoldCode.FAILED_TO_CREATE_PROCESS, failure.errno)
             return
         if self._doomed:

@@ -112,7 +112,8 @@ def _within(wanted: str, found: dict[str, os.stat_result]) -> list[str]:
         return list(found)
     if name not in found:
         raise UnfitOutput(
-            f"transfer_output_files names {wanted}, but the job left no such file or folder", errno.ENOENT
+            f"transfer_output_files names {wanted}, but the job left no such file or folder (links do not count)",
+            errno.ENOENT,
         )
     if not stat.S_ISDIR(found[name].st_mode):
         return [name]

@@ -67,10 +67,7 @@ def _rows(sentence: str) -> tuple[str, ...]:
 def _job_rows(jobs: Sequence[GuestJob]) -> tuple[str, ...]:
     groups = sorted(Counter((job.user, job.activity) for job in jobs).items())
     shown = groups if len(groups) <= _MOST_JOB_ROWS else groups[: _MOST_JOB_ROWS - 1]
-    rows = [
-        f"{_short_name(user)}: {count} {'job' if count == 1 else 'jobs'} {doing}"
-        for (user, doing), count in shown
-    ]
+    rows = [f"{_short_name(user)}: {count} {'job' if count == 1 else 'jobs'} {doing}" for (user, doing), count in shown]
     if others := len(jobs) - sum(count for _, count in shown):
         rows.append(f"and {others} more jobs")
     return tuple(rows)
