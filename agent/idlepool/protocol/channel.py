@@ -81,6 +81,10 @@ class Report(_Message, frozen=True):
 class Advert(_Message, frozen=True):
     ad: AdJson
     total: Resources
+    resting_cpus: int = 0
+    """Of the total, those that are not on offer just now: the machine is hot, or its owner's programs use them."""
+    wants_demand: bool = False
+    """The machine would stay awake for waiting work, so it wants to be told of any."""
 
 
 class Hello(_Message, frozen=True):
@@ -120,4 +124,18 @@ class Acknowledged(_Message, frozen=True):
     number: int
 
 
-FromManager = LeaseGranted | Offer | Cancel | Acknowledged
+class Vacate(_Message, frozen=True):
+    """Send the job away in good order, with the time that the owner's policy grants. Safe to repeat."""
+
+    attempt: AttemptId
+    reason: str
+    code: int
+
+
+class Demand(_Message, frozen=True):
+    """Whether jobs wait that could run here with the owner away. False at the start of each connection."""
+
+    waiting: bool
+
+
+FromManager = LeaseGranted | Offer | Cancel | Vacate | Demand | Acknowledged

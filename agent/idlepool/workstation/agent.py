@@ -11,12 +11,11 @@ from typing import assert_never
 
 from idlepool import clock
 from idlepool.home import Home
-from idlepool.protocol.credentials import Credentials
 from idlepool.workstation.control import messages
 from idlepool.workstation.control.server import ControlServer
 from idlepool.workstation.link import ManagerLink
 from idlepool.workstation.pause import Pause, save_pause
-from idlepool.workstation.presence import Presence
+from idlepool.workstation.presence import Presence, Watching
 from idlepool.workstation.sandbox.interface import Sandbox
 from idlepool.workstation.slots.machine import Machine
 from idlepool.workstation.startd import events
@@ -35,22 +34,22 @@ class Agent:
     def __init__(
         self,
         home: Home,
-        credentials: Credentials,
         machine: Machine,
         sandbox: Sandbox,
         presence: Presence,
+        control: ControlServer,
         stop: asyncio.Event,
     ) -> None:
         self._home, self._sandbox, self._presence, self._stop = home, sandbox, presence, stop
         self._loop = asyncio.get_running_loop()
         self._startd = Startd(machine, clock.now())
-        self._link = ManagerLink(home, credentials, self._tell)
+        self._link = ManagerLink(home, self._tell)
         self._starters = Starters(sandbox, self._link.file_store, self._tell)
-        self._control = ControlServer(home.control_socket, self._answer)
+        self._control = control
         self._events: deque[events.Event] = deque()
         self._tick: asyncio.TimerHandle | None = None
         self._shown = self._startd.status
-        self._sensor_settings: dict[str, bool] = {}
+        self._sensor_settings: Watching | None = None
         self._cpu_seconds = 0.0
         self._all_said = asyncio.Event()
         self._failure: Exception | None = None
@@ -62,7 +61,7 @@ class Agent:
         self._presence.start(lambda reading: self._tell_from_thread(events.Sensed(reading)), self._job_cpu_seconds)
         watching = (policy, self._sandbox.scratch_root, self._tell_from_thread, stop_watching)
         threading.Thread(target=watch, args=watching, daemon=True).start()
-        await self._control.start()
+        await self._control.start(self._answer)
         link = asyncio.create_task(self._link.run())
         link.add_done_callback(lambda _: self._stop.set())
         try:
@@ -118,14 +117,14 @@ class Agent:
 
     def _show(self) -> None:
         startd, policy = self._startd, self._startd.machine.policy
-        settings = {
-            "jobs_running": bool(startd.slots),
-            "tripwire": policy is not None and policy.tripwire and not policy.dedicated,
-            "watch_terminals": policy is None or policy.watch_terminals,
-        }
+        settings = Watching(
+            bool(startd.slots),
+            policy is not None and policy.tripwire and not policy.dedicated,
+            policy is None or policy.watch_terminals,
+        )
         if settings != self._sensor_settings:
             self._sensor_settings = settings
-            self._presence.configure(**settings)
+            self._presence.configure(settings)
         if startd.status != self._shown:
             _log_change(self._shown, startd.status)
             self._shown = startd.status
@@ -150,6 +149,8 @@ class Agent:
                 self._change_pause(Pause.lasting(seconds, clock.now().wall))
             case messages.Resume():
                 self._change_pause(None)
+            case messages.PoolChanged():
+                self._link.pool_changed()
             case messages.Quit():
                 self._stop.set()
         return self._startd.status

@@ -17,6 +17,7 @@ from idlepool.protocol.names import checked_name, plain_name
 from idlepool.workstation import hardware
 from idlepool.workstation.agent import Agent
 from idlepool.workstation.control.client import ControlClient
+from idlepool.workstation.control.server import ControlServer
 from idlepool.workstation.pause import load_pause
 from idlepool.workstation.presence import Presence, system_presence
 from idlepool.workstation.sandbox import find_sandbox
@@ -50,7 +51,9 @@ def run_agent(
             )
             machine = Machine(identity, hardware.measure(sandbox.scratch_root), load_pause(home), clock.steady())
             log.info("The agent is running. Sandbox: %s. %s", sandbox.level, sandbox.advice)
-            agent = Agent(home, credentials, machine, sandbox, presence or system_presence(), stop)
+            agent = Agent(
+                home, machine, sandbox, presence or system_presence(), ControlServer(home.control_socket), stop
+            )
             await agent.run(policy, tray_thread.start if tray else lambda: None)
 
     with sole_instance(home.agent_folder, "agent"):

@@ -26,10 +26,13 @@ _decode = msgspec.json.Decoder(channel.FromManager).decode
 
 
 class ManagerLink:
-    def __init__(self, home: Home, credentials: Credentials, tell: Callable[[events.Event], None]) -> None:
+    def __init__(self, home: Home, tell: Callable[[events.Event], None]) -> None:
         self._home, self._tell = home, tell
         self._outbox: asyncio.Queue[channel.FromAgent] = asyncio.Queue()
-        self._adopt(credentials)
+        self._adopt(load_credentials(home))
+
+    def pool_changed(self) -> None:
+        self._adopt(load_credentials(self._home))
 
     def file_store(self) -> ManagerConnection:
         return self._https

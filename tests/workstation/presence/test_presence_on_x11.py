@@ -15,6 +15,7 @@ import psutil
 import pytest
 
 from idlepool.workstation.presence import monitor, system_presence
+from idlepool.workstation.presence.reading import Watching
 from idlepool.workstation.presence.terminals import TerminalUse, read_access_times
 from idlepool.workstation.presence.tripwire import Tripwire
 from rigs.desktop import Desktop
@@ -31,7 +32,7 @@ class Sensing:
         self.presence.start(self.readings.put, job_cpu_seconds)
 
     def configure(self, jobs_running=False, tripwire=False, watch_terminals=False):
-        self.presence.configure(jobs_running=jobs_running, tripwire=tripwire, watch_terminals=watch_terminals)
+        self.presence.configure(Watching(jobs_running, tripwire, watch_terminals))
 
     def next(self):
         return self.readings.get(timeout=30)

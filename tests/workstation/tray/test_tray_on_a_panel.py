@@ -43,8 +43,8 @@ class Agent:
         self.come()
 
     def come(self):
-        self._server = ControlServer(self.socket, self._answer)
-        asyncio.run_coroutine_threadsafe(self._server.start(), self._loop).result()
+        self._server = ControlServer(self.socket)
+        asyncio.run_coroutine_threadsafe(self._server.start(self._answer), self._loop).result()
 
     def go(self):
         async def close():

@@ -9,7 +9,7 @@ from idlepool.app.tethered import follow_parent
 from idlepool.daemon import log_to_stderr
 from idlepool.home import Home
 from idlepool.workstation.launch import run_agent
-from idlepool.workstation.presence import Reading, system_presence
+from idlepool.workstation.presence import Reading, Watching, system_presence
 
 SIT_DOWN, LEAVE, WATCH_SCREEN = "sit down", "leave", "watch the screen"
 _REPORT_SECONDS = 0.25
@@ -34,8 +34,8 @@ class PlayedOwner:
         self._screen.start(self._see_screen, job_cpu_seconds)
         threading.Thread(target=self._play, args=(report,), daemon=True).start()
 
-    def configure(self, *, jobs_running: bool, tripwire: bool, watch_terminals: bool) -> None:
-        self._screen.configure(jobs_running=jobs_running, tripwire=tripwire, watch_terminals=False)
+    def configure(self, watching: Watching) -> None:
+        self._screen.configure(watching._replace(terminals=False))
 
     def close(self) -> None:
         self._closed = True

@@ -1,6 +1,7 @@
 """What passes over the control socket: one JSON request in, then status lines out."""
 
 from enum import StrEnum
+from typing import Any
 
 from msgspec import Struct
 
@@ -18,7 +19,7 @@ class Mood(StrEnum):
 
 class Problem(Struct, frozen=True):
     code: str
-    """`sensor`, `policy`, `sandbox` or `manager`."""
+    """`sensor`, `policy`, `sandbox`, `grants` or `manager`."""
     sentence: str
     blocking: bool
     """Whether it keeps all new jobs away."""
@@ -28,6 +29,13 @@ class GuestJob(Struct, frozen=True):
     job: str
     user: str
     activity: str
+
+
+class PolicyView(Struct, frozen=True):
+    """The ads that the policy is evaluated against, as JSON. The machine's includes the knobs."""
+
+    machine: dict[str, Any]
+    job: dict[str, Any] | None = None
 
 
 class MachineStatus(Struct, frozen=True):
@@ -44,10 +52,25 @@ class MachineStatus(Struct, frozen=True):
     policy_file: str
     jobs: tuple[GuestJob, ...]
     problems: tuple[Problem, ...]
+    joined: bool = True
+    """Whether this home is enrolled in a pool as a workstation."""
+    core_hours_given: float = 0.0
+    guest_book: str = ""
+    """The file that lists what ran here."""
+    views: tuple[PolicyView, ...] = ()
+    """Only in the answer to `GetViews`: the machine with no job, then each job's slot."""
 
 
 class GetStatus(Struct, tag=True):
     pass
+
+
+class GetViews(Struct, tag=True):
+    pass
+
+
+class PoolChanged(Struct, tag=True):
+    """This home has joined or left a pool."""
 
 
 class Watch(Struct, tag=True):
@@ -66,4 +89,4 @@ class Quit(Struct, tag=True):
     pass
 
 
-Request = GetStatus | Watch | Pause | Resume | Quit
+Request = GetStatus | GetViews | PoolChanged | Watch | Pause | Resume | Quit

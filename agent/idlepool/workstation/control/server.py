@@ -16,13 +16,13 @@ _decode_request = msgspec.json.Decoder(Request).decode
 
 
 class ControlServer:
-    def __init__(self, socket_path: Path, answer: Callable[[Request], MachineStatus]) -> None:
+    def __init__(self, socket_path: Path) -> None:
         self._socket_path = socket_path
-        self._answer = answer
         self._watchers: set[asyncio.StreamWriter] = set()
         self._server: asyncio.Server | None = None
 
-    async def start(self) -> None:
+    async def start(self, answer: Callable[[Request], MachineStatus]) -> None:
+        self._answer = answer
         self._socket_path.unlink(missing_ok=True)
         listener = socket.socket(socket.AF_UNIX)
         with short_address(self._socket_path) as address:

@@ -3,10 +3,10 @@
 import os
 
 from idlepool.workstation.presence.monitor import Monitor
-from idlepool.workstation.presence.reading import Presence, Reading
+from idlepool.workstation.presence.reading import Presence, Reading, Watching
 from idlepool.workstation.presence.session import screen_of_session
 
-__all__ = ["Presence", "Reading", "system_presence"]
+__all__ = ["Presence", "Reading", "Watching", "system_presence"]
 
 
 def system_presence() -> Presence:

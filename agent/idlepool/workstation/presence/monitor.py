@@ -13,7 +13,7 @@ from collections.abc import Callable
 
 from idlepool import clock
 from idlepool.workstation.presence.load import LoadWindow, read_cpu_totals
-from idlepool.workstation.presence.reading import Reading
+from idlepool.workstation.presence.reading import Reading, Watching
 from idlepool.workstation.presence.screen import HUNG_FAULT, Screen, ScreenWatcher
 from idlepool.workstation.presence.sightings import Sightings
 from idlepool.workstation.presence.terminals import TerminalUse, read_access_times
@@ -46,11 +46,11 @@ class Monitor:
         self._tripwire.start()
         threading.Thread(target=self._tick, args=(job_cpu_seconds,), name="presence-ticker", daemon=True).start()
 
-    def configure(self, *, jobs_running: bool, tripwire: bool, watch_terminals: bool) -> None:
-        self._watch_terminals = watch_terminals
-        self._jobs_running = jobs_running
-        self._wants_tripwire = jobs_running and tripwire
-        self._watcher.set_alarm(jobs_running)
+    def configure(self, watching: Watching) -> None:
+        self._watch_terminals = watching.terminals
+        self._jobs_running = watching.jobs_running
+        self._wants_tripwire = watching.jobs_running and watching.tripwire
+        self._watcher.set_alarm(watching.jobs_running)
         self._update_tripwire()
 
     def close(self) -> None:

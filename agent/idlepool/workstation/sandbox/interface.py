@@ -1,10 +1,12 @@
 """What the starter asks of any sandbox, on any operating system."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, NamedTuple, Protocol
+
+from idlepool.protocol.grants import Grants
 
 
 class Level(StrEnum):
@@ -30,6 +32,12 @@ class Launch:
     """Outside scratch. The same path as `stdout` when the two streams share one file."""
     cpus: int
     memory_mib: int
+    disk_kib: int = 1 << 20
+    """For scratch, temporary files and the two streams together, inputs included."""
+    processes: int = 1000
+    """Threads count too."""
+    grants: Grants = field(default_factory=Grants)
+    """No more than `Sandbox.enforceable` allows."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,15 @@ class Usage:
     user_seconds: float = 0.0
     system_seconds: float = 0.0
     peak_memory_kib: int = 0
+    peak_disk_kib: int = 0
+
+
+class Excess(NamedTuple):
+    """Why the sandbox stopped a job. Memory and disk are in KiB."""
+
+    resource: Literal["memory", "disk", "processes"]
+    used: int
+    allowed: int
 
 
 @dataclass(frozen=True)
@@ -46,6 +63,7 @@ class Exit:
     code: int | None
     signal: int | None
     usage: Usage
+    excess: Excess | None = None
 
 
 class CannotExecute(OSError):
@@ -72,6 +90,9 @@ class ConfinedJob(Protocol):
     def usage(self) -> Usage:
         """So far, processes that have ended included. CPU time never goes down."""
 
+    def resident_kib(self) -> int:
+        """The memory that it held when last looked at, frozen or not."""
+
     async def wait(self) -> Exit:
         """The first process's true fate, once no process of the job is left."""
 
@@ -86,6 +107,9 @@ class Sandbox(Protocol):
 
     @property
     def scratch_root(self) -> Path: ...
+
+    def enforceable(self, grants: Grants) -> tuple[Grants, str]:
+        """Those that can be given safely here, and for the owner why any others cannot. May look at the disk."""
 
     async def start(self, launch: Launch) -> ConfinedJob:
         """Start the job at idle priority. Raises `CannotExecute` or `SandboxFailure`."""

@@ -71,6 +71,9 @@ class Job:
             self._measure()
         return self._usage
 
+    def resident_kib(self) -> int:
+        return sum(process.resident_kib for process in self._tree.scan())
+
     async def wait(self) -> Exit:
         return await asyncio.shield(self.ending)
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
+from idlepool.protocol.grants import Grants
 from idlepool.workstation.sandbox.cgroups import Cgroup
 from idlepool.workstation.sandbox.enclosure import Enclosure, Space
 from idlepool.workstation.sandbox.interface import CannotExecute, Launch, Level, SandboxFailure
@@ -46,6 +47,9 @@ class LinuxSandbox:
             if isinstance(error, CannotExecute):
                 raise
             raise SandboxFailure(str(error)) from error
+
+    def enforceable(self, grants: Grants) -> tuple[Grants, str]:
+        return Grants(), "" if grants == Grants() else "This sandbox cannot give jobs the network or folders."
 
     def close(self) -> None:
         self._root.close()

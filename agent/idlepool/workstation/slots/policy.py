@@ -9,6 +9,7 @@ from typing import TypeGuard
 from idlepool.classad import UNDEFINED, ClassAd, Expr, parse
 from idlepool.workstation.sandbox.interface import Level
 from idlepool.workstation.slots.policy_names import VANILLA_SUFFIX, VANILLA_UNIVERSE
+from idlepool.workstation.slots.settings import Settings
 
 _TRUE_WHEN_BROKEN = frozenset({"SUSPEND", "VACATE", "PREEMPT", "KILL", "IS_OWNER", "CPUBUSY"})
 _FOR_VANILLA_JOB = f"TARGET.JobUniverse =?= {VANILLA_UNIVERSE}"
@@ -28,6 +29,7 @@ class Policy:
     """The least sandbox in which other people's jobs may run."""
     tripwire: bool = True
     watch_terminals: bool = True
+    settings: Settings = field(default_factory=Settings)
     numbers: Mapping[str, float] = field(default_factory=dict)
     """Those of the plain numbers, such as StartIdleTime, that the expressions are built from."""
     sources: tuple[Path, ...] = ()

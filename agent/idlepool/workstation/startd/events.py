@@ -55,6 +55,8 @@ class Connected:
 class Disconnected:
     problem: str
     """Empty until an attempt to reconnect has failed."""
+    joined: bool = True
+    """False when this home is in no pool, or no longer in the one that its jobs came from."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,1 @@
+"""Memory, battery, heat, metered networks and sleep: one file per source."""
