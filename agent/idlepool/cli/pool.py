@@ -73,11 +73,12 @@ def invite(machine: bool, user: str | None, uses: int, expires: str) -> None:
 @click.argument("invite", nargs=-1, required=True)
 def join(invite: tuple[str, ...]) -> None:
     """Join the pool that INVITE is to."""
-    from idlepool.protocol.invite import Invite
-    from idlepool.protocol.joining import join_pool
+    from idlepool.workstation import membership
 
-    enrolled = join_pool(Home.current(), Invite.parse("".join(invite)))
-    if enrolled.role is Role.MACHINE:
+    enrolled, agent_runs = membership.join(Home.current(), "".join(invite))
+    if enrolled.role is Role.MACHINE and agent_runs:
+        click.echo("Joined as a workstation. The agent is connecting.")
+    elif enrolled.role is Role.MACHINE:
         click.echo("Joined as a workstation. Run `idlepool agent` to lend it when you are away.")
     else:
         click.echo(f"Joined as {enrolled.name}. Run `idlepool submit FILE` to queue jobs.")

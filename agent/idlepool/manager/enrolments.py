@@ -69,6 +69,9 @@ class Enrolments:
         if name != member.name:
             self._database.execute("UPDATE enrolments SET name = ? WHERE id = ?", (name, member.id))
 
+    def withdraw(self, member: Member) -> None:
+        self._database.execute("UPDATE enrolments SET revoked = 1 WHERE id = ?", (member.id,))
+
     def revoke_invite(self, secret: str) -> None:
         if not self._database.execute(
             "UPDATE invites SET revoked = 1 WHERE secret_hash = ?", (_hashed(secret),)

@@ -1,19 +1,20 @@
-"""Exchanging an invite for a token."""
+"""Exchanging an invite for a token, and giving a workstation's token up."""
 
 import socket
 import ssl
 import warnings
 from contextlib import closing
+from http import HTTPStatus
 
 import msgspec
 from urllib3.exceptions import InsecureRequestWarning
 
-from idlepool.durable import private_folder
+from idlepool.durable import private_folder, sync_folder
 from idlepool.errors import UserError
 from idlepool.home import Home
-from idlepool.protocol.api import Enrolled, EnrolRequest
+from idlepool.protocol.api import Enrolled, EnrolRequest, Role
 from idlepool.protocol.credentials import Credentials, find_credentials, save_credentials
-from idlepool.protocol.https import ManagerConnection, Unreachable
+from idlepool.protocol.https import ManagerConnection, Refused, Unreachable
 from idlepool.protocol.invite import Invite, fingerprint_of
 
 
@@ -22,7 +23,9 @@ def join_pool(home: Home, invite: Invite) -> Enrolled:
     if known and fingerprint_of(known.authority) != invite.fingerprint:
         raise UserError(
             "this invite is to a different pool from the one that this home has joined",
-            fix=f"Set IDLEPOOL_HOME to a new folder, or leave the old pool by deleting {home.credentials_file}.",
+            fix="Leave that one first, in the idlepool window or with `idlepool leave`."
+            if set(known.tokens) == {Role.MACHINE}
+            else f"It submits jobs there, so set IDLEPOOL_HOME to a new folder, or delete {home.credentials_file}.",
         )
     private_folder(home.state)
     address, authority = _find_authority(invite)
@@ -34,6 +37,29 @@ def join_pool(home: Home, invite: Invite) -> Enrolled:
         )
     save_credentials(home, credentials.with_token(enrolled.role, enrolled.token))
     return enrolled
+
+
+def forget_machine_token(home: Home) -> Credentials:
+    """Returns the credentials as they were. A home with no role left belongs to no pool."""
+    known = find_credentials(home)
+    if not known or Role.MACHINE not in known.tokens:
+        raise UserError("this machine is in no pool, so there is nothing to leave")
+    if others := {role: token for role, token in known.tokens.items() if role is not Role.MACHINE}:
+        save_credentials(home, msgspec.structs.replace(known, tokens=others))
+    else:
+        home.credentials_file.unlink()
+        sync_folder(home.state)
+    return known
+
+
+def withdraw_machine(former: Credentials) -> bool:
+    """Whether the enrolment is now known to be over at the manager too."""
+    with closing(ManagerConnection(former.addresses, former.authority, former.token(Role.MACHINE))) as manager:
+        try:
+            manager.call("leave", None, type(None))
+        except UserError as failure:
+            return isinstance(failure, Refused) and failure.status == HTTPStatus.UNAUTHORIZED
+    return True
 
 
 def _find_authority(invite: Invite) -> tuple[str, str]:

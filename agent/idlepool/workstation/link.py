@@ -1,6 +1,7 @@
 """The agent's connection to the manager. It only dials out, and never gives up."""
 
 import asyncio
+import ssl
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -14,7 +15,7 @@ from idlepool.home import Home
 from idlepool.protocol import channel
 from idlepool.protocol.api import Refusal, Role
 from idlepool.protocol.backoff import retry_delays
-from idlepool.protocol.credentials import Credentials, load_credentials
+from idlepool.protocol.credentials import Credentials, find_credentials, home_id
 from idlepool.protocol.https import ManagerConnection, plain_cause
 from idlepool.protocol.tls import MANAGER_NAME, client_context, is_loopback
 from idlepool.workstation.startd import events
@@ -22,6 +23,9 @@ from idlepool.workstation.starter.transfers import in_background
 
 _STEADY_SECONDS = 10
 """A connection that lasted this long was no failed attempt, so the next is tried soon."""
+_UNJOINED_SECONDS = 60
+"""Joining tells the agent. This is for credentials that arrive some other way."""
+_HOW_TO_JOIN = "This machine is in no pool. Paste an invite in the idlepool window, or run `idlepool join INVITE`."
 _decode = msgspec.json.Decoder(channel.FromManager).decode
 
 
@@ -29,10 +33,26 @@ class ManagerLink:
     def __init__(self, home: Home, tell: Callable[[events.Event], None]) -> None:
         self._home, self._tell = home, tell
         self._outbox: asyncio.Queue[channel.FromAgent] = asyncio.Queue()
-        self._adopt(load_credentials(home))
+        self._credentials: Credentials | None = None
+        self._token = ""
+        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self._https = ManagerConnection((), self._tls)
+        self._session: asyncio.Task[None] | None = None
+        self._why_unjoined = _HOW_TO_JOIN
+        self._adopt(self._read_credentials())
+
+    @property
+    def is_local(self) -> bool:
+        """Whether the manager is reached over loopback."""
+        return bool(self._token) and is_loopback(self._https.addresses[0])
+
+    @property
+    def home_id(self) -> str:
+        """What the pool knows this home's own jobs by; empty while in no pool."""
+        return home_id(self._credentials.home_key) if self._credentials else ""
 
     def pool_changed(self) -> None:
-        self._adopt(load_credentials(self._home))
+        self._follow(self._read_credentials())
 
     def file_store(self) -> ManagerConnection:
         return self._https
@@ -41,32 +61,71 @@ class ManagerLink:
         self._outbox.put_nowait(message)
 
     async def run(self) -> None:
-        delays = retry_delays()
+        """Each enrolment has a session, which is cancelled when the enrolment ends."""
+        if not self._token:
+            self._tell(events.Disconnected(self._why_unjoined, joined=False))
         while True:
+            self._session = asyncio.create_task(self._stay_connected() if self._token else self._wait_to_join())
+            try:
+                await asyncio.wait([self._session])
+            finally:
+                self._session.cancel()
+                with suppress(asyncio.CancelledError):
+                    await self._session
+
+    async def _wait_to_join(self) -> None:
+        await asyncio.sleep(_UNJOINED_SECONDS)
+        self._follow(await in_background(self._read_credentials))
+
+    async def _stay_connected(self) -> None:
+        delays, token = retry_delays(), self._token
+        while token == self._token:
             try:
                 socket = await self._dial()
             except UserError as failure:
-                sentence = str(failure)
-                self._tell(events.Disconnected(sentence[0].upper() + sentence[1:]))
+                self._tell(events.Disconnected(_sentence(failure)))
             else:
                 opened = clock.steady()
                 async with socket:
                     await self._converse(socket)
+                self._tell(events.Disconnected(""))
                 if clock.steady() - opened > _STEADY_SECONDS:
                     delays = retry_delays()
             await asyncio.sleep(next(delays))
+            self._follow(await in_background(self._read_credentials))
 
-    def _adopt(self, credentials: Credentials) -> None:
-        self._token = credentials.token(Role.MACHINE)
+    def _read_credentials(self) -> Credentials | None:
+        """A file that cannot be read is no decision to leave, so it changes nothing."""
+        try:
+            credentials = find_credentials(self._home)
+        except (UserError, OSError) as damage:
+            self._why_unjoined = str(damage)
+            return self._credentials
+        self._why_unjoined = _HOW_TO_JOIN
+        return credentials
+
+    def _follow(self, credentials: Credentials | None) -> None:
+        former = self._token
+        self._adopt(credentials)
+        if self._token == former:
+            return
+        if self._session:
+            self._session.cancel()
+        if former:
+            self._tell(events.Disconnected(self._why_unjoined, joined=False))
+        if self._token:
+            self._tell(events.Disconnected(""))
+
+    def _adopt(self, credentials: Credentials | None) -> None:
+        if credentials == self._credentials:
+            return
         self._credentials = credentials
-        self._tls = client_context(credentials.authority)
-        self._https = ManagerConnection(credentials.addresses, self._tls, self._token)
+        self._token = credentials.tokens.get(Role.MACHINE, "") if credentials else ""
+        if credentials and self._token:
+            self._tls = client_context(credentials.authority)
+            self._https = ManagerConnection(credentials.addresses, self._tls, self._token)
 
     async def _dial(self) -> ClientConnection:
-        # Read each time, so that joining again needs no restart.
-        with suppress(OSError):
-            if (credentials := await in_background(lambda: load_credentials(self._home))) != self._credentials:
-                self._adopt(credentials)
         causes = []
         for address in self._https.addresses:
             try:
@@ -102,12 +161,16 @@ class ManagerLink:
                     self._tell(_decode(frame))
         finally:
             sender.cancel()
-            self._tell(events.Disconnected(""))
 
     async def _send_all(self, socket: ClientConnection) -> None:
         with suppress(ConnectionClosed):
             while True:
                 await socket.send(msgspec.json.encode(await self._outbox.get()))
+
+
+def _sentence(failure: UserError) -> str:
+    text = str(failure)
+    return text[0].upper() + text[1:]
 
 
 def _explained(refused: InvalidStatus) -> UserError:

@@ -1,9 +1,10 @@
-"""Routes for inviting, joining and revoking."""
+"""Routes for inviting, joining, leaving and revoking."""
 
 import logging
 import time
 
 from idlepool.manager.api.routing import Call, Route
+from idlepool.manager.enrolments import Member
 from idlepool.manager.events import AgentLeft
 from idlepool.protocol.api import Enrolled, EnrolRequest, InviteRequest, Revocation, Role
 from idlepool.protocol.invite import Invite, fingerprint_of, looks_like_invite
@@ -33,16 +34,28 @@ async def _revoke(call: Call) -> str:
         return "the invite"
     members = call.pool.enrolments.revoke(name)
     for member in members:
-        call.pool.hub.hang_up(member.id)
-        call.pool.hub.handle(AgentLeft(member.id))
+        _show_out(call, member)
     revoked = f"the {members[0].role} {members[0].name}"
     log.info("%s revoked %s", call.caller.name, revoked)
     return revoked
 
 
+async def _leave(call: Call) -> None:
+    await call.body(type(None))
+    call.pool.enrolments.withdraw(call.caller)
+    _show_out(call, call.caller)
+    log.info("The machine %s left the pool", call.caller.name)
+
+
+def _show_out(call: Call, member: Member) -> None:
+    call.pool.hub.hang_up(member.id)
+    call.pool.hub.handle(AgentLeft(member.id))
+
+
 ROUTES = (
     Route("/v1/authority", None, _authority),
     Route("/v1/enrol", None, _enrol),
+    Route("/v1/leave", (Role.MACHINE,), _leave),
     Route("/v1/invite", (Role.ADMIN,), _invite),
     Route("/v1/revoke", (Role.ADMIN,), _revoke),
 )

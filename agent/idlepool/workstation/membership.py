@@ -1,0 +1,37 @@
+"""Joining and leaving a pool, so that a running agent follows at once."""
+
+from contextlib import suppress
+
+from idlepool.home import Home
+from idlepool.protocol.api import Enrolled
+from idlepool.protocol.invite import Invite
+from idlepool.protocol.joining import forget_machine_token, join_pool, withdraw_machine
+from idlepool.workstation.control.client import AgentNotRunning, ControlClient
+from idlepool.workstation.control.messages import PoolChanged
+
+
+def join(home: Home, invite: str) -> tuple[Enrolled, bool]:
+    """Also says whether an agent is running."""
+    return join_pool(home, Invite.parse(invite)), _tell_agent(home)
+
+
+def leave(home: Home) -> str:
+    # The owner has the machine back before the manager, which may be slow or gone, is asked anything.
+    former = forget_machine_token(home)
+    try:
+        _tell_agent(home)
+    finally:
+        withdrawn = withdraw_machine(former)
+    sentences = ["This machine has left the pool."]
+    if not withdrawn:
+        sentences.append("The manager could not be told, so its administrator may still see the enrolment.")
+    if len(former.tokens) > 1:
+        sentences.append("You can still submit jobs to it.")
+    return " ".join(sentences)
+
+
+def _tell_agent(home: Home) -> bool:
+    with suppress(AgentNotRunning):
+        ControlClient(home.control_socket).ask(PoolChanged())
+        return True
+    return False
