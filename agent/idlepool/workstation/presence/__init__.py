@@ -10,4 +10,6 @@ __all__ = ["Presence", "Reading", "Watching", "system_presence"]
 
 
 def system_presence() -> Presence:
-    return Monitor(screen_of_session(os.environ))
+    from idlepool.workstation.presence.signs import SignReader
+
+    return Monitor(screen_of_session(os.environ), SignReader(os.environ))

@@ -10,6 +10,8 @@ import psutil
 
 # Long enough that a spike of two seconds touches fewer than half of the samples.
 _WINDOW_SECONDS = 8.5
+# With samples far apart, such a spike can still touch two of them.
+_FEWEST_STEPS = 5
 # Guest time is already part of user and nice time; stolen time and I/O waits are nobody's load.
 _BUSY_FIELDS = ("user", "nice", "system", "irq", "softirq")
 
@@ -46,7 +48,7 @@ class LoadWindow:
         The median ignores a short spike. The mean cancels job time that is accounted late.
         """
         self._samples.append(totals)
-        while totals.at - self._samples[1].at >= _WINDOW_SECONDS:
+        while len(self._samples) > _FEWEST_STEPS + 1 and totals.at - self._samples[1].at >= _WINDOW_SECONDS:
             self._samples.popleft()
         steps = sorted(_load_between(*pair).owner_cores for pair in pairwise(self._samples))
         mean = _load_between(self._samples[0], totals)

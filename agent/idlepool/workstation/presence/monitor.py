@@ -1,74 +1,95 @@
 """Gathers the sources into readings.
 
-A ticker thread samples load and terminals, then puts a question to the screen's thread, whose answer sends the
-reading. If the last question is still open at the next tick, the ticker reports the fault itself. Input goes straight
-from the thread that saw it to `report`, with the last load figure, so it never waits for a sample.
+A ticker thread samples load, terminals and signs, then puts a question to the screen's thread, whose answer sends the
+reading. If the question stays open, the ticker reports the fault itself. Between ticks it listens for signs. Input
+goes straight from the thread that saw it to `report`, with the last load figure, so it never waits for a sample.
 """
 
-import itertools
+import logging
 import math
+import socket
 import threading
 import time
 from collections.abc import Callable
+from contextlib import closing, suppress
+from typing import Protocol
 
 from idlepool import clock
 from idlepool.workstation.presence.load import LoadWindow, read_cpu_totals
 from idlepool.workstation.presence.reading import Reading, Watching
 from idlepool.workstation.presence.screen import HUNG_FAULT, Screen, ScreenWatcher
-from idlepool.workstation.presence.sightings import Sightings
+from idlepool.workstation.presence.sightings import Sightings, Signs
 from idlepool.workstation.presence.terminals import TerminalUse, read_access_times
 from idlepool.workstation.presence.tripwire import Tripwire
 
 _FIRST_TICK_SECONDS = 0.25
-# A hang shows within two ticks, and must show within two seconds.
+# A hang shows one tick after the question, and must show within two seconds.
 _TICK_SECONDS = 0.95
 _TICKS_BEFORE_RECONNECTING = 3
 
+_log = logging.getLogger(__name__)
+
+
+class SignSource(Protocol):
+    """Used by the ticker alone."""
+
+    def look(self, programs: tuple[str, ...]) -> None: ...
+
+    def wait(self, bell: socket.socket, seconds: float, *, for_controllers: bool) -> bool: ...
+
+    def signs(self) -> Signs: ...
+
+    def close(self) -> None: ...
+
 
 class Monitor:
-    def __init__(self, screen: Screen) -> None:
-        self._screen = screen
+    def __init__(self, screen: Screen, signs: SignSource) -> None:
+        self._screen, self._signs = screen, signs
         self._watcher = ScreenWatcher(screen, self)
         self._tripwire = Tripwire(self.input_arrived)
         self._report: Callable[[Reading], None] = lambda reading: None
-        self._jobs_running = False
-        self._wants_tripwire = False
-        self._watch_terminals = True
-        self._closed = threading.Event()
+        self._watching = Watching()
+        self._terminals = TerminalUse()
+        self._closed = False
+        self._button: socket.socket | None = None
         # Also held while reporting, so that an older reading never overtakes a newer one.
         self._lock = threading.Lock()
         self._sightings = Sightings()
-        self._open_questions = 0
+        self._asked_at: float | None = None
+        self._hung_up = False
 
     def start(self, report: Callable[[Reading], None], job_cpu_seconds: Callable[[], float]) -> None:
         self._report = report
+        self._button, bell = socket.socketpair()
+        self._button.setblocking(False)
         self._watcher.start()
         self._tripwire.start()
-        threading.Thread(target=self._tick, args=(job_cpu_seconds,), name="presence-ticker", daemon=True).start()
+        threading.Thread(target=self._run, args=(bell, job_cpu_seconds), name="presence-ticker", daemon=True).start()
 
     def configure(self, watching: Watching) -> None:
-        self._watch_terminals = watching.terminals
-        self._jobs_running = watching.jobs_running
-        self._wants_tripwire = watching.jobs_running and watching.tripwire
-        self._watcher.set_alarm(watching.jobs_running)
+        before, self._watching = self._watching, watching
+        if watching != before and self._button:
+            with suppress(OSError):
+                self._button.send(b"!")
         self._update_tripwire()
 
     def close(self) -> None:
-        self._closed.set()
+        self._closed = True
+        if self._button:
+            self._button.close()
         self._watcher.close()
         self._tripwire.close()
 
-    def screen_answered(self, idle_seconds: float) -> None:
+    def screen_answered(self, idle_seconds: float, kept_awake: bool) -> None:
         with self._lock:
-            self._open_questions = 0
-            self._sightings.screen_answered(clock.steady(), idle_seconds)
+            self._asked_at, self._hung_up = None, False
+            self._sightings.screen_answered(clock.steady(), idle_seconds, kept_awake)
             self._send()
 
     def screen_failed(self, fault: str) -> None:
         with self._lock:
-            we_hung_up = self._open_questions > _TICKS_BEFORE_RECONNECTING
-            self._open_questions = 0
-            self._sightings.fault = HUNG_FAULT if we_hung_up else fault
+            self._sightings.fault = HUNG_FAULT if self._hung_up else fault
+            self._asked_at, self._hung_up = None, False
             self._send()
 
     def input_arrived(self) -> None:
@@ -76,32 +97,72 @@ class Monitor:
             if self._sightings.input_arrived(clock.steady()):
                 self._send()
 
-    def _tick(self, job_cpu_seconds: Callable[[], float]) -> None:
+    def _run(self, bell: socket.socket, job_cpu_seconds: Callable[[], float]) -> None:
+        with bell, closing(self._signs):
+            while not self._closed:
+                try:
+                    self._tick(bell, job_cpu_seconds)
+                except Exception as error:
+                    _log.debug("a sensor failed", exc_info=True)
+                    self._signs.close()
+                    with self._lock:
+                        self._sightings.signs_seen(clock.steady(), Signs(fault=f"A sensor failed ({error!r})."))
+                        self._send()
+                    time.sleep(_TICK_SECONDS)
+
+    def _tick(self, bell: socket.socket, job_cpu_seconds: Callable[[], float]) -> None:
         window = LoadWindow(read_cpu_totals(job_cpu_seconds))
-        terminals = TerminalUse()
-        for tick in itertools.count():
-            if self._closed.wait(_TICK_SECONDS if tick else _FIRST_TICK_SECONDS):
-                return
-            load, used_at = self._sightings.load, self._sightings.terminal_used_at
-            # With no job to stop, every other tick is often enough, and keeps an idle agent cheap.
-            sample_is_due = self._jobs_running or tick < 2 or tick % 2
-            if sample_is_due:
-                load = window.add(read_cpu_totals(job_cpu_seconds))
-            if not self._watch_terminals:
-                terminals, used_at = TerminalUse(), -math.inf
-            elif sample_is_due:
-                used_at = terminals.last_used(read_access_times(), clock.steady(), time.time())
+        self._signs.look(self._watching.programs)
+        first_at = time.monotonic() + _FIRST_TICK_SECONDS
+        while self._listen(bell, first_at) and not self._closed:
+            pass
+        sampled_at = -math.inf
+        while not self._closed:
+            now = time.monotonic()
+            # A tick brought forward may come too soon after the last for a meaningful load figure.
+            if now - sampled_at > _TICK_SECONDS / 2:
+                self._sightings.load, sampled_at = window.add(read_cpu_totals(job_cpu_seconds)), now
+            self._look()
+            if self._listen(bell, time.monotonic() + _TICK_SECONDS) or self._watching.jobs_running:
+                continue
+            if self._asked_at is None:
+                self._listen(bell, now + self._watching.report_seconds)
+
+    def _listen(self, bell: socket.socket, until: float) -> bool:
+        """Report signs as they change. Whether the wait was cut short by new settings, or by closing."""
+        while (seconds := until - time.monotonic()) > 0:
+            if self._signs.wait(bell, seconds, for_controllers=self._watching.jobs_running):
+                with suppress(ConnectionError):
+                    bell.recv(4096)
+                return True
             with self._lock:
-                self._sightings.load, self._sightings.terminal_used_at = load, used_at
-                self._question_screen()
+                if self._sightings.signs_seen(clock.steady(), self._signs.signs()):
+                    self._send()
+        return False
+
+    def _look(self) -> None:
+        watching, used_at = self._watching, -math.inf
+        if watching.terminals:
+            used_at = self._terminals.last_used(read_access_times(), clock.steady(), time.time())
+        else:
+            self._terminals = TerminalUse()
+        self._signs.look(watching.programs)
+        self._watcher.set_alarm(watching.jobs_running)
+        with self._lock:
+            self._sightings.terminal_used_at = used_at
+            self._sightings.signs_seen(clock.steady(), self._signs.signs())
+            self._question_screen()
 
     def _question_screen(self) -> None:
-        if self._open_questions:
+        now = time.monotonic()
+        if self._asked_at is None:
+            self._asked_at = now
+        if now - self._asked_at >= _TICK_SECONDS:
             self._sightings.fault = HUNG_FAULT
         if self._sightings.fault == HUNG_FAULT:
             self._send()
-        self._open_questions += 1
-        if self._open_questions > _TICKS_BEFORE_RECONNECTING:
+        if now - self._asked_at >= _TICKS_BEFORE_RECONNECTING * _TICK_SECONDS:
+            self._hung_up = True
             self._screen.interrupt()
         self._watcher.ask()
 
@@ -109,10 +170,11 @@ class Monitor:
         now = clock.steady()
         self._sightings.sleep_measured(now, now - time.monotonic())
         reading = self._sightings.reading(now)
-        if reading and not self._closed.is_set():
+        if reading and not self._closed:
             self._report(reading)
         self._update_tripwire()
 
     def _update_tripwire(self) -> None:
         # Disarming during a fault gets the hooks set afresh when the screen is back.
-        self._tripwire.set_armed(self._wants_tripwire and not self._sightings.fault)
+        wanted = self._watching.jobs_running and self._watching.tripwire
+        self._tripwire.set_armed(wanted and not self._sightings.fault)

@@ -7,10 +7,6 @@ from contextlib import suppress
 from typing import Protocol
 
 WITHOUT_A_SCREEN = "Start idlepool from this machine's desktop or, if it has none, run `idlepool policy use dedicated`."
-WAYLAND_FAULT = (
-    "This is a Wayland session, where idlepool cannot see all keyboard and mouse input. "
-    "Choose an X11 (Xorg) session when you log in."
-)
 HUNG_FAULT = "The screen does not answer when asked for its idle time. If this lasts, log out and in again."
 
 _log = logging.getLogger(__name__)
@@ -20,8 +16,23 @@ class ScreenFault(Exception):
     """Its text tells the owner the cause and what to do."""
 
 
+class NoIdleSource(Exception):
+    """The screen is there, but has to be asked in another way."""
+
+
 class Screen(Protocol):
     """Any call but `interrupt` may block for ever or raise ScreenFault."""
+
+    @property
+    def source(self) -> str:
+        """What is being read, in words."""
+
+    @property
+    def sees_inhibitors(self) -> bool: ...
+
+    @property
+    def kept_awake(self) -> bool:
+        """At the last `idle_seconds`, a program was keeping the screen from idling."""
 
     def connect(self) -> None: ...
 
@@ -39,7 +50,7 @@ class Screen(Protocol):
 
 
 class ScreenObserver(Protocol):
-    def screen_answered(self, idle_seconds: float) -> None: ...
+    def screen_answered(self, idle_seconds: float, kept_awake: bool) -> None: ...
 
     def screen_failed(self, fault: str) -> None: ...
 
@@ -66,9 +77,8 @@ class ScreenWatcher:
             self._button.send(b"?")
 
     def set_alarm(self, armed: bool) -> None:
-        if armed != self._armed:
-            self._armed = armed
-            self.ask()
+        """Takes effect at the next question."""
+        self._armed = armed
 
     def close(self) -> None:
         self._closed = True
@@ -98,7 +108,7 @@ class ScreenWatcher:
         while not self._closed:
             # In this order, input is either in the answer or sets off the alarm.
             self._screen.set_alarm(self._armed)
-            self._observer.screen_answered(self._screen.idle_seconds())
+            self._observer.screen_answered(self._screen.idle_seconds(), self._screen.kept_awake)
             while self._screen.await_input(self._bell):
                 self._observer.input_arrived()
             self._await_question()

@@ -1,14 +1,16 @@
 """Which screen, if any, shows this machine's owner."""
 
+import os
 import socket
 from collections.abc import Mapping
+from typing import Any
 
-from idlepool.workstation.presence.screen import WAYLAND_FAULT, WITHOUT_A_SCREEN, Screen, ScreenFault
+from idlepool.workstation.presence.screen import WITHOUT_A_SCREEN, NoIdleSource, Screen, ScreenFault
 
 
 def screen_of_session(environment: Mapping[str, str]) -> Screen:
     if environment.get("WAYLAND_DISPLAY") or environment.get("XDG_SESSION_TYPE") == "wayland":
-        return _NoScreen(WAYLAND_FAULT)
+        return _wayland_screen(environment)
     display = environment.get("DISPLAY")
     if not display:
         return _NoScreen(f"No screen was found (DISPLAY is not set). {WITHOUT_A_SCREEN}")
@@ -22,7 +24,41 @@ def screen_of_session(environment: Mapping[str, str]) -> Screen:
     return X11Screen(f":{number}")
 
 
+def _wayland_screen(environment: Mapping[str, str]) -> Screen:
+    from idlepool.workstation.presence.bus import session_bus_address
+    from idlepool.workstation.presence.mutter import MutterScreen
+    from idlepool.workstation.presence.wayland import WaylandScreen
+
+    path = os.path.join(environment.get("XDG_RUNTIME_DIR", ""), environment.get("WAYLAND_DISPLAY") or "wayland-0")
+    if not os.path.isabs(path):
+        return _NoScreen(f"The Wayland screen cannot be found (XDG_RUNTIME_DIR is not set). {WITHOUT_A_SCREEN}")
+    return _EitherScreen(WaylandScreen(path), MutterScreen(session_bus_address(environment)))
+
+
+class _EitherScreen:
+    """The compositor itself says which it is: XDG_CURRENT_DESKTOP is often missing or left from another login."""
+
+    def __init__(self, first: Screen, second: Screen) -> None:
+        self._first, self._second = first, second
+        self._chosen = first
+
+    def connect(self) -> None:
+        self._chosen = self._first
+        try:
+            self._first.connect()
+        except NoIdleSource:
+            self._first.disconnect()
+            self._chosen = self._second
+            self._second.connect()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._chosen, name)
+
+
 class _NoScreen:
+    source = ""
+    sees_inhibitors = kept_awake = False
+
     def __init__(self, fault: str) -> None:
         self._fault = fault
 

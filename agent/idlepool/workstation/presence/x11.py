@@ -15,9 +15,13 @@ from Xlib.ext import screensaver
 from Xlib.protocol import display, request
 
 from idlepool.workstation.presence import x11_sync
-from idlepool.workstation.presence.screen import WAYLAND_FAULT, WITHOUT_A_SCREEN, ScreenFault
+from idlepool.workstation.presence.screen import WITHOUT_A_SCREEN, ScreenFault
 from idlepool.workstation.presence.sightings import QUIET_SECONDS
 
+_XWAYLAND_FAULT = (
+    "This is a Wayland session, where the X server sees only some of the input. "
+    "Start idlepool from the desktop, with WAYLAND_DISPLAY set."
+)
 _PACKET_BYTES = 32
 _ERROR, _REPLY = 0, 1
 _IDLE_MILLISECONDS = struct.Struct("=16xI")
@@ -39,6 +43,9 @@ class _Connection(display.Display):  # type: ignore[misc]
 
 
 class X11Screen:
+    source = "the X server's idle counter"
+    sees_inhibitors = kept_awake = False
+
     def __init__(self, name: str) -> None:
         self._name = name
         self._connection = _Connection()
@@ -95,7 +102,7 @@ class X11Screen:
     def _prepare_requests(self) -> None:
         connection = self._connection
         if request.QueryExtension(display=connection, name="XWAYLAND").present:
-            raise ScreenFault(WAYLAND_FAULT)
+            raise ScreenFault(_XWAYLAND_FAULT)
         saver, sync = self._extension(screensaver.extname), self._extension(x11_sync.EXTENSION)
         root = connection.info.roots[0].root
         self._question = screensaver.QueryInfo._request.to_binary(opcode=saver.major_opcode, drawable=root)
