@@ -8,7 +8,7 @@ import click
 from idlepool import clock
 from idlepool.errors import UserError
 from idlepool.home import Home
-from idlepool.workstation.slots import policy_presets, policy_report
+from idlepool.workstation.slots import policy_editing, policy_presets, policy_report
 from idlepool.workstation.slots.policy import Policy
 from idlepool.workstation.slots.policy_file import load_policy, owners_file
 
@@ -66,13 +66,24 @@ def edit() -> None:
 
 @policy.command()
 @click.argument("preset")
-def use(preset: str) -> None:
-    """Replace this machine's policy with PRESET, such as desktop or dedicated. Keeps a backup."""
-    path = Home.current().policy_file
-    backup = policy_presets.use_preset(preset, path)
-    click.echo(f"{path} is now the {preset} policy. {policy_presets.preset_summary(preset)}")
-    if backup:
+@click.option("--fresh", is_flag=True, help="Drop your own lines too. The old file is kept as a backup.")
+def use(preset: str, fresh: bool) -> None:
+    """Choose a PRESET: desktop, laptop, nights-and-weekends, lab, dedicated or htcondor. Keeps your own lines."""
+    path, summary = Home.current().policy_file, policy_presets.preset_summary(preset)
+    if fresh and (backup := policy_presets.set_aside(path)):
         click.echo(f"Your earlier file is kept as {backup}.")
+    notes = policy_presets.use_preset(preset, path)
+    click.echo("\n".join((f"{path} now uses the {preset} preset. {summary}", *notes)))
+
+
+@policy.command("set", context_settings={"ignore_unknown_options": True})
+@click.argument("name")
+@click.argument("value", nargs=-1, required=True)
+def set_setting(name: str, value: tuple[str, ...]) -> None:
+    """Change one plain setting, as in `set MaxJobMemory 4GB`. A VALUE of "" lifts a cap."""
+    path, name = Home.current().policy_file, policy_editing.setting_named(name)
+    notes = policy_editing.change_settings(path, {name: " ".join(value)})
+    click.echo("\n".join((f"{name} = {policy_editing.plain_settings(path)[name]}", *notes)))
 
 
 def _load(path: Path | None) -> Policy:

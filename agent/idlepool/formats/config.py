@@ -59,7 +59,8 @@ class Config:
         for name in names.replace(",", " ").split() or [""]:
             template = self._templates.get((category.strip().lower(), name.lower()))
             if template is None:
-                known = ", ".join(f"`{each.category} : {each.name}`" for each in self._templates.values())
+                alike = [each for key, each in self._templates.items() if key[0] == category.strip().lower()]
+                known = ", ".join(f"`{each.category} : {each.name}`" for each in alike or self._templates.values())
                 raise directive.place.error(f"{excerpt(directive.text)} is not supported", f"There are {known}.")
             written = {macro.name.lower() for macro in self.written}
             for macro_name, text in template.defaults.items():

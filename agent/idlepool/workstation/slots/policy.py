@@ -32,6 +32,8 @@ class Policy:
     settings: Settings = field(default_factory=Settings)
     numbers: Mapping[str, float] = field(default_factory=dict)
     """Those of the plain numbers, such as StartIdleTime, that the expressions are built from."""
+    options: Mapping[str, str] = field(default_factory=dict)
+    """The other plain settings, as the owner wrote them."""
     sources: tuple[Path, ...] = ()
     """The owner's file and its includes, also those of `include ifexist` that are absent."""
     warnings: tuple[str, ...] = ()

@@ -5,18 +5,19 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from idlepool.classad import ClassAd, Expr
+from idlepool.classad import ClassAd, ClassAdSyntaxError, Expr
 from idlepool.classad.analysis import functions_called, reachable_names
 from idlepool.errors import UserError
-from idlepool.formats.config import Config
-from idlepool.formats.macros import MacroTable, excerpt, read_file_text
+from idlepool.formats.config import Config, Template
+from idlepool.formats.macros import MacroTable, excerpt
 from idlepool.home import Home
 from idlepool.workstation.sandbox.interface import Level
 from idlepool.workstation.slots import policy_names as names
 from idlepool.workstation.slots.policy import Policy
-from idlepool.workstation.slots.policy_presets import DEFAULT_PRESET, preset_file
 from idlepool.workstation.slots.policy_review import review_assignments, review_expressions
-from idlepool.workstation.slots.policy_templates import BUILT_IN_MACROS, TEMPLATES
+from idlepool.workstation.slots.policy_settings import read_settings, with_hours_and_users
+from idlepool.workstation.slots.policy_shipped import DEFAULT_PRESET, TITLES, preset_file, preset_text
+from idlepool.workstation.slots.policy_templates import BUILT_IN_MACROS, TEMPLATES, detected_macros
 from idlepool.workstation.slots.policy_values import Values
 
 _MAX_ASSIGNMENTS = 2000
@@ -24,41 +25,49 @@ _ATTRIBUTE_NAME = re.compile(r"(?!(?:true|false|undefined|error|is|isnt|my|targe
 
 
 def owners_file(home: Home) -> Path | None:
-    """None if the home has no policy file. A broken link counts as a file, so that it is reported."""
-    return home.policy_file if os.path.lexists(home.policy_file) else None
+    return owners_path(home.policy_file)
+
+
+def owners_path(path: Path) -> Path | None:
+    """None if there is no such file. A broken link counts as a file, so that it is reported."""
+    return path if os.path.lexists(path) else None
 
 
 def load_policy(path: Path | None) -> Policy:
     """None gives the shipped desktop policy. A mistake raises UserError."""
-    config = _defaults(os.environ)
-    shipped = config.table.copy()
+    return _build(read_config(path))
+
+
+def read_config(path: Path | None) -> Config:
+    """The file's macros on top of the defaults, not yet checked."""
+    config = default_config(os.environ)
     if path is not None:
         config.read_file(path)
-    return _build(config, shipped)
+    return config
 
 
 def parse_policy(text: str) -> Policy:
     """As `load_policy`, with an empty environment."""
-    config = _defaults({})
-    shipped = config.table.copy()
+    config = default_config({})
     config.read_text(text, "policy")
-    return _build(config, shipped)
+    return _build(config)
 
 
-def _defaults(environment: Mapping[str, str]) -> Config:
+def default_config(environment: Mapping[str, str]) -> Config:
     table = MacroTable(environment=environment)
-    for name, text in (BUILT_IN_MACROS | dict.fromkeys(names.ATTRIBUTE_LISTS, "")).items():
+    empty = dict.fromkeys((*names.ATTRIBUTE_LISTS, *names.HTCONDOR_CAPS), "")
+    for name, text in (BUILT_IN_MACROS | detected_macros() | empty).items():
         table.define(name, text)
-    config = Config(table, TEMPLATES, names.SYNONYMS)
-    path = preset_file(DEFAULT_PRESET)
-    config.read_defaults(read_file_text(path), str(path))
+    presets = (Template("PRESET", name, preset_text(name)) for name in TITLES)
+    config = Config(table, (*TEMPLATES, *presets), names.SYNONYMS)
+    config.read_defaults(preset_text(DEFAULT_PRESET), str(preset_file(DEFAULT_PRESET)))
     return config
 
 
-def _build(config: Config, shipped: MacroTable) -> Policy:
+def _build(config: Config) -> Policy:
     if len(config.written) > _MAX_ASSIGNMENTS:
         raise config.written[_MAX_ASSIGNMENTS].place.error(f"a policy may have at most {_MAX_ASSIGNMENTS:,} settings")
-    table, values = config.table, Values(config)
+    table, values, shipped = config.table, Values(config), default_config({}).table
     # Numbers come first, so that a bad one is reported as that, and not as a broken expression.
     numbers = {name: values.number(name, unit) for name, unit in names.NUMBERS.items()}
     values.used -= {name.lower() for name in numbers}
@@ -74,13 +83,17 @@ def _build(config: Config, shipped: MacroTable) -> Policy:
     # Of PREEMPT and VACATE, the name that the owner wrote comes first, so that a mistake is reported under it.
     written = set(config.written)
     parsed = {name: values.expression(name) for name in sorted(present, key=lambda n: table.get(n) not in written)}
-    expressions = {name: expression for name, (expression, _) in parsed.items()}
+    try:
+        expressions = with_hours_and_users({name: expression for name, (expression, _) in parsed.items()}, values)
+    except ClassAdSyntaxError as fault:
+        raise config.written[-1].place.error(f"with the hours and users added, a knob is too large: {fault}") from None
+    settings = read_settings(values, warnings)
     attributes = ClassAd(expressions)
     minimum_sandbox = values.choice("MinimumSandbox", {level.value: level for level in Level}, "full, reduced or none")
     tripwire, watch_terminals = values.switch("UseInputTripwire"), values.switch("WatchTerminals")
 
     warnings += review_expressions(parsed, attributes, config, values.used)
-    warnings += review_assignments(config, values.used)
+    warnings += review_assignments(config, values.used, shipped)
     warnings += _surprises(table, shipped, numbers)
     return Policy(
         attributes=attributes,
@@ -90,6 +103,8 @@ def _build(config: Config, shipped: MacroTable) -> Policy:
         minimum_sandbox=minimum_sandbox,
         tripwire=tripwire,
         watch_terminals=watch_terminals,
+        settings=settings,
+        options={name: table.value(name) or "" for name in names.OPTIONS},
         numbers={name: number for name, number in numbers.items() if name.lower() in values.used},
         sources=tuple(dict.fromkeys(config.reader.sources)),
         warnings=tuple(dict.fromkeys([*config.reader.warnings, *map(str, warnings)])),

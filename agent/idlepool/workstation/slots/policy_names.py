@@ -13,17 +13,31 @@ EXPRESSIONS = (*KNOBS, *VARIANTS, *(synonym for _, synonym in SYNONYMS))
 
 NUMBERS = {
     "StartIdleTime": "seconds",
+    "LockedIdleTime": "seconds",
     "MaxOwnerCpuPercent": "percent",
     "ContinueIdleTime": "seconds",
     "MaxSuspendTime": "seconds",
 }
 """The plain numbers that the shipped expressions are built from, with their units."""
-OPTIONS = ("MinimumSandbox", "UseInputTripwire", "WatchTerminals")
+USER_LISTS = ("AllowedUsers", "RefusedUsers", "PreferredUsers")
+FOLDER_LISTS = ("ReadableFolders", "WritableFolders")
+OPTIONS = (
+    *("WorkingHours", "MaxJobCpus", "MaxJobMemory", "MaxJobDisk", "MaxTransferRate", "MaxJobProcesses"),
+    *("MemoryReserve", "MaxTemperature", "NoHeatSensorCpuPercent", "RunOnBattery", "MinBatteryPercent", "KeepAwake"),
+    *USER_LISTS,
+    "AllowNetwork",
+    *FOLDER_LISTS,
+    *("MinimumSandbox", "OwnerPrograms", "UseInputTripwire", "WatchTerminals"),
+)
+"""The settings that hold whatever the expressions say."""
+PLAIN = (*NUMBERS, "MachineMaxVacateTime", *OPTIONS)
+HTCONDOR_CAPS = ("NUM_CPUS", "MAX_NUM_CPUS", "MEMORY", "RESERVED_MEMORY")
+IN_HOURS = "InWorkingHours"
 ATTRIBUTE_LISTS = ("STARTD_ATTRS", "STARTD_EXPRS")
 SETTABLE = (*EXPRESSIONS, *NUMBERS, *OPTIONS, *ATTRIBUTE_LISTS)
 
 PRESENCE_ATTRIBUTES = (
-    *("KeyboardIdle", "ConsoleIdle", "OwnerCpuPercent", "CpuBusyTime", "CpuIsBusy"),
+    *("KeyboardIdle", "ConsoleIdle", "OwnerCpuPercent", "CpuBusyTime", "CpuIsBusy", "ScreenLocked", "NumLogins"),
     *("LoadAvg", "CondorLoadAvg", "TotalLoadAvg", "TotalCondorLoadAvg"),
 )
 TIME_ATTRIBUTES = ("CurrentTime", "ClockMin", "ClockDay", "EnteredCurrentState", "EnteredCurrentActivity", "JobStart")
@@ -32,7 +46,7 @@ MACHINE_ATTRIBUTES = (
     *TIME_ATTRIBUTES,
     *("State", "Activity", "Name", "Machine", "SlotID", "Sandbox", "OpSys", "OpSysAndVer", "Arch"),
     *("Cpus", "Memory", "Disk", "TotalCpus", "TotalMemory", "TotalDisk", "Gpus", "TotalGpus"),
-    *("OpSysName", "HasFileTransfer"),
+    *("OpSysName", "HasFileTransfer", "HasJobNetworking", *FOLDER_LISTS, IN_HOURS),
 )
 RESERVED_ATTRIBUTES = (
     *("Requirements", "MyType", "TargetType"),

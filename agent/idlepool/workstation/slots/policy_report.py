@@ -16,6 +16,7 @@ def settings(policy: Policy) -> dict[str, object]:
     shown = (*names.KNOBS, *names.VARIANTS, *policy.advertised)
     return {
         **{name: int(number) if number.is_integer() else number for name, number in policy.numbers.items()},
+        **policy.options,
         "MinimumSandbox": policy.minimum_sandbox.value,
         "UseInputTripwire": policy.tripwire,
         "WatchTerminals": policy.watch_terminals,

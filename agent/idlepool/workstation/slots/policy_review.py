@@ -6,7 +6,7 @@ from idlepool.classad import ClassAd, Expr
 from idlepool.classad.analysis import FUNCTION_NAMES, functions_called, references
 from idlepool.errors import UserError
 from idlepool.formats.config import Config
-from idlepool.formats.macros import Macro, excerpt
+from idlepool.formats.macros import Macro, MacroTable, excerpt
 from idlepool.workstation.slots import policy_names as names
 from idlepool.workstation.slots.policy_templates import BUILT_IN_MACROS
 from idlepool.workstation.slots.policy_values import Reading, closest
@@ -26,7 +26,7 @@ _FIXES = {
 }
 
 
-def review_assignments(config: Config, used: set[str]) -> Iterator[UserError]:
+def review_assignments(config: Config, used: set[str], shipped: MacroTable) -> Iterator[UserError]:
     """Lines that have no effect: misspelt, never used, or overridden further down."""
     latest: dict[str, Macro] = {}
     same = {synonym.lower(): name.lower() for name, synonym in names.SYNONYMS}
@@ -41,7 +41,7 @@ def review_assignments(config: Config, used: set[str]) -> Iterator[UserError]:
     for key, macro in latest.items():
         if macro != config.table.get(macro.name) and key in _SETTABLE:
             yield macro.place.error(f"this {macro.name} gives way to a `use` line further down")
-        elif key not in used:
+        elif key not in used and not ((default := shipped.get(key)) and default.text == macro.text):
             yield _unused(macro)
 
 

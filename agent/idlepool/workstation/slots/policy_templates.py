@@ -1,5 +1,9 @@
 """What a policy written for HTCondor expects to find: its built-in macros, and the templates that `use` names."""
 
+import os
+
+import psutil
+
 from idlepool.formats.config import Template
 
 BUILT_IN_MACROS = {
@@ -19,6 +23,13 @@ BUILT_IN_MACROS = {
     "HighLoad": "0.5",
     "MaxVacateTime": "600",
 }
+
+
+def detected_macros() -> dict[str, str]:
+    """For lines such as `NUM_CPUS = $(DETECTED_CPUS) - 1`."""
+    cores = dict.fromkeys(("DETECTED_CPUS", "DETECTED_CORES", "DETECTED_CPUS_LIMIT"), str(os.cpu_count() or 1))
+    return cores | {"DETECTED_MEMORY": str(psutil.virtual_memory().total // 2**20)}
+
 
 _LOAD = """
 NonCondorLoadAvg = (LoadAvg - CondorLoadAvg)

@@ -1,7 +1,7 @@
 """Reads one macro of a policy as an expression, a number or a choice, and refuses it at the line that is at fault."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from typing import NamedTuple, TypeVar
 
@@ -13,6 +13,7 @@ from idlepool.formats.macros import Macro, Place, Trace, excerpt
 from idlepool.workstation.slots.policy import is_quantity
 
 _Choice = TypeVar("_Choice")
+_Value = TypeVar("_Value")
 _COMMENT = re.compile(r"#|//|/\*")
 _COMMENT_FIX = "A comment needs a line of its own."
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
@@ -91,7 +92,7 @@ class Values:
     def number(self, name: str, unit: str) -> float:
         reading = self.read(name)
         text = reading.text
-        if (value := _constant(text)) is not None:
+        if (value := constant(text)) is not None:
             return value
         fix = (
             f"Write a plain number of {unit}, 0 or more." if unit == "seconds" else "Write a plain number, such as 30."
@@ -120,6 +121,18 @@ class Values:
             raise reading.place.error(f"{name} must be {offer}, but is {_shown(reading.text)}", fix)
         return choices[word]
 
+    def typed(self, name: str, read: Callable[[str], _Value]) -> _Value:
+        """What `read` makes of the text. Its UserError gets the setting's name and line."""
+        reading = self.read(name)
+        if re.search(r"(^|\s)(#|//\s)", _STRING.sub('""', reading.text)):
+            raise reading.place.error(f"{name} has a comment after it", _COMMENT_FIX)
+        try:
+            return read(reading.text)
+        except UserError as mistake:
+            cause = mistake.cause
+            cause = name + cause.removeprefix("it") if cause.startswith("it ") else f"{name}: {cause}"
+            raise reading.place.error(cause, mistake.fix) from None
+
     def switch(self, name: str) -> bool:
         words = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
         return self.choice(name, words, "True or False")
@@ -138,7 +151,8 @@ def _shown(text: str) -> str:
     return excerpt(text) if text else "empty"
 
 
-def _constant(text: str) -> float | None:
+def constant(text: str) -> float | None:
+    """The value of a sum such as `5 * 60`, if that is 0 or more."""
     # A leading zero or a trailing letter can pass in an expression, with a meaning that no owner intends.
     if _COMMENT.search(text) or re.search(r"(?<![\w.])0[0-9]|[0-9][A-Za-z]\b", text) or _syntax_fault(text):
         return None
