@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 _MEMORY_SECONDS = 0.25
 _POWER_SECONDS = 1.0
+_AWAKE_SECONDS = 5.0
 _IDLE_SECONDS = 20.0
 _AFTERMATH_SECONDS = 30.0
 """What sent the jobs away often passes as soon as they have gone, so the watch stays close for a while."""
@@ -90,8 +91,8 @@ class LinuxConditions:
 
     def _poll(self, look: Callable[[], None], close_seconds: float, bell: threading.Event) -> None:
         while not self._closed:
-            closely = any(self._needs) or time.monotonic() < self._watch_closely_until
-            bell.wait(close_seconds if closely else _IDLE_SECONDS)
+            closely = self._needs.has_jobs or time.monotonic() < self._watch_closely_until
+            bell.wait(close_seconds if closely else _AWAKE_SECONDS if self._needs.stay_awake else _IDLE_SECONDS)
             bell.clear()
             self._look(look)
 

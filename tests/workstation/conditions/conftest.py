@@ -1,0 +1,14 @@
+import pytest
+
+from rigs.made_up_machine import MadeUpMachine
+
+
+@pytest.fixture
+def machine(tmp_path, monkeypatch):
+    machine = MadeUpMachine(tmp_path / "root")
+    nowhere = f"unix:path={tmp_path}/no-bus"
+    for name, value in (
+        machine.env | {"DBUS_SYSTEM_BUS_ADDRESS": nowhere, "DBUS_SESSION_BUS_ADDRESS": nowhere}
+    ).items():
+        monkeypatch.setenv(name, value)
+    return machine
