@@ -19,6 +19,7 @@ QUIET_SECONDS = 8
 """How long after the owner's last input every desktop policy here lets a job run."""
 TICK_SECONDS = 4
 """Slower than the real sensor, since most of a simulation's cost is in readings."""
+_OWNERS_RESERVE_MIB = 512
 _DESKTOP = f"""
 StartIdleTime = {QUIET_SECONDS}
 ContinueIdleTime = {QUIET_SECONDS}
@@ -113,7 +114,8 @@ class SimulatedWorkstation:
     def _start(self):
         now = self.clock.now()
         identity = Identity(self.name, self.home, {"OpSys": "LINUX"}, Level.FULL, "", "policy.conf")
-        self.startd = Startd(Machine(identity, self.total, self.pause, now.steady), now)
+        hardware = self.total.plus(Resources(memory_mib=_OWNERS_RESERVE_MIB))
+        self.startd = Startd(Machine(identity, hardware, self.pause, now.steady), now)
         self.tell(events.PolicyLoaded(self._policy))
         self.folders = {attempt: starter for attempt, starter in self.folders.items() if starter.result}
         for starter in self.folders.values():

@@ -1,5 +1,7 @@
 """One real startd on a clock that the test winds, with a manager and a starter that answer at once."""
 
+from dataclasses import replace
+
 from idlepool.classad import ClassAd, parse
 from idlepool.clock import Instant
 from idlepool.formats.userlog import RunUsage
@@ -7,6 +9,7 @@ from idlepool.protocol import channel
 from idlepool.protocol.files import Inputs
 from idlepool.protocol.ids import AttemptId
 from idlepool.protocol.resources import Resources
+from idlepool.workstation.conditions.reading import Conditions
 from idlepool.workstation.presence.reading import Reading
 from idlepool.workstation.sandbox.interface import Level
 from idlepool.workstation.slots.machine import Identity, Machine
@@ -14,7 +17,7 @@ from idlepool.workstation.slots.policy_file import parse_policy
 from idlepool.workstation.slots.states import Act
 from idlepool.workstation.startd import events
 from idlepool.workstation.startd.core import Startd
-from idlepool.workstation.startd.instructions import Direct, Send, Stage, Wipe
+from idlepool.workstation.startd.instructions import Direct, Record, Send, Stage, Wipe
 
 DEDICATED = "START = True\nSUSPEND = False\nVACATE = False\n"
 TOTAL = Resources(cpus=10, memory_mib=8000, disk_kib=1_000_000)
@@ -29,6 +32,9 @@ class StartdBench:
         self.idle, self.owner_cores, self.fault = idle, 0.0, ""
         self.manager_answers = True
         self.acts, self.sent, self.wiped = [], [], []
+        self.visits, self.staged = [], []
+        self.locked, self.logins, self.sign, self.other_agent = False, 1, "", False
+        self.conditions = Conditions(available_memory_mib=6000, celsius=40)
         self._offers = 0
         identity = Identity("desk", "own-home", {"OpSys": "LINUX"}, sandbox, "", "policy.conf")
         self.startd = Startd(Machine(identity, TOTAL, pause, self.now.steady), self.now)
@@ -55,14 +61,21 @@ class StartdBench:
         return [each.news for each in self.sent if isinstance(each, channel.Report)]
 
     def load(self, policy):
-        self.tell(events.PolicyLoaded(parse_policy(policy)))
+        loaded = parse_policy(policy)
+        self.tell(events.PolicyLoaded(loaded))
+        self.tell(events.Granted(loaded.settings.grants, ""))
 
     def sense(self, **changes):
         vars(self).update(changes)
         if self.idle is None:
             self.tell(events.Ticked())
         else:
-            self.tell(events.Sensed(Reading(self.idle, self.idle, self.owner_cores, 0.0, self.fault)))
+            others = (self.fault, self.sign, self.locked, self.logins, self.other_agent)
+            self.tell(events.Sensed(Reading(self.idle, self.idle, self.owner_cores, 0.0, *others)))
+
+    def survey(self, held_mib=(), **changes):
+        self.conditions = replace(self.conditions, **changes)
+        self.tell(events.Surveyed(self.conditions, dict(held_mib)))
 
     def wait(self, seconds, *, typing=False):
         while seconds > 0:
@@ -75,11 +88,11 @@ class StartdBench:
         self.now = self.now._replace(wall=self.now.wall + by)
         self.sense()
 
-    def offer(self, *, cpus=1, staged=True, **job):
+    def offer(self, *, cpus=1, memory=100, staged=True, **job):
         self._offers += 1
         attempt = AttemptId(1, self._offers, 7, 1)
         ad = {"Owner": "alice", "SubmitHome": "another-home", "JobUniverse": 5, **job}
-        self.tell(channel.Offer(attempt, ad, Inputs(), Resources(cpus, 100, 100)))
+        self.tell(channel.Offer(attempt, ad, Inputs(), Resources(cpus, memory, 100)))
         if staged:
             self.tell(events.Staged(attempt))
         return attempt
@@ -111,6 +124,10 @@ class StartdBench:
             case Direct(attempt, act):
                 self.acts.append(act)
                 return {Act.LAUNCH: [events.Launched(attempt)], Act.FREEZE: [events.Frozen(attempt, 3)]}.get(act, [])
+            case Record(visit):
+                self.visits.append(visit)
+            case Stage():
+                self.staged.append(instruction)
             case Wipe(attempt):
                 self.wiped.append(attempt)
             case Send(message):
@@ -119,6 +136,4 @@ class StartdBench:
                     return [channel.LeaseGranted(message.sent_at, LEASE_SECONDS)]
                 if self.manager_answers and isinstance(message, channel.Report):
                     return [channel.Acknowledged(message.attempt, message.number)]
-            case _:
-                assert isinstance(instruction, Stage)
         return []

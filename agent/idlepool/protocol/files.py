@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +13,7 @@ from idlepool.classad import ClassAd
 Sha256 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 EMPTY_SHA256 = hashlib.sha256().hexdigest()
 MAX_FILES_PER_JOB = 50_000
+_PIECE_BYTES = 1 << 18
 
 
 def is_contained(name: str) -> bool:
@@ -45,10 +46,13 @@ class FileEntry(Struct, frozen=True, omit_defaults=True):
             raise ValueError(f"the file name {self.name!r} leads outside its folder")
 
     @classmethod
-    def of(cls, path: Path, name: str) -> "FileEntry":
+    def of(cls, path: Path, name: str, progress: Callable[[int], None] = lambda size: None) -> "FileEntry":
+        digest = hashlib.sha256()
         with path.open("rb") as file:
-            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-            return cls(name, sha256, file.tell(), executable=bool(path.stat().st_mode & 0o100))
+            while piece := file.read(_PIECE_BYTES):
+                progress(len(piece))
+                digest.update(piece)
+            return cls(name, digest.hexdigest(), file.tell(), executable=bool(path.stat().st_mode & 0o100))
 
 
 def _stored(*entries: FileEntry | None) -> Iterator[FileEntry]:

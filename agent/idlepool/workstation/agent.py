@@ -1,33 +1,42 @@
 """The shell around the startd: feeds it events from sensors, manager, starters and owner, and obeys it."""
 
 import asyncio
+import dataclasses
 import logging
 import threading
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import assert_never
+from typing import TypeVar, assert_never
+
+from msgspec.structs import replace
 
 from idlepool import clock
 from idlepool.home import Home
+from idlepool.workstation.conditions.reading import Conditions
+from idlepool.workstation.conditions.sensor import system_conditions
 from idlepool.workstation.control import messages
 from idlepool.workstation.control.server import ControlServer
+from idlepool.workstation.guest_book import GuestBook, Visit
 from idlepool.workstation.link import ManagerLink
 from idlepool.workstation.pause import Pause, save_pause
-from idlepool.workstation.presence import Presence, Watching
+from idlepool.workstation.presence import Presence
 from idlepool.workstation.sandbox.interface import Sandbox
 from idlepool.workstation.slots.machine import Machine
 from idlepool.workstation.startd import events
 from idlepool.workstation.startd.core import Startd
-from idlepool.workstation.startd.instructions import Direct, Instruction, Send, Stage, Wipe
+from idlepool.workstation.startd.instructions import Direct, Instruction, Record, Send, Stage, Wipe
+from idlepool.workstation.startd.wishes import Wishes
 from idlepool.workstation.starter.starters import Starters
 from idlepool.workstation.watchers import PolicyWatcher, watch
 
 log = logging.getLogger(__name__)
 
-_QUIET_SECONDS = 1.2
+_FIRST_SURVEY_SECONDS = 2
 _FAREWELL_SECONDS = 3
+
+T = TypeVar("T")
 
 
 class Agent:
@@ -49,7 +58,12 @@ class Agent:
         self._events: deque[events.Event] = deque()
         self._tick: asyncio.TimerHandle | None = None
         self._shown = self._startd.status
-        self._sensor_settings: Watching | None = None
+        self._wishes: Wishes | None = None
+        self._condition_sensor = system_conditions()
+        self._conditions: Conditions | None = None
+        self._surveyed = asyncio.Event()
+        self._guest_book = GuestBook(home.agent_folder / "guest-book.jsonl")
+        self._scribe = ThreadPoolExecutor(1, "guest-book")
         self._cpu_seconds = 0.0
         self._all_said = asyncio.Event()
         self._failure: Exception | None = None
@@ -58,9 +72,13 @@ class Agent:
         stop_watching = threading.Event()
         self._tell(policy.load())
         self._starters.recover()
-        self._presence.start(lambda reading: self._tell_from_thread(events.Sensed(reading)), self._job_cpu_seconds)
-        watching = (policy, self._sandbox.scratch_root, self._tell_from_thread, stop_watching)
+        sensed = self._from_thread(self._tell)
+        self._presence.start(lambda reading: sensed(events.Sensed(reading)), self._job_cpu_seconds)
+        self._condition_sensor.start(self._from_thread(self._survey))
+        watching = (policy, self._sandbox, self._from_thread(self._hear_of_disk), stop_watching)
         threading.Thread(target=watch, args=watching, daemon=True).start()
+        with suppress(TimeoutError):  # So that a laptop on battery is not offered even for a moment.
+            await asyncio.wait_for(self._surveyed.wait(), _FIRST_SURVEY_SECONDS)
         await self._control.start(self._answer)
         link = asyncio.create_task(self._link.run())
         link.add_done_callback(lambda _: self._stop.set())
@@ -74,6 +92,8 @@ class Agent:
         finally:
             stop_watching.set()
             self._presence.close()
+            self._condition_sensor.close()
+            self._scribe.shutdown()
             self._control.close()
             link.cancel()
             with suppress(asyncio.CancelledError):
@@ -98,16 +118,22 @@ class Agent:
             self._all_said.set()
             self._stop.set()
 
-    def _tell_from_thread(self, event: events.Event) -> None:
-        with suppress(RuntimeError):  # The loop has closed.
-            self._loop.call_soon_threadsafe(self._tell, event)
+    def _from_thread(self, take: Callable[[T], None]) -> Callable[[T], None]:
+        def pass_on(news: T) -> None:
+            with suppress(RuntimeError):  # The loop has closed.
+                self._loop.call_soon_threadsafe(take, news)
+
+        return pass_on
 
     def _carry_out(self, instruction: Instruction) -> None:
         match instruction:
             case Direct(attempt, act):
                 self._starters.direct(attempt, act)
-            case Stage(offer):
-                self._starters.stage(offer)
+            case Stage():
+                self._starters.stage(instruction)
+            case Record(visit):
+                with suppress(RuntimeError):  # The agent has all but gone.
+                    self._scribe.submit(self._record, visit)
             case Wipe(attempt):
                 self._starters.wipe(attempt)
             case Send(message):
@@ -116,24 +142,46 @@ class Agent:
                 assert_never(instruction)
 
     def _show(self) -> None:
-        startd, policy = self._startd, self._startd.machine.policy
-        settings = Watching(
-            bool(startd.slots),
-            policy is not None and policy.tripwire and not policy.dedicated,
-            policy is None or policy.watch_terminals,
-        )
-        if settings != self._sensor_settings:
-            self._sensor_settings = settings
-            self._presence.configure(settings)
-        if startd.status != self._shown:
-            _log_change(self._shown, startd.status)
-            self._shown = startd.status
-            self._control.publish(startd.status)
-        if startd.stopping and not startd.slots and not (startd.uplink.connected and startd.uplink.has_unacknowledged):
+        startd = self._startd
+        wishes, before = startd.wishes, self._wishes
+        self._wishes = wishes
+        if before is None or wishes.watching != before.watching:
+            self._presence.configure(wishes.watching)
+        if before is None or wishes.needs != before.needs:
+            self._condition_sensor.configure(wishes.needs)
+        if before is None or wishes.pace != before.pace:
+            self._starters.set_pace(wishes.pace)
+        if (status := self._status()) != self._shown:
+            _log_change(self._shown, status)
+            self._shown = status
+            self._control.publish(status)
+        if startd.stopping and not startd.slots and not startd.uplink.has_news_under_way:
             self._all_said.set()
         if self._tick:
             self._tick.cancel()
-        self._tick = self._loop.call_later(_QUIET_SECONDS, self._tell, events.Ticked())
+        self._tick = self._loop.call_later(wishes.tick_seconds, self._tell, events.Ticked())
+
+    def _status(self) -> messages.MachineStatus:
+        book = self._guest_book
+        return replace(self._startd.status, core_hours_given=book.core_hours, guest_book=str(book.path))
+
+    def _survey(self, conditions: Conditions) -> None:
+        self._conditions = conditions
+        # What goes to a manager on this very machine costs nothing.
+        metered = conditions.metered and not self._link.is_local
+        self._tell(events.Surveyed(dataclasses.replace(conditions, metered=metered), self._starters.memory_held_mib()))
+        self._surveyed.set()
+
+    def _hear_of_disk(self, event: events.Event) -> None:
+        self._tell(event)
+        if isinstance(event, events.PolicyLoaded) and self._conditions:
+            self._survey(self._conditions)  # The owner may have raised their reserve of memory.
+
+    def _record(self, visit: Visit) -> None:
+        try:
+            self._guest_book.record(visit)
+        except OSError as failure:
+            log.warning("Could not note what ran here: %s", failure)
 
     def _job_cpu_seconds(self) -> float:
         """For the sensor's thread. Jobs are only ever touched on the loop."""
@@ -153,7 +201,9 @@ class Agent:
                 self._link.pool_changed()
             case messages.Quit():
                 self._stop.set()
-        return self._startd.status
+            case messages.GetViews():
+                return replace(self._status(), views=self._startd.policy_views(clock.now()))
+        return self._status()
 
     def _change_pause(self, pause: Pause | None) -> None:
         self._tell(events.PauseChanged(pause))

@@ -1,5 +1,6 @@
 """Things on disk that the agent follows, on a thread of their own so that freezing a job never waits for them."""
 
+import itertools
 import logging
 import threading
 from collections.abc import Callable
@@ -7,7 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from idlepool.errors import UserError
+from idlepool.protocol.grants import Grants
 from idlepool.workstation import hardware
+from idlepool.workstation.sandbox.interface import Sandbox
 from idlepool.workstation.slots.policy_file import load_policy
 from idlepool.workstation.startd import events
 
@@ -23,6 +26,8 @@ Signature = dict[Path, tuple[int, int, int] | None]
 class PolicyWatcher:
     def __init__(self, path: Path, *, optional: bool) -> None:
         self.path = path
+        self.grants = Grants()
+        """Those of the last good policy."""
         self._optional = optional
         self._seen: Signature = {path: None}
 
@@ -37,6 +42,7 @@ class PolicyWatcher:
         self._seen = {path: self._seen.get(path) or _details(path) for path in policy.sources} | {
             self.path: self._seen[self.path]
         }
+        self.grants = policy.settings.grants
         for warning in policy.warnings:
             log.warning("%s", warning)
         return events.PolicyLoaded(policy)
@@ -58,15 +64,15 @@ def _details(path: Path) -> tuple[int, int, int] | None:
     return details.st_ino, details.st_size, details.st_ctime_ns
 
 
-def watch(
-    policy: PolicyWatcher, scratch_root: Path, tell: Callable[[events.Event], None], stop: threading.Event
-) -> None:
-    looks = 0
-    while not stop.wait(_LOOK_SECONDS):
-        if policy.has_settled_change(stop):
+def watch(policy: PolicyWatcher, sandbox: Sandbox, tell: Callable[[events.Event], None], stop: threading.Event) -> None:
+    for look in itertools.count():
+        if has_changed := policy.has_settled_change(stop):
             log.info("Reading %s again", policy.path)
             tell(policy.load())
-        looks += 1
-        if looks % _LOOKS_PER_MEASUREMENT == 0:
+        # A granted folder can come and go with a network mount.
+        if has_changed or look % _LOOKS_PER_MEASUREMENT == 0:
+            tell(events.Granted(*sandbox.enforceable(policy.grants)))
             with suppress(OSError):
-                tell(events.Measured(hardware.measure(scratch_root)))
+                tell(events.Measured(hardware.measure(sandbox.scratch_root)))
+        if stop.wait(_LOOK_SECONDS):
+            return

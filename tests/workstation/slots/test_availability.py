@@ -61,3 +61,32 @@ def test_a_start_that_depends_on_the_job_leaves_the_machine_available_and_is_che
     bench.offer(Owner="alice")
     bench.offer(Owner="bob")
     assert bench.news == [channel.Declined("its owner's policy refuses the job"), channel.Started()]
+
+
+@pytest.mark.parametrize(
+    ("policy", "sign", "reason"),
+    [
+        ("", "A video is playing.", "A video is playing. No job starts meanwhile."),
+        ("START = NumLogins == 0", "", "No job starts until nobody is logged in."),
+        ("START = ScreenLocked", "", "No job starts until the screen is locked."),
+    ],
+)
+def test_the_owner_is_told_the_one_thing_still_in_the_way_and_the_pool_is_not(policy, sign, reason):
+    bench = StartdBench(policy, idle=0)
+    bench.sense(sign=sign)
+    assert (bench.status.reason, bench.ad["Reason"]) == (reason, "its owner is using it")
+    assert bench.ad["StartWhenOwnerAway"] is True
+
+
+def test_short_spikes_of_load_stop_nothing_and_a_lasting_one_stops_the_job_once():
+    bench = StartdBench("MaxSuspendTime = 9999")
+    bench.run()
+    for _ in range(120):
+        bench.sense(owner_cores=10)
+        bench.wait(2)
+        bench.sense(owner_cores=0)
+        bench.wait(28)
+    assert bench.take_acts() == []
+    bench.sense(owner_cores=10)
+    bench.wait(600)
+    assert len(bench.take_acts()) == 1

@@ -9,10 +9,12 @@ from idlepool.clock import Instant
 from idlepool.text import rough_duration
 from idlepool.workstation.slots.machine import Machine, load_attributes
 from idlepool.workstation.slots.policy import Policy
+from idlepool.workstation.slots.restraints import BUSY, Obstacle
 
 _LONG_AWAY = 1 << 20
 _NEVER = parse("false")
 _NO_LOAD = {**load_attributes(0.0, 0.0, 1), "CpuIsBusy": False, "CpuBusyTime": 0}
+_IN_USE = "its owner is using it"
 _COUNTDOWN = (*range(5, 60, 5), *range(60, 7200, 60), *range(7200, _LONG_AWAY, 3600))
 
 
@@ -29,11 +31,13 @@ def assess(machine: Machine, ad: ClassAd, now: Instant) -> Availability:
     policy = machine.policy
     if policy is None:
         return Availability(_NEVER, _NEVER, "its policy file has a mistake", "No job runs until the policy is mended.")
-    when_away = _start(policy, _supposing(ad, idle=_LONG_AWAY, quiet=True), now)
+    when_away = _start(policy, _owner_gone(ad), now)
     if machine.pause:
         until = machine.pause.until
         how_long = "until you resume" if until is None else f"for another {rough_duration(until - now.wall)}"
         return Availability(_NEVER, when_away, "paused by its owner", f"Paused {how_long}.")
+    if obstacle := machine.obstacle(now):
+        return Availability(_NEVER, when_away, *obstacle)
     if machine.sensor_fault(now):
         for_owner = "There is no telling whether you are here, so no job runs."
         return Availability(_NEVER, when_away, "it cannot tell whether its owner is there", for_owner)
@@ -41,7 +45,9 @@ def assess(machine: Machine, ad: ClassAd, now: Instant) -> Availability:
         return Availability(_NEVER, when_away, "it is starting up", "Starting up.")
     start = _start(policy, ad, now)
     if _is_never(start):
-        return Availability(start, when_away, *_obstacle(policy, ad, when_away, now))
+        return Availability(
+            start, when_away, *_obstacle(policy, ad, when_away, machine.reading.sign if machine.reading else "", now)
+        )
     return Availability(start, when_away)
 
 
@@ -61,20 +67,29 @@ def _supposing(ad: ClassAd, *, idle: int = 0, quiet: bool = False) -> ClassAd:
     return ClassAd({**later, **(_NO_LOAD if quiet else {})}, ad)
 
 
-def _obstacle(policy: Policy, ad: ClassAd, when_away: Expr, now: Instant) -> tuple[str, str]:
+def _owner_gone(ad: ClassAd) -> ClassAd:
+    return ClassAd({"NumLogins": 0, "ScreenLocked": True}, _supposing(ad, idle=_LONG_AWAY, quiet=True))
+
+
+def _obstacle(policy: Policy, ad: ClassAd, when_away: Expr, sign: str, now: Instant) -> Obstacle:
     if _is_never(when_away):
-        away = _supposing(ad, idle=_LONG_AWAY, quiet=True)
+        away = _owner_gone(ad)
         refusing = (each for each in clauses(policy.start_expression()) if _is_never(settle(each, away, now=now.wall)))
         culprit = next((f"`{clause}` is not true" for clause in refusing), "IS_OWNER is true")
-        return "its owner's policy allows no jobs just now", f"Your policy allows no jobs just now: {culprit}."
+        return Obstacle(
+            "its owner's policy allows no jobs just now", f"Your policy allows no jobs just now: {culprit}."
+        )
 
     def would_start_after(seconds: int) -> bool:
         return not _is_never(_start(policy, _supposing(ad, idle=seconds, quiet=True), now))
 
     if would_start_after(0):
-        return "busy with its owner's programs", "Your own programs are using the processor, so no job starts."
+        return BUSY
+    if not would_start_after(_LONG_AWAY):
+        locked = ClassAd({"ScreenLocked": True}, _supposing(ad, idle=_LONG_AWAY, quiet=True))
+        until = "nobody is logged in" if _is_never(_start(policy, locked, now)) else "the screen is locked"
+        return Obstacle(_IN_USE, f"No job starts until {until}.")
+    if sign:
+        return Obstacle(_IN_USE, f"{sign} No job starts meanwhile.")
     wait = _COUNTDOWN[bisect_left(_COUNTDOWN, True, key=would_start_after, hi=len(_COUNTDOWN) - 1)]
-    return (
-        "its owner is using it",
-        f"You are using this machine. Jobs start in {rough_duration(wait)} if you stay away.",
-    )
+    return Obstacle(_IN_USE, f"You are using this machine. Jobs start in {rough_duration(wait)} if you stay away.")

@@ -6,13 +6,20 @@ from typing import NamedTuple
 
 from idlepool.classad import ClassAd
 from idlepool.clock import Instant
+from idlepool.protocol.grants import Grants
 from idlepool.protocol.resources import Resources
 from idlepool.workstation.pause import Pause
 from idlepool.workstation.presence.reading import Reading
 from idlepool.workstation.sandbox.interface import Level
 from idlepool.workstation.slots.policy import Policy
+from idlepool.workstation.slots.restraints import Obstacle, Restraints
+from idlepool.workstation.slots.settings import Settings
 
-_SILENT_SECONDS = 5
+_LATE_SECONDS = 4
+"""A reading this much overdue means that the sensor is dead."""
+_SLOWEST_REPORT_SECONDS = 5
+_NO_SETTINGS = Settings()
+_STANDING_BY = Obstacle("another agent is lending it", "Another idlepool agent is lending this machine.")
 _NO_READING = Reading(0, 0, 0, 0)
 _LEVELS = (Level.NONE, Level.REDUCED, Level.FULL)
 
@@ -44,13 +51,36 @@ class Standing(NamedTuple):
 @dataclass
 class Machine:
     identity: Identity
-    total: Resources
+    hardware: Resources
     pause: Pause | None
     sensed_at: float
     policy: Policy | None = None
     policy_problem: str = ""
     reading: Reading | None = None
+    restraints: Restraints = field(default_factory=Restraints)
+    grants: Grants = field(default_factory=Grants)
+    """Those of the policy's that the sandbox can enforce."""
+    grants_problem: str = ""
+    has_had_jobs_since: float | None = None
     _busy_since: float | None = field(default=None, init=False)
+
+    @property
+    def settings(self) -> Settings:
+        return self.policy.settings if self.policy else _NO_SETTINGS
+
+    @property
+    def total(self) -> Resources:
+        return self.restraints.on_offer(self.hardware, self.settings)
+
+    @property
+    def usable_cpus(self) -> int:
+        return self.restraints.usable_cpus(self.hardware, self.total)
+
+    @property
+    def report_seconds(self) -> float:
+        """With no job to stop, a reading matters only for when the next may start."""
+        wait = self.policy.numbers.get("StartIdleTime", 900) if self.policy else 900
+        return min(max(wait / 20, 1), _SLOWEST_REPORT_SECONDS)
 
     @property
     def accepts_others_jobs(self) -> bool:
@@ -59,16 +89,26 @@ class Machine:
 
     def sense(self, reading: Reading, standing: Standing, now: Instant) -> None:
         self.reading, self.sensed_at = reading, now.steady
+        is_dedicated = self.policy is not None and self.policy.dedicated
+        self.restraints.note_load(reading.owner_cores, locked=reading.locked and not is_dedicated)
         if not (self.policy and self.policy.holds("CpuBusy", self.ad(standing, self.total, now), None, now.wall)):
             self._busy_since = None
         elif self._busy_since is None:
             self._busy_since = now.steady
 
+    def obstacle(self, now: Instant) -> Obstacle | None:
+        if self.reading and self.reading.other_agent:
+            return _STANDING_BY
+        return self.restraints.obstacle(self.hardware, self.settings, now.steady)
+
     def sensor_fault(self, now: Instant) -> str:
         """Why the owner must be taken to be present, whatever the policy says."""
         if self.policy and self.policy.dedicated:
             return ""
-        if now.steady - self.sensed_at > _SILENT_SECONDS:
+        due = self.sensed_at + self.report_seconds
+        if self.has_had_jobs_since is not None:
+            due = min(due, max(self.sensed_at, self.has_had_jobs_since) + 1)
+        if now.steady > due + _LATE_SECONDS:
             return "The presence sensor has stopped answering. If this lasts, restart the agent."
         return self.reading.fault if self.reading else ""
 
@@ -76,6 +116,8 @@ class Machine:
         """Times are worked back from the steady clock, so setting the wall clock disturbs no policy timer."""
         reading = self.reading if self.reading and not self.sensor_fault(now) else _NO_READING
         load = self.reading or _NO_READING
+        # Load that has cores set aside for it is no reason to stop jobs on the others.
+        owner_cores = 0.0 if self.restraints.cores_in_owners_use else load.owner_cores
         wall = int(now.wall)
         local_minutes = (wall + now.utc_offset) // 60
         attributes = {
@@ -87,7 +129,9 @@ class Machine:
             "EnteredCurrentActivity": wall - int(now.steady - standing.activity_since),
             "KeyboardIdle": int(reading.keyboard_idle),
             "ConsoleIdle": int(reading.console_idle),
-            **load_attributes(load.owner_cores, load.job_cores, self.total.cpus),
+            "ScreenLocked": reading.locked,
+            "NumLogins": reading.logins,
+            **load_attributes(owner_cores, load.job_cores, self.hardware.cpus),
             "CpuIsBusy": self._busy_since is not None,
             "CpuBusyTime": 0 if self._busy_since is None else int(now.steady - self._busy_since),
             "ClockMin": local_minutes % 1440,
@@ -105,6 +149,7 @@ class Machine:
             "Sandbox": str(self.identity.sandbox),
             "HasFileTransfer": True,
             **self.identity.platform,
+            **self.grants.attributes(),
             **self.total.attributes("Total"),
         }
 

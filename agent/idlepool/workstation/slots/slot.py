@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from idlepool.classad import ClassAd
 from idlepool.clock import Instant
+from idlepool.protocol.grants import Grants
 from idlepool.protocol.ids import AttemptId, VacateCode
 from idlepool.protocol.resources import Resources
 from idlepool.workstation.slots.machine import Machine, Standing
@@ -14,7 +15,15 @@ from idlepool.workstation.slots.states import STATE_AND_ACTIVITY, TRANSITIONS, A
 
 class Eviction(NamedTuple):
     reason: str
-    code: VacateCode
+    code: int
+
+
+class Halt(NamedTuple):
+    """A job is to be frozen whatever the policy says, and sent away if that lasts."""
+
+    eviction: Eviction
+    patience_seconds: float
+    for_owner: str
 
 
 _BY_POLICY = Eviction("the owner's policy took the machine back (VACATE)", VacateCode.STARTD_PREEMPT_EXPRESSION)
@@ -27,17 +36,31 @@ class Slot:
     job: ClassAd
     claim: Resources
     standing: Standing
+    grants: Grants = field(default_factory=Grants)
     phase: Phase = Phase.STAGING
+    halt: Halt | None = None
     started_at: float | None = None
     eviction: Eviction | None = None
     """Once set the job is on its way out, though it may still be running out its retirement time."""
-    _seconds_run: float = field(default=0.0, init=False)
+    seconds_run: float = field(default=0.0, init=False)
+    """Up to the last change of phase."""
     _phase_since: float = field(default=0.0, init=False)
+    _awaits_continue: bool = field(default=False, init=False)
+
+    @property
+    def is_staged(self) -> bool:
+        return self.phase is not Phase.STAGING
+
+    @property
+    def is_claimed(self) -> bool:
+        """Whether the job wants its cores, now or soon."""
+        return self.phase in (Phase.STAGING, Phase.STARTING, Phase.BUSY, Phase.SUSPENDED)
 
     def enter(self, phase: Phase, now: float) -> Act | None:
         act = TRANSITIONS[self.phase][phase]
         if self.phase is Phase.BUSY:
-            self._seconds_run += now - self._phase_since
+            self.seconds_run += now - self._phase_since
+        self._awaits_continue &= phase is Phase.SUSPENDED
         if phase is Phase.BUSY and self.started_at is None:
             self.started_at = now
         self.phase, self._phase_since = phase, now
@@ -52,6 +75,12 @@ class Slot:
         self.eviction = eviction
         return Phase.DONE if self.phase is Phase.STAGING else Phase.KILLING
 
+    def ask_to_leave(self, eviction: Eviction, now: float) -> None:
+        """The way out that the policy's VACATE also takes, with time to retire and to save."""
+        if self.is_claimed and self.eviction is None:
+            self.eviction = eviction
+            self._update_standing(now)
+
     def review(self, machine: Machine, now: Instant) -> Phase | None:
         """The phase that the policy calls for, if not this one. The order of the questions is HTCondor's."""
         if machine.policy is None or self.phase in (Phase.STARTING, Phase.KILLING, Phase.COLLECTING):
@@ -59,6 +88,8 @@ class Slot:
         ask = _Questions(machine.policy, machine.ad(self.standing, self.claim, now, self.started_at), self.job, now)
         blind = bool(machine.sensor_fault(now))
         if self.phase is Phase.STAGING:
+            if eviction := self.eviction or (self.halt.eviction if self.halt else None):
+                return self.evict_now(eviction)
             stopped = blind or ask.holds("SUSPEND" if ask.holds("WANT_SUSPEND") else "VACATE")
             return self.evict_now(_NOT_WANTED) if stopped else None
         if self.phase is Phase.VACATING:
@@ -70,15 +101,19 @@ class Slot:
         suspended = self.phase is Phase.SUSPENDED
         may_suspend = ask.holds("WANT_SUSPEND")
         if self.eviction is None and (suspended or not may_suspend) and ask.holds("VACATE"):
-            self.eviction = _BY_POLICY
-            self._update_standing(now)
-        seconds_run = self._seconds_run + (0 if suspended else now - self._phase_since)
-        if self.eviction and seconds_run >= ask.grant("MaxJobRetirementTime", "MaxJobRetirementTime"):
+            self.ask_to_leave(_BY_POLICY, now)
+        retirement = ask.grant("MaxJobRetirementTime", "MaxJobRetirementTime")
+        if self.halt and suspended and now - self._phase_since >= self.halt.patience_seconds:
+            self.ask_to_leave(self.halt.eviction, now)
+            retirement = 0
+        if self.eviction and self.seconds_run + (0 if suspended else now - self._phase_since) >= retirement:
             return Phase.VACATING if ask.holds("WANT_VACATE") else Phase.KILLING
         # While SUSPEND holds, CONTINUE is not asked: a policy that says both would otherwise flap.
-        if blind or (may_suspend and ask.holds("SUSPEND")):
+        for_owner = blind or (may_suspend and ask.holds("SUSPEND"))
+        self._awaits_continue |= for_owner
+        if for_owner or self.halt:
             return None if suspended else Phase.SUSPENDED
-        return Phase.BUSY if suspended and ask.holds("CONTINUE") else None
+        return Phase.BUSY if suspended and (not self._awaits_continue or ask.holds("CONTINUE")) else None
 
     def _update_standing(self, now: float) -> None:
         state, activity = STATE_AND_ACTIVITY[self.phase]

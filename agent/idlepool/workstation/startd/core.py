@@ -7,21 +7,18 @@ from idlepool.classad.analysis import is_true
 from idlepool.clock import Instant
 from idlepool.formats.userlog import RunUsage
 from idlepool.protocol import channel
-from idlepool.protocol.ids import AttemptId, VacateCode
+from idlepool.protocol.grants import Grants
+from idlepool.protocol.ids import AttemptId
 from idlepool.protocol.resources import Resources
-from idlepool.workstation.control.messages import MachineStatus
+from idlepool.workstation.control.messages import MachineStatus, PolicyView
 from idlepool.workstation.slots.availability import Availability, assess
 from idlepool.workstation.slots.machine import Machine, Standing
 from idlepool.workstation.slots.slot import Eviction, Slot
 from idlepool.workstation.slots.states import Phase
-from idlepool.workstation.startd import events, views
-from idlepool.workstation.startd.instructions import Direct, Instruction, Send, Stage, Wipe
+from idlepool.workstation.startd import events, overrules, views
+from idlepool.workstation.startd.instructions import Direct, Instruction, Record, Send, Stage, Wipe
 from idlepool.workstation.startd.uplink import Uplink
-
-_PAUSED = Eviction("the owner paused the machine", VacateCode.STARTD_VACATE_COMMAND)
-_STOPPING = Eviction("the workstation's agent was shut down", VacateCode.STARTD_SHUTDOWN)
-_LEASE_OVER = Eviction("the workstation could not reach the manager in time", VacateCode.RECONNECT_FAILED)
-_CANCELLED = Eviction("the manager withdrew the job", VacateCode.JOB_REMOVED)
+from idlepool.workstation.startd.wishes import Wishes, wishes
 
 
 class Startd:
@@ -32,14 +29,18 @@ class Startd:
         self.stopping = False
         self._standing = Standing("Owner", "Idle", now.steady, now.steady)
         self._instructions: list[Instruction] = []
-        self.status: MachineStatus = self._show(now)
+        self.status: MachineStatus
+        self.wishes: Wishes
+        self._show(now)
 
     def handle(self, event: events.Event, now: Instant) -> list[Instruction]:
         match event:
             case events.Connected():
                 self.uplink.connect()
-            case events.Disconnected(problem):
-                self.uplink.disconnect(problem)
+            case events.Disconnected(problem, joined):
+                self.uplink.disconnect(problem, joined=joined)
+                if not joined:
+                    self._leave_pool(now)
             case events.Recovered(offer):
                 self._carve(offer, ClassAd.from_json(offer.ad), now).phase = Phase.COLLECTING
             case _ if isinstance(event, events.MachineEvent):
@@ -49,16 +50,27 @@ class Startd:
             case _ if isinstance(event, events.StarterEvent) and event.attempt in self.slots:
                 self._follow(self.slots[event.attempt], event, now)
         self._enforce(now)
-        self.status = self._show(now)
+        self._show(now)
         instructions, self._instructions = self._instructions, []
         return instructions
+
+    def policy_views(self, now: Instant) -> tuple[PolicyView, ...]:
+        return views.policy_views(self.machine, self._assess(now)[0], self.slots.values(), now)
 
     def _note(self, event: events.MachineEvent, now: Instant) -> None:
         match event:
             case events.Sensed(reading):
                 self.machine.sense(reading, self._standing, now)
-            case events.Measured(total):
-                self.machine.total = total
+            case events.Surveyed(conditions, held_mib):
+                machine = self.machine
+                machine.restraints.conditions = conditions
+                for attempt in machine.restraints.must_free_memory(held_mib, machine.hardware, machine.settings):
+                    if slot := self.slots.get(attempt):
+                        self._move(slot, slot.evict_now(overrules.MEMORY_NEEDED), now)
+            case events.Measured(hardware):
+                self.machine.hardware = hardware
+            case events.Granted(grants, problem):
+                self.machine.grants, self.machine.grants_problem = grants, problem
             case events.PolicyLoaded(policy):
                 self.machine.policy, self.machine.policy_problem = policy, ""
             case events.PolicyBroken(mistake):
@@ -75,14 +87,27 @@ class Startd:
             case channel.Offer(attempt) if not (attempt in self.slots or self.uplink.awaits_acknowledgement(attempt)):
                 self._consider(message, now)
             case channel.Cancel(attempt) if slot := self.slots.get(attempt):
-                if slot.phase is Phase.COLLECTING:
-                    self._conclude(slot, channel.Evicted(*_CANCELLED, RunUsage()), now)
-                else:
-                    self._move(slot, slot.evict_now(_CANCELLED), now)
+                self._drop(slot, overrules.CANCELLED, now)
+            case channel.Vacate(attempt, reason, code) if slot := self.slots.get(attempt):
+                slot.ask_to_leave(Eviction(reason, code), now.steady)
+            case channel.Demand(waiting):
+                self.uplink.work_is_waiting = waiting
             case channel.Acknowledged(attempt, number):
                 self.uplink.acknowledge(message)
                 if number == channel.OUTCOME_NUMBER:
                     self._instructions.append(Wipe(attempt))
+
+    def _drop(self, slot: Slot, eviction: Eviction, now: Instant) -> None:
+        """Nobody wants the job's result any more, even if it has one."""
+        if slot.phase is Phase.COLLECTING:
+            self._conclude(slot, channel.Evicted(*eviction, RunUsage()), now)
+        else:
+            self._move(slot, slot.evict_now(eviction), now)
+
+    def _leave_pool(self, now: Instant) -> None:
+        for slot in list(self.slots.values()):
+            self._drop(slot, overrules.LEFT_POOL, now)
+        self._instructions += [Wipe(attempt) for attempt in self.uplink.forget_pool() if attempt not in self.slots]
 
     def _consider(self, offer: channel.Offer, now: Instant) -> None:
         try:
@@ -93,8 +118,9 @@ class Startd:
         if objection:
             self.uplink.report(offer.attempt, channel.Declined(objection), now)
         else:
-            self._carve(offer, job, now)
-            self._instructions.append(Stage(offer))
+            slot = self._carve(offer, job, now)
+            slot.grants = self.machine.grants.narrowed_to(Grants.asked_by(job))
+            self._instructions.append(Stage(offer, slot.grants, self.machine.settings.max_job_processes))
 
     def _objection(self, job: ClassAd, claim: Resources, now: Instant) -> str:
         ad, availability = self._assess(now)
@@ -104,6 +130,10 @@ class Startd:
             return "its lease has run out"
         if lacking := self._free().lacks(claim):
             return f"not enough free {lacking}"
+        if claim.memory_mib > self.machine.restraints.spare_memory_mib(self.machine.hardware, self.machine.settings):
+            return "its owner's programs leave too little memory"
+        if lacking := self.machine.grants.lacks(Grants.asked_by(job)):
+            return f"its owner does not grant {lacking}"
         if not self.machine.accepts_others_jobs and job.get("SubmitHome") != self.machine.identity.home:
             return "it has no full sandbox"
         assert self.machine.policy is not None
@@ -135,17 +165,23 @@ class Startd:
         pause = self.machine.pause
         if pause and pause.until is not None and pause.until <= now.wall:
             self.machine.pause = None
+        self.machine.restraints.review(self.machine.hardware, self.machine.settings, now.steady)
+        halts = overrules.halts(self.slots.values(), self.machine)
         for slot in list(self.slots.values()):
+            slot.halt = halts.get(slot.attempt)
             self._move(slot, self._called_for(slot, now), now)
+        if not self.slots:
+            self.machine.has_had_jobs_since = None
+        elif self.machine.has_had_jobs_since is None:
+            self.machine.has_had_jobs_since = now.steady
 
     def _called_for(self, slot: Slot, now: Instant) -> Phase | None:
-        """Pause, shutdown and the lease act beneath the policy."""
-        if self.machine.pause:
-            return slot.evict_now(_PAUSED)
+        if eviction := overrules.reason_to_kill(slot, self.machine):
+            return slot.evict_now(eviction)
         if self.stopping:
-            return slot.evict_now(_STOPPING)
+            return slot.evict_now(overrules.STOPPING)
         if not self.uplink.holds_lease(now):
-            return slot.evict_now(_LEASE_OVER)
+            return slot.evict_now(overrules.LEASE_OVER)
         return slot.review(self.machine, now)
 
     def _move(self, slot: Slot, phase: Phase | None, now: Instant) -> None:
@@ -164,13 +200,16 @@ class Startd:
         slot.enter(Phase.DONE, now.steady)
         del self.slots[slot.attempt]
         self.uplink.report(slot.attempt, outcome, now)
+        if slot.started_at is not None:
+            self._instructions.append(Record(views.visit(slot, outcome, now)))
         # A result stays until the manager has it. Anything else goes at once.
         if isinstance(outcome, channel.Declined | channel.Evicted):
             self._instructions.append(Wipe(slot.attempt))
 
     def _free(self) -> Resources:
         """Claims can exceed the total: free disk shrinks, and results recovered after a restart all come at once."""
-        left = reduce(Resources.minus, (slot.claim for slot in self.slots.values()), self.machine.total)
+        usable = self.machine.total._replace(cpus=self.machine.usable_cpus)
+        left = reduce(Resources.minus, (slot.claim for slot in self.slots.values()), usable)
         return Resources(*(max(amount, 0) for amount in left))
 
     def _assess(self, now: Instant) -> tuple[ClassAd, Availability]:
@@ -180,9 +219,10 @@ class Startd:
             availability = availability._replace(reason="its agent is shutting down", for_owner="Shutting down.")
         return ad, availability
 
-    def _show(self, now: Instant) -> MachineStatus:
+    def _show(self, now: Instant) -> None:
         ad, availability = self._assess(now)
         self._standing = self._standing.moved_to("Owner" if availability.reason else "Unclaimed", "Idle", now.steady)
         advert = views.advert(self.machine, ad, availability, self.slots.values())
         self._instructions += map(Send, self.uplink.messages(self.machine.identity.name, advert, self.slots, now))
-        return views.status(self.machine, availability, self.slots.values(), self.uplink, now)
+        self.status = views.status(self.machine, availability, self.slots.values(), self.uplink, now)
+        self.wishes = wishes(self.machine, availability, self.slots.values(), self.uplink, now)

@@ -1,11 +1,14 @@
 """What can happen to the startd, besides a message from the manager."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from idlepool.formats.userlog import RunUsage
 from idlepool.protocol.channel import FromManager, Offer, Outcome
+from idlepool.protocol.grants import Grants
 from idlepool.protocol.ids import AttemptId
 from idlepool.protocol.resources import Resources
+from idlepool.workstation.conditions.reading import Conditions
 from idlepool.workstation.pause import Pause
 from idlepool.workstation.presence.reading import Reading
 from idlepool.workstation.slots.policy import Policy
@@ -17,8 +20,22 @@ class Sensed:
 
 
 @dataclass(frozen=True, slots=True)
+class Surveyed:
+    conditions: Conditions
+    memory_held_mib: Mapping[AttemptId, int]
+
+
+@dataclass(frozen=True, slots=True)
 class Measured:
-    total: Resources
+    hardware: Resources
+
+
+@dataclass(frozen=True, slots=True)
+class Granted:
+    """What the sandbox can enforce of the policy's grants, and why not the rest."""
+
+    grants: Grants
+    problem: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +60,7 @@ class StopRequested:
 
 @dataclass(frozen=True, slots=True)
 class Ticked:
-    """Nothing else has happened for about a second."""
+    """Nothing else has happened for a while."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,5 +114,5 @@ class Concluded:
 
 
 StarterEvent = Staged | Launched | Frozen | Exited | Concluded
-MachineEvent = Sensed | Measured | PolicyLoaded | PolicyBroken | PauseChanged | StopRequested
+MachineEvent = Sensed | Surveyed | Measured | Granted | PolicyLoaded | PolicyBroken | PauseChanged | StopRequested
 Event = MachineEvent | StarterEvent | Ticked | Connected | Disconnected | Recovered | FromManager

@@ -3,13 +3,17 @@
 from dataclasses import dataclass
 
 from idlepool.protocol.channel import FromAgent, Offer
+from idlepool.protocol.grants import Grants
 from idlepool.protocol.ids import AttemptId
+from idlepool.workstation.guest_book import Visit
 from idlepool.workstation.slots.states import Act
 
 
 @dataclass(frozen=True, slots=True)
 class Stage:
     offer: Offer
+    grants: Grants
+    max_processes: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,4 +34,9 @@ class Send:
     message: FromAgent
 
 
-Instruction = Stage | Direct | Wipe | Send
+@dataclass(frozen=True, slots=True)
+class Record:
+    visit: Visit
+
+
+Instruction = Stage | Direct | Wipe | Send | Record

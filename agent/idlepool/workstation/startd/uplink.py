@@ -14,18 +14,20 @@ _LONGEST_SILENCE_SECONDS = 60
 class Uplink:
     def __init__(self) -> None:
         self.connected = False
+        self.joined = True
         self.problem = ""
+        self.work_is_waiting = False
+        self.heartbeat_seconds = float(_LONGEST_SILENCE_SECONDS)
         self._outgoing: list[channel.FromAgent] = []
         self._unacknowledged: dict[AttemptId, list[channel.Report]] = {}
         self._report_count = 0
         self._advertised: channel.Advert | None = None
         self._lease_ends = -1.0
         self._next_heartbeat = 0.0
-        self._heartbeat_seconds = float(_LONGEST_SILENCE_SECONDS)
 
     @property
-    def has_unacknowledged(self) -> bool:
-        return bool(self._unacknowledged)
+    def has_news_under_way(self) -> bool:
+        return self.connected and bool(self._unacknowledged)
 
     def awaits_acknowledgement(self, attempt: AttemptId) -> bool:
         return attempt in self._unacknowledged
@@ -34,15 +36,20 @@ class Uplink:
         return now.steady < self._lease_ends
 
     def connect(self) -> None:
-        self.connected, self.problem, self._advertised = True, "", None
+        self.connected, self.joined, self.problem, self._advertised = True, True, "", None
 
-    def disconnect(self, problem: str) -> None:
-        self.connected, self.problem = False, problem
+    def disconnect(self, problem: str, *, joined: bool) -> None:
+        self.connected, self.joined, self.problem, self.work_is_waiting = False, joined, problem, False
+
+    def forget_pool(self) -> list[AttemptId]:
+        """Returns the attempts whose reports nobody will now acknowledge."""
+        forgotten, self._unacknowledged, self._lease_ends = list(self._unacknowledged), {}, -1.0
+        return forgotten
 
     def take_lease(self, lease: channel.LeaseGranted) -> None:
         self._lease_ends = lease.asked_at + lease.seconds * _LEASE_SHARE_USED
-        self._heartbeat_seconds = min(lease.seconds / 5, _LONGEST_SILENCE_SECONDS)
-        self._next_heartbeat = min(self._next_heartbeat, lease.asked_at + self._heartbeat_seconds)
+        self.heartbeat_seconds = min(lease.seconds / 5, _LONGEST_SILENCE_SECONDS)
+        self._next_heartbeat = min(self._next_heartbeat, lease.asked_at + self.heartbeat_seconds)
 
     def report(self, attempt: AttemptId, news: channel.News, now: Instant) -> None:
         self._report_count += 1
@@ -67,11 +74,11 @@ class Uplink:
             attempts = tuple(sorted({*running, *self._unacknowledged}))
             repeated = [report for reports in self._unacknowledged.values() for report in reports]
             messages = [channel.Hello(name, advert, attempts, now.steady), *repeated]
-            self._next_heartbeat = now.steady + self._heartbeat_seconds
+            self._next_heartbeat = now.steady + self.heartbeat_seconds
         elif advert != self._advertised:
             messages.insert(0, advert)
         self._advertised = advert
         if now.steady >= self._next_heartbeat:
             messages.append(channel.Heartbeat(now.steady))
-            self._next_heartbeat = now.steady + self._heartbeat_seconds
+            self._next_heartbeat = now.steady + self.heartbeat_seconds
         return messages

@@ -2,12 +2,14 @@
 
 from collections.abc import Collection
 
-from idlepool.classad import ClassAd
+from idlepool.classad import ClassAd, parse
 from idlepool.classad.analysis import reachable_names
 from idlepool.clock import Instant
+from idlepool.protocol import channel
 from idlepool.protocol.channel import Advert
 from idlepool.text import count_of, printable
-from idlepool.workstation.control.messages import GuestJob, MachineStatus, Mood, Problem
+from idlepool.workstation.control.messages import GuestJob, MachineStatus, Mood, PolicyView, Problem
+from idlepool.workstation.guest_book import Visit
 from idlepool.workstation.slots.availability import Availability
 from idlepool.workstation.slots.machine import Machine
 from idlepool.workstation.slots.slot import Slot
@@ -35,6 +37,7 @@ _ACTIVITY_IN_WORDS = {
 
 def advert(machine: Machine, ad: ClassAd, availability: Availability, slots: Collection[Slot]) -> Advert:
     state, activity = _state_and_activity(availability, slots)
+    rank = machine.policy.expressions["RANK"] if machine.policy else parse("0")
     shown = ClassAd(
         {
             **{name: ad[name] for name in (machine.policy.advertised if machine.policy else ()) if name in ad},
@@ -47,33 +50,42 @@ def advert(machine: Machine, ad: ClassAd, availability: Availability, slots: Col
             "Reason": availability.reason,
             "Start": availability.start,
             "StartWhenOwnerAway": availability.start_when_away,
+            "Rank": rank,
             "AcceptsOthersJobs": machine.accepts_others_jobs,
             "NumJobs": len(slots),
         }
     )
     # A START that weighs the machine's numbers against the job's cannot be tried without them.
-    for name in reachable_names((availability.start, availability.start_when_away), ad):
+    for name in reachable_names((availability.start, availability.start_when_away, rank), ad):
         if name in ad and name not in shown:
             shown[name] = _blurred(ad, name)
-    return Advert(shown.to_json(), machine.total)
+    total = machine.total
+    return Advert(shown.to_json(), total, total.cpus - machine.usable_cpus, machine.settings.keep_awake)
 
 
 def status(
     machine: Machine, availability: Availability, slots: Collection[Slot], uplink: Uplink, now: Instant
 ) -> MachineStatus:
     problems = _problems(machine, uplink, now)
-    running = sum(slot.phase is not Phase.SUSPENDED and slot.standing.state == "Claimed" for slot in slots)
+    running = sum(slot.is_claimed and slot.phase is not Phase.SUSPENDED for slot in slots)
+    finished = sum(slot.phase is Phase.COLLECTING for slot in slots)
     if machine.pause:
         mood, reason = Mood.PAUSED, availability.for_owner
     elif running:
         mood, reason = Mood.WORKING, f"Running {count_of(running, 'job')} for the pool."
+    elif slots and finished == len(slots):
+        mood = Mood.OWNER_ACTIVE if availability.reason else Mood.WORKING
+        reason = availability.for_owner if availability.reason else f"Sending back {count_of(finished, 'result')}."
     elif slots:
         verb = "Frozen" if any(slot.phase is Phase.SUSPENDED for slot in slots) else "Sending away"
-        mood, reason = Mood.SUSPENDED, f"{verb}: {count_of(len(slots), 'job')}. The machine is yours."
+        why = next((f", because {slot.halt.for_owner}." for slot in slots if slot.halt), ". The machine is yours.")
+        mood, reason = Mood.SUSPENDED, f"{verb}: {count_of(len(slots), 'job')}{why}"
     elif availability.reason:
         mood, reason = Mood.OWNER_ACTIVE, availability.for_owner
     else:
         mood, reason = Mood.AVAILABLE, availability.for_owner if uplink.connected else "Waiting for the manager."
+    if mood is Mood.AVAILABLE or not uplink.joined:
+        reason = uplink.problem or reason
     if not machine.pause and any(problem.code != "sandbox" for problem in problems):
         mood = Mood.NEEDS_ATTENTION
     state, activity = _state_and_activity(availability, slots)
@@ -93,7 +105,22 @@ def status(
             for slot in slots
         ),
         problems=problems,
+        joined=uplink.joined,
     )
+
+
+def policy_views(machine: Machine, ad: ClassAd, slots: Collection[Slot], now: Instant) -> tuple[PolicyView, ...]:
+    of_slots = (
+        PolicyView(machine.ad(slot.standing, slot.claim, now, slot.started_at).to_json(), slot.job.to_json())
+        for slot in slots
+    )
+    return (PolicyView(ad.to_json()), *of_slots)
+
+
+def visit(slot: Slot, outcome: channel.Outcome, now: Instant) -> Visit:
+    ending = {channel.Finished: "finished", channel.Faulted: "failed"}.get(type(outcome), "sent away")
+    user = printable(str(slot.job.get("Owner")))
+    return Visit(str(slot.attempt.job), user, now.wall, slot.seconds_run, slot.claim.cpus, ending)
 
 
 def _blurred(ad: ClassAd, name: str) -> object:
@@ -117,6 +144,7 @@ def _problems(machine: Machine, uplink: Uplink, now: Instant) -> tuple[Problem, 
         Problem("sensor", machine.sensor_fault(now), blocking=True),
         Problem("policy", machine.policy_problem and machine.policy_problem + in_force, blocking=not machine.policy),
         Problem("manager", uplink.problem, blocking=True),
+        Problem("grants", machine.grants_problem, blocking=False),
         Problem("sandbox", advice and advice + only_own, blocking=False),
     )
     return tuple(problem for problem in candidates if problem.sentence)

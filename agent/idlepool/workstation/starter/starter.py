@@ -12,20 +12,24 @@ import msgspec
 from idlepool.formats.userlog import RunUsage
 from idlepool.protocol import channel
 from idlepool.protocol.files import Outputs
-from idlepool.protocol.https import ManagerConnection, Refused
+from idlepool.protocol.https import Refused
 from idlepool.protocol.ids import HoldCode, VacateCode
 from idlepool.workstation.sandbox import reclaim, wipe
 from idlepool.workstation.sandbox.interface import CannotExecute, ConfinedJob, Exit, Launch, Sandbox, SandboxFailure
 from idlepool.workstation.slots.states import Act
 from idlepool.workstation.startd import events
+from idlepool.workstation.startd.instructions import Stage
+from idlepool.workstation.starter import excess
 from idlepool.workstation.starter.failed_start import why_it_cannot_run
 from idlepool.workstation.starter.job_spec import JobSpec
-from idlepool.workstation.starter.transfers import CalledOff, Transfers, in_background
+from idlepool.workstation.starter.transfers import CalledOff, Conduit, Transfers, in_background, unnoticed
 from idlepool.workstation.starter.workspace import UnfitOutput, Workspace
 
 log = logging.getLogger(__name__)
 
 _GONE_FROM_STORE = (404, 410)
+_DISK_UNASKED_KIB = 128 << 10
+_LONGEST_STREAM_OF_A_STOPPED_JOB = 1 << 20
 _NAMES_CLASH = (errno.ENAMETOOLONG, errno.EEXIST, errno.ENOTDIR, errno.EISDIR)
 
 
@@ -39,16 +43,16 @@ class SavedResult(msgspec.Struct):
 class Starter:
     def __init__(
         self,
-        offer: channel.Offer,
+        order: Stage,
         sandbox: Sandbox,
-        manager: Callable[[], ManagerConnection],
+        conduit: Conduit,
         tell: Callable[[events.StarterEvent], None],
     ) -> None:
-        self._offer, self._attempt = offer, offer.attempt
+        self._order, self._offer, self._attempt = order, order.offer, order.offer.attempt
         self._sandbox = sandbox
         self._tell = tell
-        self._workspace = Workspace(sandbox.scratch_root / str(offer.attempt))
-        self._transfers = Transfers(manager, offer.attempt)
+        self._transfers = Transfers(conduit, self._attempt)
+        self._workspace = Workspace(sandbox.scratch_root / str(self._attempt), self._transfers.hashed)
         self._step: asyncio.Task[None] | None = None
         self._job: ConfinedJob | None = None
         self._exit: Exit | None = None
@@ -81,13 +85,16 @@ class Starter:
         usage = self._exit.usage if self._exit else self._job.usage() if self._job else None
         return usage.user_seconds + usage.system_seconds if usage else 0.0
 
+    def memory_held_mib(self) -> int:
+        return self._job.resident_kib() >> 10 if self._job and not self._exit else 0
+
     async def wipe(self) -> None:
         self._transfers.call_off()
         if self._job:
             self._job.kill()
         if self._step:
             await self._step
-        await in_background(lambda: wipe(self._workspace.folder))
+        await unnoticed(lambda: wipe(self._workspace.folder))
 
     @cached_property
     def _spec(self) -> JobSpec:
@@ -122,7 +129,7 @@ class Starter:
 
     async def _stage(self) -> None:
         try:
-            await in_background(lambda: self._workspace.stage(self._offer.inputs, self._transfers.fetch))
+            await unnoticed(lambda: self._workspace.stage(self._offer.inputs, self._transfers.fetch))
         except Refused as refusal:
             if refusal.status not in _GONE_FROM_STORE:
                 raise
@@ -165,37 +172,44 @@ class Starter:
             stderr=workspace.stdout if spec.merges_streams else workspace.stderr,
             cpus=self._offer.claim.cpus,
             memory_mib=self._offer.claim.memory_mib,
+            disk_kib=self._offer.claim.disk_kib or _DISK_UNASKED_KIB,
+            processes=self._order.max_processes,
+            grants=self._order.grants,
         )
 
     async def _collect(self) -> None:
-        await self._send(await in_background(self._save_result))
+        await self._send(await unnoticed(self._save_result))
 
     def _save_result(self) -> channel.Finished | channel.Faulted:
         assert self._exit is not None
         workspace, spec = self._workspace, self._spec
         reclaim(workspace.folder)
-        outputs = workspace.streams(stdout=spec.keeps_stdout, stderr=spec.keeps_stderr)
-        outcome: channel.Finished | channel.Faulted
-        try:
-            outputs = msgspec.structs.replace(outputs, files=workspace.outputs(spec.wanted_outputs))
-            outcome = channel.Finished(self._exit.code, self._exit.signal, self._usage(outputs), outputs)
-        except UnfitOutput as unfit:
-            # Its stdout and stderr still go home: they are what will explain it.
-            ending = f"exit code {self._exit.code}" if self._exit.signal is None else f"signal {self._exit.signal}"
-            reason = f"{unfit} (it ended with {ending})"
-            outcome = channel.Faulted(
-                reason, HoldCode.TRANSFER_OUTPUT_ERROR, unfit.subcode, self._usage(outputs), outputs
-            )
+        if self._exit.excess and self._exit.excess.resource == "disk":
+            workspace.cut_streams(_LONGEST_STREAM_OF_A_STOPPED_JOB)
+        outcome = self._outcome(self._exit, workspace.streams(stdout=spec.keeps_stdout, stderr=spec.keeps_stderr))
         with suppress(OSError):  # On a full disk the result can still be sent.
             workspace.result_file.write_bytes(msgspec.json.encode(SavedResult(self._offer, outcome)))
         return outcome
+
+    def _outcome(self, ended: Exit, streams: Outputs) -> channel.Finished | channel.Faulted:
+        """A job that is held still has its stdout and stderr sent home: they are what will explain it."""
+        if ended.excess:
+            code, subcode = HoldCode.JOB_OUT_OF_RESOURCES, excess.HOLD_SUBCODES[ended.excess.resource]
+            return channel.Faulted(excess.in_words(ended.excess), code, subcode, self._usage(streams), streams)
+        try:
+            outputs = msgspec.structs.replace(streams, files=self._workspace.outputs(self._spec.wanted_outputs))
+        except UnfitOutput as unfit:
+            ending = f"exit code {ended.code}" if ended.signal is None else f"signal {ended.signal}"
+            reason = f"{unfit} (it ended with {ending})"
+            return channel.Faulted(reason, HoldCode.TRANSFER_OUTPUT_ERROR, unfit.subcode, self._usage(streams), streams)
+        return channel.Finished(ended.code, ended.signal, self._usage(outputs), outputs)
 
     async def _send(self, outcome: channel.Finished | channel.Faulted) -> None:
         def send_all() -> None:
             for path, entry in self._workspace.located(outcome.outputs or Outputs()):
                 self._transfers.send(path, entry)
 
-        await in_background(send_all)
+        await unnoticed(send_all)
         self._conclude(outcome)
 
     def _usage(self, outputs: Outputs | None = None) -> RunUsage:
@@ -205,7 +219,7 @@ class Starter:
             user_seconds=self._exit.usage.user_seconds,
             system_seconds=self._exit.usage.system_seconds,
             peak_memory_kib=self._exit.usage.peak_memory_kib,
-            disk_kib=self._workspace.disk_kib,
+            disk_kib=max(self._workspace.disk_kib, self._exit.usage.peak_disk_kib),
             bytes_sent=sum(entry.size for entry in outputs.stored()) if outputs else 0,
             bytes_received=sum(entry.size for entry in self._offer.inputs.stored()),
         )

@@ -7,14 +7,17 @@ from pathlib import Path
 
 import msgspec
 
-from idlepool.protocol.channel import Offer
+from idlepool.protocol.grants import Grants
 from idlepool.protocol.https import ManagerConnection
 from idlepool.protocol.ids import AttemptId
 from idlepool.workstation.sandbox import wipe
 from idlepool.workstation.sandbox.interface import Sandbox
 from idlepool.workstation.slots.states import Act
 from idlepool.workstation.startd import events
+from idlepool.workstation.startd.instructions import Stage
+from idlepool.workstation.startd.wishes import Pace
 from idlepool.workstation.starter.starter import SavedResult, Starter
+from idlepool.workstation.starter.transfers import Conduit
 from idlepool.workstation.starter.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -24,7 +27,7 @@ class Starters:
     def __init__(
         self, sandbox: Sandbox, manager: Callable[[], ManagerConnection], tell: Callable[[events.Event], None]
     ) -> None:
-        self._sandbox, self._manager, self._tell = sandbox, manager, tell
+        self._sandbox, self._conduit, self._tell = sandbox, Conduit(manager), tell
         self._starters: dict[AttemptId, Starter] = {}
         self._wipes: set[asyncio.Task[None]] = set()
         self._past_cpu_seconds = 0.0
@@ -40,10 +43,17 @@ class Starters:
                 _sweep(folder)
                 continue
             self._tell(events.Recovered(saved.offer))
-            self._add(saved.offer).send_saved(saved.outcome)
+            self._add(Stage(saved.offer, Grants(), 0)).send_saved(saved.outcome)
 
-    def stage(self, offer: Offer) -> None:
-        self._add(offer).stage()
+    def stage(self, order: Stage) -> None:
+        self._add(order).stage()
+
+    def set_pace(self, pace: Pace) -> None:
+        self._conduit.network.set_rate(pace.transfer)
+        self._conduit.hashing.set_rate(pace.hashing)
+
+    def memory_held_mib(self) -> dict[AttemptId, int]:
+        return {attempt: starter.memory_held_mib() for attempt, starter in self._starters.items()}
 
     def direct(self, attempt: AttemptId, act: Act) -> None:
         self._starters[attempt].direct(act)
@@ -62,9 +72,9 @@ class Starters:
         if self._wipes:
             await asyncio.wait(self._wipes, timeout=seconds)
 
-    def _add(self, offer: Offer) -> Starter:
-        self._starters[offer.attempt] = Starter(offer, self._sandbox, self._manager, self._tell)
-        return self._starters[offer.attempt]
+    def _add(self, order: Stage) -> Starter:
+        starter = self._starters[order.offer.attempt] = Starter(order, self._sandbox, self._conduit, self._tell)
+        return starter
 
     def _wiped(self, task: asyncio.Task[None]) -> None:
         self._wipes.discard(task)

@@ -19,7 +19,8 @@ class UnfitOutput(Exception):
 
 
 class Workspace:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, hashed: Callable[[int], None] = lambda size: None) -> None:
+        self._hashed = hashed
         self.folder = folder
         self.scratch = folder / "work"
         self.stdin = folder / "stdin"
@@ -47,10 +48,15 @@ class Workspace:
             os.utime(path, ns=(written, written))
             self._staged[entry.name] = _fingerprint(path.stat())
 
+    def cut_streams(self, size: int) -> None:
+        for stream in (self.stdout, self.stderr):
+            if stream.exists() and stream.stat().st_size > size:
+                os.truncate(stream, size)
+
     def streams(self, *, stdout: bool, stderr: bool) -> Outputs:
         return Outputs(
-            FileEntry.of(self.stdout, "stdout") if stdout else None,
-            FileEntry.of(self.stderr, "stderr") if stderr else None,
+            FileEntry.of(self.stdout, "stdout", self._hashed) if stdout else None,
+            FileEntry.of(self.stderr, "stderr", self._hashed) if stderr else None,
         )
 
     def outputs(self, wanted: list[str] | None) -> tuple[FileEntry, ...]:
@@ -73,7 +79,7 @@ class Workspace:
         return tuple(
             FileEntry(name, is_folder=True)
             if stat.S_ISDIR(found[name].st_mode)
-            else FileEntry.of(self.scratch / name, name)
+            else FileEntry.of(self.scratch / name, name, self._hashed)
             for name in names
         )
 

@@ -1,0 +1,69 @@
+"""How the startd wants its sensors and transfers set. These are states: the shell passes on their changes."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from idlepool.clock import Instant
+from idlepool.workstation.conditions.reading import Conditions, Needs
+from idlepool.workstation.presence.reading import Watching
+from idlepool.workstation.slots.availability import Availability
+from idlepool.workstation.slots.machine import Machine
+from idlepool.workstation.slots.slot import Slot
+from idlepool.workstation.slots.states import Phase
+from idlepool.workstation.startd.uplink import Uplink
+
+_TRICKLE_TRANSFER = 256 << 10
+_TRICKLE_HASHING = 8 << 20
+
+
+class Pace(NamedTuple):
+    """Bytes a second, for all jobs together. None is no limit."""
+
+    transfer: float | None = None
+    hashing: float | None = None
+
+
+class Wishes(NamedTuple):
+    watching: Watching
+    needs: Needs
+    pace: Pace
+    tick_seconds: float
+    """If nothing has happened for this long, say so."""
+
+
+def wishes(
+    machine: Machine, availability: Availability, slots: Collection[Slot], uplink: Uplink, now: Instant
+) -> Wishes:
+    policy = machine.policy
+    watching = Watching(
+        jobs_running=bool(slots),
+        tripwire=policy is not None and policy.tripwire and not policy.dedicated,
+        terminals=policy is None or policy.watch_terminals,
+        programs=machine.settings.owner_programs,
+        report_seconds=machine.report_seconds,
+    )
+    # Sleep also waits for the manager to hear of an eviction, so that the job need not wait out the lease.
+    has_jobs = any(slot.phase is not Phase.COLLECTING for slot in slots) or uplink.has_news_under_way
+    needs = Needs(has_jobs, _should_stay_awake(machine, slots, uplink, now))
+    tick_seconds = 1.2 if slots else min(machine.report_seconds + 1, uplink.heartbeat_seconds)
+    return Wishes(watching, needs, _pace(machine, availability), tick_seconds)
+
+
+def _should_stay_awake(machine: Machine, slots: Collection[Slot], uplink: Uplink, now: Instant) -> bool:
+    conditions = machine.restraints.conditions or Conditions()
+    on_mains = conditions.battery is None or conditions.battery.plugged_in
+    if not machine.settings.keep_awake or not on_mains or machine.pause or conditions.going_down:
+        return False
+    can_send = uplink.connected and not conditions.metered
+    if any(slot.phase is not Phase.COLLECTING or can_send for slot in slots):
+        return True
+    return uplink.work_is_waiting and not machine.obstacle(now) and not machine.sensor_fault(now)
+
+
+def _pace(machine: Machine, availability: Availability) -> Pace:
+    cap = machine.settings.max_transfer_bytes_per_second
+    pace = (
+        Pace(min(cap or _TRICKLE_TRANSFER, _TRICKLE_TRANSFER), _TRICKLE_HASHING) if availability.reason else Pace(cap)
+    )
+    conditions = machine.restraints.conditions
+    return pace._replace(transfer=0) if conditions and conditions.metered else pace
