@@ -4,15 +4,8 @@ from idlepool.formats.userlog import RunUsage
 from idlepool.protocol import channel
 from idlepool.protocol.ids import VacateCode
 from idlepool.workstation.sandbox.interface import Level
-from rigs.manager_bench import FINISHED, ManagerBench, advert
+from rigs.manager_bench import FINISHED, advert
 from rigs.startd_bench import StartdBench
-
-
-@pytest.fixture
-def pool():
-    pool = ManagerBench()
-    yield pool
-    pool.database.close()
 
 
 def order_of_running(pool, count):

@@ -23,9 +23,9 @@ FINISHED = channel.Finished(0, None, RunUsage(), Outputs())
 _OPEN = ClassAd.parse("[Available = true; Start = true; StartWhenOwnerAway = true; AcceptsOthersJobs = true]")
 
 
-def advert(attributes="", *, cpus=1, memory=1000):
+def advert(attributes="", *, cpus=1, memory=1000, **fields):
     total = Resources(cpus, memory, 1_000_000)
-    return channel.Advert({**total.attributes(), **_OPEN.to_json(), **_json(attributes)}, total)
+    return channel.Advert({**total.attributes(), **_OPEN.to_json(), **_json(attributes)}, total, **fields)
 
 
 class ManagerBench:

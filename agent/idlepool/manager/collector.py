@@ -4,8 +4,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from idlepool.classad import ClassAd, Expr
+from idlepool.classad.analysis import functions_called
 from idlepool.manager.schedd.waiting import names_reached
 from idlepool.protocol.channel import Advert
+from idlepool.protocol.grants import Grants
 from idlepool.protocol.resources import Resources
 
 _LONGEST_REST_SECONDS = 300
@@ -18,6 +20,11 @@ class Rebuff(NamedTuple):
     until: float
     times: int
 
+    @property
+    def displaces_none_until(self) -> float:
+        """Longer still, and with no low ceiling, so that a job that makes way in vain gets to finish in the end."""
+        return self.until + (60 << min(self.times, 12))
+
 
 @dataclass(slots=True)
 class Machine:
@@ -26,6 +33,12 @@ class Machine:
     name: str
     ad: ClassAd = field(default_factory=ClassAd)
     total: Resources = field(default_factory=Resources)
+    resting_cpus: int = 0
+    kept: Resources | None = None
+    """What stands free for jobs that were promised room here."""
+    grants: Grants = field(default_factory=Grants)
+    ranks_jobs: bool = False
+    wants_demand: bool = False
     rebuffs: dict[int, Rebuff] = field(default_factory=dict)
 
     @property
@@ -35,7 +48,12 @@ class Machine:
     def update(self, advert: Advert) -> None:
         self.ad = ClassAd.from_json(advert.ad)
         self.ad.update(Name=self.name, Machine=self.name, MachineId=self.id)
-        self.total = advert.total
+        self.total, self.resting_cpus, self.kept = advert.total, max(advert.resting_cpus, 0), None
+        self.grants = Grants.advertised_in(self.ad)
+        self.wants_demand = advert.wants_demand
+        rank = self.ad.get("Rank")
+        # Chance is no preference, and jobs would displace each other by it for ever.
+        self.ranks_jobs = isinstance(rank, Expr) and "random" not in map(str.lower, functions_called(rank))
 
     def names_read_from_jobs(self) -> frozenset[str]:
         """Not by START alone: a job's Requirements or Rank can name any expression of the machine's."""
@@ -71,6 +89,6 @@ class Collector:
         for machine in self.machines.values():
             for cluster, rebuff in list(machine.rebuffs.items()):
                 lapsed |= since < rebuff.until <= now
-                if now > rebuff.until + 2 * _LONGEST_REST_SECONDS:
+                if now > rebuff.displaces_none_until + 2 * _LONGEST_REST_SECONDS:
                     del machine.rebuffs[cluster]
         return lapsed

@@ -1,8 +1,8 @@
 """The manager's decisions: collector, schedd and negotiator behind one pure entry point."""
 
 from idlepool.clock import Instant
-from idlepool.manager import negotiator
 from idlepool.manager.collector import Collector, Machine
+from idlepool.manager.demand import DemandWatch
 from idlepool.manager.events import (
     AgentLeft,
     AgentSpoke,
@@ -14,6 +14,8 @@ from idlepool.manager.events import (
     UserActed,
 )
 from idlepool.manager.instructions import HangUp, Instruction, Send
+from idlepool.manager.negotiator import Negotiator
+from idlepool.manager.preference import Promise
 from idlepool.manager.schedd import attempts, requests
 from idlepool.manager.schedd.leases import Leases
 from idlepool.manager.schedd.queue import JobQueue
@@ -29,6 +31,8 @@ class ManagerCore:
     def __init__(self, queue: JobQueue, leases: Leases, epoch: int, now: Instant) -> None:
         self.queue = queue
         self.collector = Collector()
+        self._negotiator = Negotiator()
+        self._demand = DemandWatch()
         self._leases = leases
         self._epoch = epoch
         self._worth_matching = False
@@ -73,6 +77,7 @@ class ManagerCore:
 
     def _advertise(self, machine: Machine, advert: channel.Advert) -> None:
         machine.update(advert)
+        self._demand.note_advert(machine)
         self.queue.waiting.note_read_by_machines(machine.names_read_from_jobs())
         self._worth_matching = True
 
@@ -97,10 +102,18 @@ class ManagerCore:
         self._worth_matching |= self.collector.expire_rebuffs(self._last_tick, now.steady)
         self._worth_matching |= now.steady - self._last_match >= _REMATCH_SECONDS
         self._last_tick = now.steady
+        self._demand.review(self.queue, self.collector.machines, now)
 
     def _match(self, now: Instant) -> None:
         self._worth_matching = False
         self._last_match = now.steady
-        for job, machine, claim in negotiator.matches(self.queue, self.collector.machines.values(), now):
+        for decision in self._negotiator.decisions(self.queue, self.collector.machines, now):
+            if isinstance(decision, Promise):
+                self.queue.promise(decision.job, decision.machine)
+                self.queue.save(decision.job)
+                for displaced in decision.displaced:
+                    attempts.displace(self.queue, displaced)
+                continue
+            job, machine, claim = decision
             attempt = AttemptId(*job.id, self._epoch, job.attempts + 1)
             attempts.offer(self.queue, job, Placement(attempt, machine.id, machine.name, claim), now.wall)

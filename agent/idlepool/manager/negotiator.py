@@ -1,42 +1,74 @@
-"""Two-sided matching. The one function that decides a match also says why there is none."""
+"""Two-sided matching: who goes where, in what order, and why a job waits."""
 
 import heapq
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator
 
-from idlepool.classad import ClassAd
-from idlepool.classad.analysis import is_true
 from idlepool.clock import Instant
+from idlepool.manager import preference
 from idlepool.manager.collector import Machine
+from idlepool.manager.fit import Applicant, Match, free, rank_of, weigh
+from idlepool.manager.preference import Bid, Promise
 from idlepool.manager.schedd.queue import JobQueue
-from idlepool.manager.schedd.records import Cluster, Job
+from idlepool.manager.schedd.records import Job
 from idlepool.manager.schedd.waiting import Group
-from idlepool.protocol.resources import Resources, requested
-
-_OWNER_AWAY = {
-    **dict.fromkeys(("KeyboardIdle", "ConsoleIdle"), 1 << 20),
-    **dict.fromkeys(("OwnerCpuPercent", "LoadAvg", "TotalLoadAvg", "CpuBusyTime"), 0),
-}
-"""For a START that weighs these against something of the job's, which the machine cannot work out alone."""
+from idlepool.manager.suitors import Regard
+from idlepool.text import count_of
 
 
-class Match(NamedTuple):
-    job: Job
-    machine: Machine
-    claim: Resources
+class Negotiator:
+    def __init__(self) -> None:
+        self._regards: dict[str, Regard] = {}
+
+    def decisions(self, queue: JobQueue, machines: dict[str, Machine], now: Instant) -> Iterator[Match | Promise]:
+        """The caller carries out each before it asks for the next."""
+        yield from preference.lapsed_promises(queue, machines)
+        if not queue.waiting.groups:
+            self._regards = {}
+            return
+        ranking = [machine for machine in machines.values() if machine.ranks_jobs and machine.is_available]
+        self._regards = {machine.id: self._regard(machine, now) for machine in ranking}
+        unsettled: Iterable[Machine] = machines.values()
+        while True:
+            bids: dict[str, Bid] = {}
+            for machine_id, regard in self._regards.items():
+                if bid := (yield from preference.serve(queue, regard, now)):
+                    bids[machine_id] = bid
+            # A machine with a bid takes nothing meanwhile: it might have to send it away again at once.
+            placed = False
+            for match in _in_fair_order(queue, (each for each in unsettled if each.id not in bids), now):
+                placed = True
+                yield match
+            if not (bids or (placed and ranking)):
+                return
+            if not placed:
+                yield from _settle(queue, bids.values(), now)
+            unsettled = ranking
+
+    def _regard(self, machine: Machine, now: Instant) -> Regard:
+        regard = self._regards.get(machine.id)
+        return regard if regard and regard.holds_for(machine, now) else Regard(machine, now)
 
 
-def matches(queue: JobQueue, machines: Collection[Machine], now: Instant) -> Iterator[Match]:
-    """The caller places each match before it asks for the next.
+def why_waiting(queue: JobQueue, job: Job, machines: Collection[Machine], now: Instant) -> str:
+    if not machines:
+        return "no workstation is connected to the pool"
+    if job.room_on and (leaving := [each for each in queue.placed.get(job.room_on, {}).values() if each.is_leaving]):
+        name, jobs = leaving[0].machine_name, count_of(len(leaving), "job")
+        return f"{name} prefers this job and is making room: {jobs} must leave first, in the time that its owner allows"
+    applicant = Applicant.of(queue.cluster_of(job), job)
+    verdicts = [weigh(queue, applicant, machine, now) for machine in machines]
+    obstacles = Counter(verdict if isinstance(verdict, str) else "about to be matched" for verdict in verdicts)
+    return "; ".join(f"{count_of(count, 'machine')}: {obstacle}" for obstacle, count in obstacles.most_common())
 
-    The user with the fewest cores in use goes first, and among equals the one who has waited longest for a turn.
+
+def _in_fair_order(queue: JobQueue, machines: Iterable[Machine], now: Instant) -> Iterator[Match]:
+    """The user with the fewest cores in use goes first, and among equals the one who has waited longest for a turn.
+
     Each user's jobs go by priority, then by age.
     """
-    if not queue.waiting.groups:
-        return
-    open_machines = [machine for machine in machines if machine.is_available and _free(queue, machine).cpus > 0]
+    open_machines = _open(queue, machines)
     if not open_machines:
         return
     lines: dict[str, list[tuple[float, int, int, Group]]] = {}
@@ -45,9 +77,9 @@ def matches(queue: JobQueue, machines: Collection[Machine], now: Instant) -> Ite
     while lines and open_machines:
         owner = min(lines, key=lambda owner: (queue.cores_in_use[owner], queue.last_turn[owner], lines[owner][0][1]))
         group = heapq.heappop(lines[owner])[-1]
-        if match := _best_match(queue, group.cluster, group.first(), open_machines, now):
+        if match := _best_match(queue, group, open_machines, now):
             yield match
-            if _free(queue, match.machine).cpus <= 0:
+            if free(queue, match.machine).cpus <= 0:
                 open_machines.remove(match.machine)
             if group.procs:
                 heapq.heappush(lines[owner], _place_in_line(group))
@@ -55,60 +87,41 @@ def matches(queue: JobQueue, machines: Collection[Machine], now: Instant) -> Ite
             del lines[owner]
 
 
-def why_waiting(queue: JobQueue, job: Job, machines: Collection[Machine], now: Instant) -> str:
-    if not machines:
-        return "no workstation is connected to the pool"
-    cluster = queue.cluster_of(job)
-    ad = cluster.ad_of(job)
-    verdicts = [_weigh(queue, cluster, ad, machine, now) for machine in machines]
-    obstacles = Counter(verdict if isinstance(verdict, str) else "about to be matched" for verdict in verdicts)
-    return "; ".join(f"{count} machine{'s' * (count != 1)}: {obstacle}" for obstacle, count in obstacles.most_common())
+def _settle(queue: JobQueue, bids: Collection[Bid], now: Instant) -> Iterator[Match | Promise]:
+    """Takes up the cheapest bids. At least one job moves on, unless none of them is waiting any more."""
+    open_machines = _open(queue, (bid.machine for bid in bids))
+    groups = dict.fromkeys(bid.group for bid in bids)
+    if not all(group.procs and group.first().room_on is None for group in groups):
+        return
+    # One machine's room may be held up by a bid of its own, and yet fit the suitor of another.
+    elsewhere = {group: _best_match(queue, group, open_machines, now) for group in groups}
+    if all(elsewhere.values()):
+        yield next(filter(None, elsewhere.values()))
+        return
+    for bid in sorted(bids, key=lambda bid: bid.cost(now.wall)):
+        if not elsewhere[bid.group] and (job := bid.group.first()).room_on is None:
+            yield Promise(job, bid.machine.id, tuple(guest.job for guest in bid.displaced))
+
+
+def _open(queue: JobQueue, machines: Iterable[Machine]) -> list[Machine]:
+    return [machine for machine in machines if machine.is_available and free(queue, machine).cpus > 0]
 
 
 def _place_in_line(group: Group) -> tuple[float, int, int, Group]:
     return (-group.priority, *group.first().id, group)
 
 
-def _free(queue: JobQueue, machine: Machine) -> Resources:
-    claimed = queue.claimed.get(machine.id)
-    return machine.total.minus(claimed) if claimed else machine.total
-
-
-def _best_match(queue: JobQueue, cluster: Cluster, job: Job, machines: list[Machine], now: Instant) -> Match | None:
-    ad = cluster.ad_of(job)
-    best, best_score = None, (-math.inf, 0)
+def _best_match(queue: JobQueue, group: Group, machines: list[Machine], now: Instant) -> Match | None:
+    job = group.first()
+    applicant = Applicant.of(group.cluster, job)
+    best, best_score = None, (-math.inf, 0.0, 0)
     for machine in machines:
-        claim = _weigh(queue, cluster, ad, machine, now)
+        claim = weigh(queue, applicant, machine, now)
         if isinstance(claim, str):
             continue
-        rank = ad.evaluate("Rank", machine.ad, now=now.wall)
-        # Among equals the emptiest machine wins, so one owner's return costs the least.
-        score = (rank if isinstance(rank, int | float) and math.isfinite(rank) else 0, _free(queue, machine).cpus)
+        # Among equals a machine that prefers the job wins, and then the emptiest, so one owner's return costs least.
+        welcome = rank_of(applicant.ad, machine.ad, now.wall) if machine.ranks_jobs else 0
+        score = (rank_of(machine.ad, applicant.ad, now.wall), welcome, free(queue, machine).cpus)
         if score > best_score:
             best, best_score = Match(job, machine, claim), score
     return best
-
-
-def _weigh(queue: JobQueue, cluster: Cluster, job: ClassAd, machine: Machine, now: Instant) -> Resources | str:
-    """The claim that the job would make on the machine, or the obstacle. Lasting obstacles come before passing ones."""
-    claim = requested(job, machine.ad, now.wall)
-    if claim is None:
-        return "the job's request for cores, memory or disk is not a number"
-    if lacking := machine.total.lacks(claim):
-        return f"not enough {lacking} for the job's request"
-    # Requirements are put to the whole machine: what is free just now is weighed below.
-    whole = ClassAd(machine.total.attributes(), machine.ad)
-    if "Requirements" in job and not is_true(job.evaluate("Requirements", whole, now=now.wall)):
-        return "ruled out by the job's requirements"
-    if machine.ad.get("AcceptsOthersJobs") is not True and machine.home != cluster.record.home:
-        return "no full sandbox, so only its owner's own jobs run"
-    if not (machine.is_available and is_true(machine.ad.evaluate("Start", job, now=now.wall))):
-        if not is_true(ClassAd(_OWNER_AWAY, machine.ad).evaluate("StartWhenOwnerAway", job, now=now.wall)):
-            return "ruled out by its owner's policy"
-        return str(machine.ad.get("Reason") if not machine.is_available else "waiting for its owner to be away")
-    if _free(queue, machine).lacks(claim):
-        return "busy with other jobs"
-    rebuff = machine.rebuffs.get(cluster.record.id)
-    if rebuff and rebuff.until > now.steady:
-        return f"gave the job back ({rebuff.reason})"
-    return claim

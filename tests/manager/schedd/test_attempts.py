@@ -4,16 +4,9 @@ from idlepool.formats.userlog import RunUsage
 from idlepool.manager.events import ShadowReported
 from idlepool.protocol import channel
 from idlepool.protocol.ids import HoldCode, JobStatus, VacateCode
-from rigs.manager_bench import FINISHED, ManagerBench
+from rigs.manager_bench import FINISHED
 
 EVICTED = channel.Evicted("the owner returned", VacateCode.STARTD_PREEMPT_EXPRESSION, RunUsage(user_seconds=5))
-
-
-@pytest.fixture
-def pool():
-    pool = ManagerBench()
-    yield pool
-    pool.database.close()
 
 
 def test_the_log_tells_of_suspension_eviction_and_a_second_run(pool):

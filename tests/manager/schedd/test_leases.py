@@ -2,14 +2,7 @@ import pytest
 
 from idlepool.manager.events import AgentLeft
 from idlepool.protocol import channel
-from rigs.manager_bench import FINISHED, LEASE_SECONDS, ManagerBench
-
-
-@pytest.fixture
-def pool():
-    pool = ManagerBench()
-    yield pool
-    pool.database.close()
+from rigs.manager_bench import FINISHED, LEASE_SECONDS
 
 
 def assert_requeued_after(pool, job, seconds):

@@ -3,10 +3,12 @@
 import difflib
 import fnmatch
 import math
+import posixpath
 import re
 from collections.abc import Mapping
 from fractions import Fraction
 from functools import lru_cache
+from pathlib import PureWindowsPath
 
 from idlepool.classad import ClassAdSyntaxError, Expr, parse
 from idlepool.classad.analysis import FUNCTION_NAMES, functions_called, references
@@ -14,6 +16,7 @@ from idlepool.errors import UserError
 from idlepool.formats.arguments import join_arguments, split_arguments, split_environment, split_variable
 from idlepool.formats.macros.lines import excerpt
 from idlepool.formats.submit.commands import FALSE_WORDS, TRUE_WORDS
+from idlepool.formats.submit.file_lists import split_file_list
 
 KIB = 2**10
 MIB = 2**20
@@ -135,6 +138,27 @@ def _amount(text: str, fix: str) -> Expr | int | None:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= _LARGEST:
         raise UserError(f"cannot understand {excerpt(text)}", fix=fix)
     return math.ceil(value)
+
+
+def folders(text: str) -> list[str] | None:
+    """Full paths on the workstation, which need not exist here: parted by commas, or as a ClassAd list."""
+    listed = _constant(text) if text.startswith("{") else [name.strip("\"' ") for name in split_file_list(text)]
+    if not isinstance(listed, list) or not all(isinstance(name, str) for name in listed):
+        raise UserError(f"{excerpt(text)} is not a list of folders", fix="Write their paths, parted by commas.")
+    return list(dict.fromkeys(_folder(name) for name in listed if name)) or None
+
+
+def _folder(name: str) -> str:
+    if name[0] in _CURLY_QUOTES:
+        raise UserError(f"{excerpt(name)} begins with a curly quote", fix=_RETYPE_QUOTES)
+    if not (name.startswith("/") or PureWindowsPath(name).is_absolute()) or ".." in PureWindowsPath(name).parts:
+        fix = "Write it as the workstation has it, such as /lab/data, with no ~ or `..`."
+        raise UserError(f"{excerpt(name)} is not a folder's full path", fix=fix)
+    if re.search(r"[\s;:][\"']?/[^/]|\s#\s", name[2:]):
+        raise UserError(f"{excerpt(name)} looks like more than one folder", fix="Put commas between them.")
+    if "*" in name:
+        raise UserError(f"the * in {excerpt(name)} is not expanded", fix="Name the folder that holds them all.")
+    return posixpath.normpath(f"/{name.lstrip('/')}") if name.startswith("/") else name
 
 
 def signal_name(text: str) -> str:

@@ -44,14 +44,14 @@ def _visible(call: Call, ad: ClassAd) -> AdJson:
 
 def _described(call: Call, jobs: Iterable[Job]) -> list[AdJson]:
     core, now = call.pool.hub.core, clock.now()
-    reasons: dict[int, str] = {}
+    reasons: dict[object, str] = {}
     described = []
     for job in jobs:
         shown = _visible(call, core.queue.cluster_of(job).ad_of(job))
         if group := core.queue.waiting.group_of(job.id):
-            if id(group) not in reasons:
-                reasons[id(group)] = negotiator.why_waiting(core.queue, job, core.collector.machines.values(), now)
-            shown["IdleReason"] = reasons[id(group)]
+            if (alike := (group, job.room_on)) not in reasons:
+                reasons[alike] = negotiator.why_waiting(core.queue, job, core.collector.machines.values(), now)
+            shown["IdleReason"] = reasons[alike]
         elif job.status == JobStatus.IDLE and job.placement:
             shown["IdleReason"] = f"its last run is still being stopped on {job.placement.machine_name}"
         elif job.placement and job.placement.machine not in core.collector.machines:

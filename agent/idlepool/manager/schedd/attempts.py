@@ -11,6 +11,7 @@ from idlepool.protocol.ids import AttemptId, JobStatus, VacateCode
 from idlepool.text import printable
 
 _LONGEST_REASON = 2000
+_DISPLACED = "the workstation's owner prefers another job (RANK), so this one made way and will run again"
 
 
 def offer(queue: JobQueue, job: Job, placement: Placement, now: float) -> None:
@@ -23,6 +24,17 @@ def offer(queue: JobQueue, job: Job, placement: Placement, now: float) -> None:
     queue.save(job)
     inputs = cluster.record.input_sets[job.input_set]
     queue.instruct(Send(placement.machine, channel.Offer(placement.attempt, ad, inputs, placement.claim)))
+
+
+def displace(queue: JobQueue, job: Job) -> None:
+    assert job.placement is not None
+    job.placement.displaced = True
+    queue.save(job)
+    _ask_to_vacate(queue, job.placement)
+
+
+def _ask_to_vacate(queue: JobQueue, placement: Placement) -> None:
+    queue.instruct(Send(placement.machine, channel.Vacate(placement.attempt, _DISPLACED, VacateCode.PREEMPTED_BY_RANK)))
 
 
 def take_report(queue: JobQueue, machine: str, report: channel.Report) -> None:
@@ -44,6 +56,8 @@ def reconcile(queue: JobQueue, machine: str, listed: tuple[AttemptId, ...], now:
         job = queue.held_by(machine, attempt)
         if job is None or (job.placement and job.placement.cancelled):
             queue.instruct(Send(machine, channel.Cancel(attempt)))
+        elif job.placement and job.placement.displaced:
+            _ask_to_vacate(queue, job.placement)
 
 
 def abandon(queue: JobQueue, machine: str, reason: str, now: float, keep: frozenset[AttemptId] = frozenset()) -> None:

@@ -18,6 +18,8 @@ class JobQueue:
         self.waiting = WaitingJobs()
         self.placed: dict[str, dict[JobId, Placement]] = {}
         self.claimed: dict[str, Resources] = {}
+        self.promised: dict[str, dict[JobId, Job]] = {}
+        """The waiting jobs for which each machine is making room."""
         self.cores_in_use: Counter[str] = Counter()
         self.last_turn: Counter[str] = Counter()
         """For each user, the number of their latest placement. Higher is more recent."""
@@ -27,6 +29,7 @@ class JobQueue:
             self.cluster_of(job).jobs[job.id.proc] = job
             if job.placement:
                 self.place(job, job.placement)
+            self.promise(job, job.room_on)
             self._index(job)
 
     def cluster_of(self, job: Job) -> Cluster:
@@ -64,6 +67,15 @@ class JobQueue:
         if not self.placed[placement.machine]:
             del self.placed[placement.machine], self.claimed[placement.machine]
 
+    def promise(self, job: Job, machine: str | None) -> None:
+        if job.room_on and (earlier := self.promised.get(job.room_on)):
+            earlier.pop(job.id, None)
+            if not earlier:
+                del self.promised[job.room_on]
+        job.room_on = machine
+        if machine:
+            self.promised.setdefault(machine, {})[job.id] = job
+
     def log(self, job: Job, event: LogEvent, at: float, outputs: Outputs | None = None) -> None:
         job.events_logged += 1
         self.instruct(QueueEvent(self.cluster_of(job).record.home, job.id, job.events_logged, at, event, outputs))
@@ -93,3 +105,4 @@ class JobQueue:
             self.waiting.add(self.cluster_of(job), job)
         else:
             self.waiting.discard(job.id)
+            self.promise(job, None)

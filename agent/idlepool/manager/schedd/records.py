@@ -33,6 +33,12 @@ class Placement(Struct, omit_defaults=True):
     last_report: int = 0
     started_at: float | None = None
     cancelled: bool = False
+    displaced: bool = False
+    """The machine has been asked to send it away, for a job that it ranks higher."""
+
+    @property
+    def is_leaving(self) -> bool:
+        return self.cancelled or self.displaced
 
 
 class Job(Struct, omit_defaults=True):
@@ -42,6 +48,8 @@ class Job(Struct, omit_defaults=True):
     status: JobStatus = JobStatus.IDLE
     attempts: int = 0
     placement: Placement | None = None
+    room_on: str | None = None
+    """The machine that is making room for this job, while it waits."""
     events_logged: int = 0
     events_delivered: int = 0
     total_usage: RunUsage = RunUsage()

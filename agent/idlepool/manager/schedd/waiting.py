@@ -1,8 +1,9 @@
 """Idle jobs, grouped so that one trial against the machines answers for every job that would match alike."""
 
 import heapq
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import NamedTuple
 
 from idlepool.classad import ClassAd, parse
@@ -11,7 +12,8 @@ from idlepool.manager.schedd.records import Cluster, Job
 from idlepool.protocol.ids import JobId
 from idlepool.protocol.resources import REQUEST_NAMES
 
-_READ_BY_MATCHING = frozenset({"Requirements", "Rank", "JobPrio", *REQUEST_NAMES})
+_GRANTS_ASKED = ("WantJobNetworking", "WantReadableFolders", "WantWritableFolders")
+_READ_BY_MATCHING = frozenset({"Requirements", "Rank", "JobPrio", *REQUEST_NAMES, *_GRANTS_ASKED})
 
 
 def names_reached(attributes: Iterable[str], ad: ClassAd) -> frozenset[str]:
@@ -24,8 +26,11 @@ class _GroupKey(NamedTuple):
     telling_values: tuple[tuple[str, str], ...]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Group:
+    """Once empty it stays so: later jobs of its kind form a new one."""
+
+    serial: int
     cluster: Cluster
     priority: float
     procs: set[int] = field(default_factory=set)
@@ -36,13 +41,15 @@ class Group:
         heapq.heappush(self._order, proc)
 
     def first(self) -> Job:
-        while self._order[0] not in self.procs:
+        """The oldest job, but one for which room is being made comes after the rest."""
+        while self._order and (self._order[0] not in self.procs or self.cluster.jobs[self._order[0]].room_on):
             heapq.heappop(self._order)
-        return self.cluster.jobs[self._order[0]]
+        return self.cluster.jobs[self._order[0] if self._order else min(self.procs)]
 
 
 class WaitingJobs:
     def __init__(self) -> None:
+        self.latest_serial = 0
         self._groups: dict[_GroupKey, Group] = {}
         self._key_of: dict[JobId, _GroupKey] = {}
         self._read_by_machines: frozenset[str] = frozenset()
@@ -52,16 +59,22 @@ class WaitingJobs:
     def groups(self) -> Collection[Group]:
         return self._groups.values()
 
+    def newer_than(self, serial: int) -> Iterator[Group]:
+        """Newest first."""
+        return takewhile(lambda group: group.serial > serial, reversed(self._groups.values()))
+
     def group_of(self, job_id: JobId) -> Group | None:
         key = self._key_of.get(job_id)
         return self._groups[key] if key else None
 
     def add(self, cluster: Cluster, job: Job) -> None:
-        self.discard(job.id)
         key = _GroupKey(job.id.cluster, self._telling_values(cluster, job))
+        if self._key_of.get(job.id) != key:
+            self.discard(job.id)
         if key not in self._groups:
             priority = cluster.ad_of(job).evaluate("JobPrio", now=0)
-            self._groups[key] = Group(cluster, priority if isinstance(priority, int) else 0)
+            self.latest_serial += 1
+            self._groups[key] = Group(self.latest_serial, cluster, priority if isinstance(priority, int) else 0)
         self._groups[key].add(job.id.proc)
         self._key_of[job.id] = key
 

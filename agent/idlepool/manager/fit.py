@@ -1,0 +1,108 @@
+"""Whether a job may run on a machine. The functions that decide it also say why not."""
+
+import math
+from typing import NamedTuple
+
+from idlepool.classad import ClassAd
+from idlepool.classad.analysis import is_true
+from idlepool.clock import Instant
+from idlepool.manager.collector import Machine
+from idlepool.manager.schedd.queue import JobQueue
+from idlepool.manager.schedd.records import Cluster, Job
+from idlepool.protocol.grants import Grants
+from idlepool.protocol.resources import Resources, requested
+
+_OWNER_AWAY = {
+    **dict.fromkeys(("KeyboardIdle", "ConsoleIdle"), 1 << 20),
+    **dict.fromkeys(("OwnerCpuPercent", "LoadAvg", "TotalLoadAvg", "CpuBusyTime"), 0),
+}
+"""For a START that weighs these against something of the job's, which the machine cannot work out alone."""
+
+
+class Match(NamedTuple):
+    job: Job
+    machine: Machine
+    claim: Resources
+
+
+class Applicant(NamedTuple):
+    """A job, made ready to be tried against many machines."""
+
+    cluster: Cluster
+    ad: ClassAd
+    asks: Grants
+
+    @classmethod
+    def of(cls, cluster: Cluster, job: Job) -> "Applicant":
+        ad = cluster.ad_of(job)
+        return cls(cluster, ad, Grants.asked_by(ad))
+
+
+def rank_of(other: ClassAd, judge: ClassAd, now: float) -> float:
+    rank = judge.evaluate("Rank", other, now=now)
+    return rank if isinstance(rank, int | float) and math.isfinite(rank) else 0
+
+
+def unclaimed(queue: JobQueue, machine: Machine) -> Resources:
+    claimed = queue.claimed.get(machine.id)
+    return machine.total.minus(claimed) if claimed else machine.total
+
+
+def free(queue: JobQueue, machine: Machine) -> Resources:
+    """What any job may have now. It is negative where a machine has shrunk beneath its claims."""
+    left = unclaimed(queue, machine)
+    if machine.resting_cpus:
+        left = left.minus(Resources(cpus=machine.resting_cpus))
+    return left.minus(machine.kept) if machine.kept else left
+
+
+def weigh(queue: JobQueue, job: Applicant, machine: Machine, now: Instant) -> Resources | str:
+    """The claim that the job would make on the machine, or the obstacle. Lasting obstacles come before passing ones."""
+    claim = weigh_if_empty(job, machine, now.wall)
+    if isinstance(claim, str):
+        return claim
+    if free(queue, machine).lacks(claim):
+        left = unclaimed(queue, machine)
+        if left.lacks(claim):
+            return "busy with other jobs"
+        if left.cpus - machine.resting_cpus < claim.cpus:
+            return "resting some cores, for heat or for its owner's programs"
+        return "keeping room for a job that its owner prefers"
+    rebuff = machine.rebuffs.get(job.cluster.record.id)
+    if rebuff and rebuff.until > now.steady:
+        return f"gave the job back ({rebuff.reason})"
+    return claim
+
+
+def weigh_if_empty(job: Applicant, machine: Machine, now: float) -> Resources | str:
+    claim = _weigh_for_good(job, machine, now)
+    if isinstance(claim, str) or (machine.is_available and is_true(machine.ad.evaluate("Start", job.ad, now=now))):
+        return claim
+    if not _starts_with_owner_away(job, machine, now):
+        return "ruled out by its owner's policy"
+    return str(machine.ad.get("Reason") if not machine.is_available else "waiting for its owner to be away")
+
+
+def suits_with_owner_away(job: Applicant, machine: Machine, now: float) -> bool:
+    return not isinstance(_weigh_for_good(job, machine, now), str) and _starts_with_owner_away(job, machine, now)
+
+
+def _starts_with_owner_away(job: Applicant, machine: Machine, now: float) -> bool:
+    return is_true(ClassAd(_OWNER_AWAY, machine.ad).evaluate("StartWhenOwnerAway", job.ad, now=now))
+
+
+def _weigh_for_good(job: Applicant, machine: Machine, now: float) -> Resources | str:
+    claim = requested(job.ad, machine.ad, now)
+    if claim is None:
+        return "the job's request for cores, memory or disk is not a number"
+    if lacking := machine.total.lacks(claim):
+        return f"not enough {lacking} for the job's request"
+    # Requirements are put to the whole machine, not to what is free just now.
+    whole = ClassAd(machine.total.attributes(), machine.ad)
+    if "Requirements" in job.ad and not is_true(job.ad.evaluate("Requirements", whole, now=now)):
+        return "ruled out by the job's requirements"
+    if machine.ad.get("AcceptsOthersJobs") is not True and machine.home != job.cluster.record.home:
+        return "no full sandbox, so only its owner's own jobs run"
+    if any(job.asks) and (lacking := machine.grants.lacks(job.asks)):
+        return f"does not grant {lacking}"
+    return claim
