@@ -49,7 +49,7 @@ class SimulatedPool:
         if self.manager.core.queue.clusters:
             return "jobs are still queued"
         for workstation in self.workstations:
-            if workstation.folders or not workstation.startd or workstation.startd.uplink.has_unacknowledged:
+            if workstation.folders or not workstation.startd or workstation.startd.uplink.has_news_under_way:
                 return f"{workstation.name} is not clean"
         return ""
 
