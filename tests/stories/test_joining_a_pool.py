@@ -80,7 +80,8 @@ def test_a_home_is_told_which_invite_it_lacks(pool):
     assert "idlepool join" in pool.account(Account, "stranger").refused("q")
     assert "invite --user" in pool.workstation("desk", start=False).refused("q")
     researcher = pool.researcher()
-    assert "invite --machine" in researcher.refused("agent")
+    researcher.spawn("agent", "--no-tray")
+    wait_until(lambda: "idlepool join INVITE" in researcher.log(), lambda: f"how to join, in {researcher.log()}")
     assert "administrator" in researcher.refused("invite", "--machine")
 
 

@@ -37,7 +37,7 @@ def be_workstation(home: Home, *, policy_file: Path | None, name: str | None, tr
     from idlepool.workstation.launch import run_agent
 
     log_to_stderr()
-    if home.shadow_folder.exists():
+    if not home.public and home.shadow_folder.exists():
         from idlepool.submitter.summon import summon_shadow
 
         summon_shadow(home)

@@ -1,6 +1,5 @@
 """Commands about this workstation."""
 
-import threading
 from pathlib import Path
 
 import click
@@ -10,6 +9,7 @@ from idlepool.home import Home
 from idlepool.text import parse_duration, printable
 from idlepool.workstation.control import pausing
 from idlepool.workstation.control.client import ControlClient
+from idlepool.workstation.control.finding import agents_home
 from idlepool.workstation.control.messages import GetStatus
 
 
@@ -26,28 +26,27 @@ def agent_options(command: click.decorators.FC) -> click.decorators.FC:
 
 @click.command()
 @agent_options
-def agent(policy: Path | None, name: str | None, no_tray: bool) -> None:
+@click.option("--system", is_flag=True, help="Serve every login, as a service under an account of its own.")
+def agent(policy: Path | None, name: str | None, no_tray: bool, system: bool) -> None:
     """Lend this machine to the pool whenever you are away."""
     from idlepool.app.roles import be_workstation
 
-    be_workstation(Home.current(), policy_file=policy, name=name, tray=not no_tray)
+    be_workstation(Home.system() if system else Home.current(), policy_file=policy, name=name, tray=not no_tray)
 
 
 @click.command()
 def tray() -> None:
-    """Show the tray icon for an agent that runs without one."""
-    from idlepool.daemon import log_to_stderr
-    from idlepool.workstation.tray import run_tray
+    """Show the tray icon for an agent that runs without one, and tell a system agent when you are here."""
+    from idlepool.app.login_tray import be_tray
 
-    log_to_stderr()
-    run_tray(ControlClient(Home.current().control_socket), threading.Event())
+    be_tray()
 
 
 @click.command()
 @json_option
 def here(as_json: bool) -> None:
     """Say what this machine is doing, and why."""
-    status = ControlClient(Home.current().control_socket).ask(GetStatus())
+    status = ControlClient(agents_home().control_socket).ask(GetStatus())
     if as_json:
         print_json(status)
         return
@@ -59,6 +58,7 @@ def here(as_json: bool) -> None:
         f"Manager  {'connected' if status.connected else 'not connected'}",
         f"Sandbox  {status.sandbox}",
         f"Policy   {status.policy_file}{shipped}",
+        f"Given    {status.core_hours_given:,.1f} core-hours",
         *(f"Job      {job.job} of {job.user}: {job.activity}" for job in status.jobs),
         *(f"{'Problem' if problem.blocking else 'Note':<7}  {problem.sentence}" for problem in status.problems),
     ]
@@ -69,10 +69,10 @@ def here(as_json: bool) -> None:
 @click.argument("duration", nargs=-1)
 def pause(duration: tuple[str, ...]) -> None:
     """Take the machine back now, until resumed or for a DURATION such as 2h."""
-    click.echo(pausing.pause(Home.current(), parse_duration(" ".join(duration)) if duration else None))
+    click.echo(pausing.pause(agents_home(), parse_duration(" ".join(duration)) if duration else None))
 
 
 @click.command()
 def resume() -> None:
     """End a pause."""
-    click.echo(pausing.resume(Home.current()))
+    click.echo(pausing.resume(agents_home()))

@@ -11,15 +11,14 @@ from idlepool import clock
 from idlepool.daemon import sole_instance, stop_requests
 from idlepool.errors import UserError
 from idlepool.home import Home
-from idlepool.protocol.api import Role
-from idlepool.protocol.credentials import home_id, load_credentials
+from idlepool.protocol.credentials import find_credentials, home_id
 from idlepool.protocol.names import checked_name, plain_name
 from idlepool.workstation import hardware
 from idlepool.workstation.agent import Agent
 from idlepool.workstation.control.client import ControlClient
-from idlepool.workstation.control.server import ControlServer
+from idlepool.workstation.logins import installs
 from idlepool.workstation.pause import load_pause
-from idlepool.workstation.presence import Presence, system_presence
+from idlepool.workstation.presence import Presence
 from idlepool.workstation.sandbox import find_sandbox
 from idlepool.workstation.slots.machine import Identity, Machine
 from idlepool.workstation.watchers import PolicyWatcher
@@ -32,8 +31,9 @@ def run_agent(
 ) -> None:
     """Until a signal or the tray's Quit stops it."""
     name = checked_name(name) if name is not None else plain_name(socket.gethostname())
-    credentials = load_credentials(home)
-    credentials.token(Role.MACHINE)
+    if home.public:
+        installs.prepare_folders(home)
+    credentials = find_credentials(home)
     policy = PolicyWatcher((policy_file or home.policy_file).absolute(), optional=policy_file is None)
     stop_tray = threading.Event()
     tray_thread = threading.Thread(target=_show_tray, args=(home, stop_tray), daemon=True)
@@ -43,7 +43,7 @@ def run_agent(
         with closing(await find_sandbox(home.scratch_folder)) as sandbox:
             identity = Identity(
                 name=name,
-                home=home_id(credentials.home_key),
+                home=home_id(credentials.home_key) if credentials else "",
                 platform=hardware.platform_attributes(),
                 sandbox=sandbox.level,
                 sandbox_advice=sandbox.advice,
@@ -51,10 +51,9 @@ def run_agent(
             )
             machine = Machine(identity, hardware.measure(sandbox.scratch_root), load_pause(home), clock.steady())
             log.info("The agent is running. Sandbox: %s. %s", sandbox.level, sandbox.advice)
-            agent = Agent(
-                home, machine, sandbox, presence or system_presence(), ControlServer(home.control_socket), stop
-            )
-            await agent.run(policy, tray_thread.start if tray else lambda: None)
+            senses, control = installs.senses_and_socket(home)
+            agent = Agent(home, machine, sandbox, presence or senses, control, stop)
+            await agent.run(policy, tray_thread.start if tray and not home.public else lambda: None)
 
     with sole_instance(home.agent_folder, "agent"):
         try:

@@ -9,7 +9,7 @@ import msgspec
 
 from idlepool.errors import UserError
 from idlepool.workstation.control.address import short_address
-from idlepool.workstation.control.messages import MachineStatus, Request, Watch
+from idlepool.workstation.control.messages import Answer, MachineStatus, Report, Request, Watch
 
 _ANSWER_SECONDS = 10
 
@@ -25,17 +25,17 @@ class ControlClient:
 
     def ask(self, request: Request) -> MachineStatus:
         """Carry out a request, and return the status that follows from it."""
-        with closing(self._connect(request, _ANSWER_SECONDS)) as connection:
+        with closing(self.connect(request, _ANSWER_SECONDS)) as connection:
             for status in _statuses(connection):
                 return status
         raise AgentNotRunning
 
     def watch(self) -> Iterator[MachineStatus]:
         """The status now and at each change. Ends when the agent does."""
-        with closing(self._connect(Watch(), None)) as connection:
+        with closing(self.connect(Watch(), None)) as connection:
             yield from _statuses(connection)
 
-    def _connect(self, request: Request, timeout: float | None) -> socket.socket:
+    def connect(self, request: Request | Report, timeout: float | None) -> socket.socket:
         connection = socket.socket(socket.AF_UNIX)
         connection.settimeout(timeout)
         try:
@@ -52,7 +52,10 @@ def _statuses(connection: socket.socket) -> Iterator[MachineStatus]:
     with connection.makefile("rb") as lines:
         try:
             for line in lines:
-                yield msgspec.json.decode(line, type=MachineStatus)
+                answer = msgspec.json.decode(line, type=Answer)
+                if answer.status is None:
+                    raise UserError(answer.refusal, fix=answer.fix)
+                yield answer.status
         except TimeoutError:
             raise UserError("the agent does not answer", fix="Restart it.") from None
         except ConnectionError:

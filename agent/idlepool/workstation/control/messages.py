@@ -1,4 +1,4 @@
-"""What passes over the control socket: one JSON request in, then status lines out."""
+"""What passes over the control socket: one JSON request in, then answers out, one a line."""
 
 from enum import StrEnum
 from typing import Any
@@ -59,6 +59,16 @@ class MachineStatus(Struct, frozen=True):
     """The file that lists what ran here."""
     views: tuple[PolicyView, ...] = ()
     """Only in the answer to `GetViews`: the machine with no job, then each job's slot."""
+    may_administer: bool = True
+    """Whether the caller may join, leave, change the policy and quit. False for the logins of a system install."""
+
+
+class Answer(Struct, omit_defaults=True):
+    """A status, or why the request was refused."""
+
+    status: MachineStatus | None = None
+    refusal: str = ""
+    fix: str = ""
 
 
 class GetStatus(Struct, tag=True):
@@ -87,6 +97,15 @@ class Resume(Struct, tag=True):
 
 class Quit(Struct, tag=True):
     pass
+
+
+class Report(Struct, tag=True):
+    """A login's tray offers its sensors to the system's agent.
+
+    From then on each line in is a `Reading`, and each line out a `Watching`, or null once the login has ended.
+    """
+
+    login: str
 
 
 Request = GetStatus | GetViews | PoolChanged | Watch | Pause | Resume | Quit

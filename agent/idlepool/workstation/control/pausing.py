@@ -1,4 +1,4 @@
-"""Pausing and resuming, whether or not the agent is running."""
+"""Pausing and resuming, whether or not a personal agent is running."""
 
 import time
 
@@ -12,13 +12,18 @@ def pause(home: Home, seconds: float | None) -> str:
     try:
         return ControlClient(home.control_socket).ask(messages.Pause(seconds)).reason
     except AgentNotRunning:
+        if home.public:
+            raise
         save_pause(home, Pause.lasting(seconds, time.time()))
         return "No agent is running. When one starts, it will be paused."
 
 
 def resume(home: Home) -> str:
     try:
-        return "Resumed. " + ControlClient(home.control_socket).ask(messages.Resume()).reason
+        status = ControlClient(home.control_socket).ask(messages.Resume())
+        return ("Your pause is over. " if status.mood is messages.Mood.PAUSED else "Resumed. ") + status.reason
     except AgentNotRunning:
+        if home.public:
+            raise
         save_pause(home, None)
         return "No agent is running. When one starts, it will not be paused."

@@ -1,0 +1,51 @@
+"""Who is logged in, as the operating system tells it."""
+
+import pwd
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Login(NamedTuple):
+    id: str
+    account: int
+    name: str
+    graphical: bool = True
+    gets_input: bool = True
+    """In front at a local screen, or remote. False once another login has been switched to."""
+    locked: bool = False
+    greeter: bool = False
+    """A login prompt, and no person."""
+    began: int = 0
+
+    @property
+    def key(self) -> str:
+        """Unlike the id, not used again after a restart of the machine."""
+        return f"{self.id}@{self.began}"
+
+
+class Source(StrEnum):
+    LOGIND = "logind"
+    UTMP = "utmp"
+    """Programs write to it as they please, so a login may be missing."""
+    NONE = "none"
+
+
+class Roll(NamedTuple):
+    source: Source
+    logins: tuple[Login, ...] = ()
+    fault: str = ""
+
+    @property
+    def is_complete(self) -> bool:
+        return self.source is Source.LOGIND and not self.fault
+
+    def of(self, account: int) -> list[Login]:
+        return [login for login in self.logins if login.account == account and not login.greeter]
+
+
+def account_name(account: int) -> str:
+    """May wait for a directory server."""
+    try:
+        return pwd.getpwuid(account).pw_name
+    except KeyError:
+        return f"account {account}"
