@@ -10,6 +10,7 @@ from idlepool.protocol import channel
 from idlepool.protocol.ids import VacateCode
 from idlepool.protocol.resources import Resources
 from rigs.manager_bench import FINISHED, LEASE_SECONDS, ManagerBench, advert
+from rigs.startd_bench import StartdBench
 
 RANK = 'Rank = (TARGET.Owner == "bob") + 2 * (TARGET.Owner == "carol")'
 
@@ -174,9 +175,11 @@ def test_a_job_that_the_machine_gives_back_displaces_less_and_less_often(pool):
         pool.wait(40)
 
 
-def test_a_constant_rank_costs_nothing(pool, monkeypatch):
+@pytest.mark.parametrize("policy", ["", "RANK = 5"])
+def test_a_machine_with_no_preference_costs_nothing(pool, monkeypatch, policy):
     monkeypatch.delattr(suitors.Regard, "suitors")
-    running(pool, rank="Rank = 5")
+    pool.connect("desk", StartdBench(policy, idle=3600).adverts[-1])
+    pool.submit("RequestCpus = TARGET.Cpus")
     (bobs,) = pool.submit(owner="bob")
     assert pool.why(bobs) == "1 machine: busy with other jobs"
 

@@ -109,10 +109,11 @@ class _Room:
 
 
 def _honour(job: Job, suitor: Suitor, room: _Room, now: Instant) -> Iterator[Match | Promise]:
-    if any(room.shortfall(suitor.claim)) or not _is_welcome(job, suitor, room.machine, now):
+    if room.has_now(suitor.claim):
+        welcome = _is_welcome(job, suitor, room.machine, now)
+        yield Match(job, room.machine, suitor.claim) if welcome else Promise(job, None)
+    elif any(room.shortfall(suitor.claim)):
         yield Promise(job, None)
-    elif room.has_now(suitor.claim):
-        yield Match(job, room.machine, suitor.claim)
     else:
         room.keep(suitor.claim)
 
