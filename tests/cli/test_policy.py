@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from idlepool import shipped
+from idlepool.workstation.slots.policy_text import starter_text
 
 DESKTOP = shipped.policy_folder() / "desktop.conf"
 
@@ -63,14 +64,24 @@ def test_edit_starts_from_the_shipped_file_and_checks_what_was_saved(run, policy
     assert done.returncode == 1
     assert f"{policy_file}:8: StartIdleTime must be a number" in done.stderr
     assert "Set EDITOR" in run("edit", editor="no-such-editor").stderr
-    assert policy_file.read_text() == DESKTOP.read_text().replace("= 900", "= 15 minutes")
+    assert policy_file.read_text() == starter_text().replace("= 900", "= 15 minutes")
 
 
-def test_use_never_loses_the_owners_file(run, policy_file):
+def test_use_never_loses_the_owners_lines(run, policy_file):
     policy_file.parent.mkdir()
-    policy_file.write_text("StartIdleTime = 5")
-    assert "Choose one of: dedicated, desktop" in run("use", "../nonsense").stderr
-    assert f"kept as {policy_file}.1.bak" in run("use", "dedicated").stdout
-    assert run("use", "desktop").returncode == 0
-    assert policy_file.read_text() == DESKTOP.read_text()
-    assert policy_file.with_name("policy.conf.1.bak").read_text() == "StartIdleTime = 5"
+    policy_file.write_text("MaxTemperature = 60")
+    assert "Choose one of: desktop, laptop" in run("use", "../nonsense", "--fresh").stderr
+    assert "Your own MaxTemperature stays in force" in run("use", "laptop").stdout
+    assert f"kept as {policy_file}.1.bak" in run("use", "desktop", "--fresh").stdout
+    assert policy_file.read_text() == starter_text()
+    assert policy_file.with_name("policy.conf.1.bak").read_text() == "use PRESET : laptop\nMaxTemperature = 60"
+
+
+def test_set_takes_a_value_as_typed_and_refuses_a_bad_one(run):
+    assert run("set", "startidletime", "10", "minutes").stdout == "StartIdleTime = 600\n"
+    refused = run("set", "MaxJobCpus", "-1")
+    assert (refused.returncode, "MaxJobCpus must be a whole number" in refused.stderr) == (1, True)
+
+
+def test_explain_needs_an_agent(run):
+    assert "no agent is running" in run("explain").stderr

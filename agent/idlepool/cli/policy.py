@@ -6,14 +6,17 @@ from pathlib import Path
 import click
 
 from idlepool import clock
+from idlepool.cli.output import json_option, print_json
 from idlepool.errors import UserError
 from idlepool.home import Home
-from idlepool.workstation.slots import policy_editing, policy_presets, policy_report
+from idlepool.text import printable
+from idlepool.workstation.control.client import ControlClient
+from idlepool.workstation.control.messages import GetViews
+from idlepool.workstation.slots import policy_editing, policy_explanation, policy_presets, policy_report
 from idlepool.workstation.slots.policy import Policy
 from idlepool.workstation.slots.policy_file import load_policy, owners_file
 
 _PATH = click.Path(path_type=Path)
-_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 @click.group()
@@ -23,7 +26,7 @@ def policy() -> None:
 
 @policy.command()
 @click.argument("file", type=_PATH, required=False)
-@_json_option
+@json_option
 def check(file: Path | None, as_json: bool) -> None:
     """Look for mistakes in FILE, or in this machine's policy, and show what it comes to."""
     path = file or owners_file(Home.current())
@@ -35,12 +38,28 @@ def check(file: Path | None, as_json: bool) -> None:
     _print_table(policy_report.settings(loaded))
 
 
+@policy.command()
+@json_option
+def explain(as_json: bool) -> None:
+    """Show each clause of the running agent's policy with its present value."""
+    status = ControlClient(Home.current().control_socket).ask(GetViews())
+    now = clock.now().wall
+    explanations = [policy_explanation.explain(view, now) for view in status.views]
+    problems = [problem.sentence for problem in status.problems if problem.blocking or problem.code == "policy"]
+    if as_json:
+        print_json({"reason": status.reason, "problems": problems, "views": explanations})
+        return
+    click.echo("\n".join(map(printable, (status.reason, *problems))))
+    for explanation in explanations:
+        click.echo("\n".join(("", *policy_explanation.in_words(explanation))))
+
+
 @policy.command("eval")
 @click.argument("file", type=_PATH)
 @click.option("--machine", type=_PATH, required=True, metavar="AD.json", help="The machine's attributes.")
 @click.option("--job", type=_PATH, metavar="AD.json", help="The job's attributes.")
 @click.option("--now", type=click.IntRange(0, 2**40), metavar="EPOCH", help="The time, in seconds since 1970.")
-@_json_option
+@json_option
 def evaluate(file: Path, machine: Path, job: Path | None, now: int | None, as_json: bool) -> None:
     """Show what FILE would say about a machine and a job."""
     values = policy_report.what_if(_load(file), machine, job, clock.now().wall if now is None else now)
@@ -96,4 +115,4 @@ def _load(path: Path | None) -> Policy:
 def _print_table(values: dict[str, object]) -> None:
     width = max(map(len, values))
     for name, value in values.items():
-        click.echo(f"{name:{width}} = {value}")
+        click.echo(f"{name:{width}} = {value}".rstrip())

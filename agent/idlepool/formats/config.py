@@ -1,18 +1,26 @@
 """HTCondor's configuration files: macros, the old `NAME : value` form, and `use CATEGORY : Template`."""
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from idlepool.errors import UserError
 from idlepool.formats.macros import Directive, Macro, MacroTable, StatementReader, excerpt
+
+_CALL = re.compile(r"([^\s,(]+)\s*(?:\(((?:[^()]|\([^()]*\))*)\))?|\(")
+_PARAMETER = re.compile(r"\$\(([1-9])(?:(\?)|:([^()]*))?\)")
 
 
 class Template(NamedTuple):
     category: str
     name: str
     text: str
+    """May hold its arguments as `$(1)` or `$(1:default)`, and `$(1?)` for whether one is given."""
     defaults: Mapping[str, str] = {}
     """Values that the template brings only where the file has not set its own."""
+    numbers: tuple[str, ...] = ()
+    """The macros that it makes from its arguments, and that must come to numbers."""
 
 
 class Config:
@@ -56,7 +64,7 @@ class Config:
 
     def _use(self, directive: Directive) -> None:
         category, _, names = self.table.expand(directive.rest, directive.place, self.reader.trace).partition(":")
-        for name in names.replace(",", " ").split() or [""]:
+        for name, arguments in _CALL.findall(names) or [("", "")]:
             template = self._templates.get((category.strip().lower(), name.lower()))
             if template is None:
                 alike = [each for key, each in self._templates.items() if key[0] == category.strip().lower()]
@@ -66,4 +74,21 @@ class Config:
             for macro_name, text in template.defaults.items():
                 if macro_name.lower() not in written:
                     self.table.define(macro_name, text, directive.place)
-            self.read_defaults(template.text, f"{template.category} : {template.name}")
+            text = _filled_in(template, arguments, directive)
+            try:
+                self.read_defaults(text, f"{template.category} : {template.name}")
+                for macro_name in template.numbers:
+                    self.table.expand(f"$REAL({macro_name})")
+            except UserError as mistake:
+                raise directive.place.error(mistake.cause, mistake.fix) from None
+
+
+def _filled_in(template: Template, arguments: str, directive: Directive) -> str:
+    given = {str(number): text.strip() for number, text in enumerate(arguments.split(","), start=1) if text.strip()}
+    if given.keys() - {parameter[1] for parameter in _PARAMETER.finditer(template.text)}:
+        raise directive.place.error(f"there are too many arguments for {template.name}")
+
+    def value(parameter: re.Match[str]) -> str:
+        return str(parameter[1] in given) if parameter[2] else given.get(parameter[1], parameter[3] or "")
+
+    return _PARAMETER.sub(value, template.text)

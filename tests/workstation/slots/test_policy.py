@@ -9,9 +9,10 @@ NOW = 1_700_000_000
 VANILLA, PARALLEL = ClassAd({"JobUniverse": 5, "ImageSize": 10**6}), ClassAd({"JobUniverse": 11, "ImageSize": 10**6})
 
 
-def machine(policy, idle=3600, load=0, busy_for=0, activity="Busy", since=0):
+def machine(policy, idle=3600, load=0, busy_for=0, activity="Busy", since=0, locked=False):
     facts = {
         "KeyboardIdle": idle,
+        "ScreenLocked": locked,
         "OwnerCpuPercent": load,
         "LoadAvg": load / 25,
         "CondorLoadAvg": 0,
@@ -63,6 +64,17 @@ def test_with_any_times_input_suspends_and_suspend_never_meets_start_or_continue
         knobs = true_knobs(policy, idle=idle, load=load, busy_for=busy_for)
         assert not ("SUSPEND" in knobs and knobs & {"START", "CONTINUE"})
         assert ("START" in knobs) == (idle >= start and load < 30)
+
+
+@settings(deadline=None, max_examples=60)
+@given(start=SECONDS, on_lock=SECONDS, resume=SECONDS)
+def test_with_any_times_a_locked_screen_causes_no_flapping(start, on_lock, resume):
+    policy = parse_policy(f"StartIdleTime = {start}\nLockedIdleTime = {on_lock}\nContinueIdleTime = {resume}")
+    assert true_knobs(policy, idle=0, locked=True) == SUSPENDS
+    for idle in (1, 2, 3, 58, 59, 60, 61, 120, 900):
+        knobs = true_knobs(policy, idle=idle, locked=True)
+        assert not ("SUSPEND" in knobs and knobs & {"START", "CONTINUE"})
+        assert ("START" in knobs) == (idle >= min(start, on_lock))
 
 
 def test_an_owner_who_wants_no_suspension_gets_the_machine_back_by_vacate():

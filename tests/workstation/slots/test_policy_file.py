@@ -24,7 +24,7 @@ def test_presets_load_without_warnings(path):
 def test_the_manuals_examples_load_without_warnings():
     manual = (Path(__file__).parents[3] / "docs/policy.md").read_text(encoding="utf-8")
     examples = [block for block in manual.split("```\n")[1::2] if not block.startswith("$")]
-    assert [parse_policy(example).warnings for example in examples] == [(), (), ()]
+    assert [parse_policy(example).warnings for example in examples] == [()] * 5
 
 
 def test_what_a_file_leaves_out_keeps_its_default():
@@ -114,7 +114,14 @@ def test_dedicated(text, dedicated):
         ("WatchTerminals = maybe", "True or False"),
         ("STARTD_ATTRS = Sandbox", "set by idlepool itself"),
         ("STARTD_ATTRS = A # and B", "cannot be an attribute's name"),
-        ("use POLICY : Desktop_Hours", "`use POLICY : Desktop_Hours` is not supported"),
+        ("use POLICY : Limit_Job_Runtimes", "`use POLICY : Limit_Job_Runtimes` is not supported"),
+        ("use POLICY : Desktop(1)", "too many arguments"),
+        ("use POLICY : Desktop_Hours(nine, 17)", "WorkdayBeginHour"),
+        ("use POLICY : Desktop_Hours(9, 17", "not supported"),
+        ("use PRESET : labtop", "`PRESET : laptop`"),
+        ("START = ScreenLoked", "Did you mean ScreenLocked?"),
+        ("MaxJobMemroy = 4GB", "Did you mean MaxJobMemory?"),
+        ("WorkHours = Mon-Fri 8-17", "Did you mean WorkingHours?"),
         ("StartIdleTime 5", "cannot understand"),
     ],
 )

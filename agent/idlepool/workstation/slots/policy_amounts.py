@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from idlepool.errors import UserError
 from idlepool.formats.macros import excerpt
+from idlepool.protocol.names import checked_name
 from idlepool.workstation.slots.policy_values import constant
 
 _MIB = 2**20
@@ -81,10 +82,8 @@ def items(text: str) -> tuple[str, ...]:
 
 
 def users(text: str) -> tuple[str, ...]:
-    listed = items(text)
-    if odd := next((each for each in listed if re.search(r"[\s;*]", each)), None):
-        raise UserError(f"{excerpt(odd)} is not a user's name", fix="Write each name in full, with commas between.")
-    return listed
+    """A name holds no space or semicolon, so those part names too."""
+    return tuple(checked_name(name) for item in items(text) for name in item.replace(";", " ").split())
 
 
 def folder(text: str) -> str | None:

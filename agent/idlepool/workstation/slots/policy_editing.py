@@ -4,19 +4,23 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from idlepool.errors import UserError
-from idlepool.formats.macros import excerpt
+from idlepool.formats.macros import Trace, excerpt
 from idlepool.text import parse_duration
 from idlepool.workstation.slots import policy_names as names
 from idlepool.workstation.slots.policy_file import owners_path, read_config
 from idlepool.workstation.slots.policy_text import PolicyText
 from idlepool.workstation.slots.policy_values import closest, constant
 
+_IN_EXPRESSIONS = tuple(name for name in names.PLAIN if name not in names.OPTIONS)
+_WAITS = ("StartIdleTime", "LockedIdleTime")
+"""SUSPEND reads them too, but it is in START that they do what their names say."""
+
 
 def plain_settings(policy_file: Path) -> dict[str, str]:
     """Each plain setting as the owner would type it, with macros expanded. Times are in seconds."""
     table = read_config(owners_path(policy_file)).table
     texts = {name: table.value(name) or "" for name in names.PLAIN}
-    numbers = {name: constant(texts[name]) for name in (*names.NUMBERS, *names.DURATIONS)}
+    numbers = {name: constant(texts[name]) for name in _IN_EXPRESSIONS}
     return texts | {name: f"{number:.12g}" for name, number in numbers.items() if number is not None}
 
 
@@ -33,9 +37,15 @@ def change_settings(policy_file: Path, changes: Mapping[str, str]) -> tuple[str,
         if not own or in_force is None or in_force.text != text:  # An include further down may override it.
             document.append(name, text)
     policy = document.save()
-    idle = [name for name in wanted if name in names.NUMBERS and name not in policy.numbers]
+    read_by_start = Trace()
+    read_config(policy_file).table.value("START", read_by_start)
+    idle = [
+        name
+        for name in wanted
+        if (name.lower() not in read_by_start.used if name in _WAITS else name in names.NUMBERS.keys() - policy.numbers)
+    ]
     return (
-        *(f"{name} is saved, but has no effect: your own expressions, or the preset's, leave it out." for name in idle),
+        *(f"{name} is saved, but has no effect: the expressions in force leave it out." for name in idle),
         *(each for each in policy.warnings if any(name in each for name in wanted if name not in idle)),
     )
 
@@ -60,6 +70,6 @@ def _as_written(name: str, value: str) -> str:
         text = text.rstrip("\\") + "/"
     if names.NUMBERS.get(name) == "percent":
         text = text.removesuffix("%").rstrip()
-    elif name in (*names.NUMBERS, *names.DURATIONS) and text[:1].isdigit() and text[-1].isalpha():
+    elif name in _IN_EXPRESSIONS and text[:1].isdigit() and text[-1].isalpha():
         text = f"{parse_duration(text):.12g}"
     return text.replace("$", "$(DOLLAR)")

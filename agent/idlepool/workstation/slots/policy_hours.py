@@ -26,7 +26,7 @@ def hours_expression(text: str) -> str:
     if len(text) > _MAX_CHARACTERS:
         raise UserError(f"it is longer than {_MAX_CHARACTERS:,} characters")
     by_times: dict[_Span, set[int]] = {}
-    for days, spans in _groups(text.lower().replace("every day", "daily")):
+    for days, spans in _groups(text.strip('"').lower().replace("every day", "daily")):
         for day in days or range(7):
             for begin, end in spans or [(0, _DAY_MINUTES)]:
                 if end <= begin:  # Over midnight: the rest belongs to the next day.

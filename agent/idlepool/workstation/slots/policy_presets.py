@@ -49,18 +49,18 @@ def use_preset(name: str, policy_file: Path) -> tuple[str, ...]:
     name = preset_file(name).stem
     document = PolicyText(policy_file)
     earlier = _named_in(document)
-    if "".join(document.lines) == preset_text(earlier):
-        document = PolicyText(policy_file, starter_text())
-        earlier = DEFAULT_PRESET
+    is_copy = earlier != DEFAULT_PRESET and not any(map(_USE_LINE.fullmatch, document.lines))
     before, after, desktop = _table_of(earlier), _table_of(name), _table_of(DEFAULT_PRESET)
     plain = set(map(str.lower, names.PLAIN))
     for macro in reversed(document.own_assignments()):
-        if macro.text == _text(before, macro.name) != _text(after, macro.name):
-            if macro.name.lower() in plain:
-                document.replace(macro, after.value(macro.name) or "")
-            else:
-                document.comment_out(macro)
-    document.lines = [line for line in document.lines if not _USE_LINE.fullmatch(line)]
+        is_repeat = macro.text == _text(before, macro.name) and (is_copy or macro.text != _text(after, macro.name))
+        if is_repeat and macro.name.lower() in plain:
+            document.replace(macro, after.value(macro.name) or "")
+        elif is_repeat:
+            document.comment_out(macro)
+    # The heading and the `use` line of a copied preset would go on speaking for it.
+    stale = {f"# {preset_summary(earlier)}", *re.findall(r"(?m)^use .*", preset_text(earlier))} if is_copy else set()
+    document.lines = [line for line in document.lines if not (_USE_LINE.fullmatch(line) or line.strip() in stale)]
     if name != DEFAULT_PRESET:
         document.lines.insert(0, f"use PRESET : {name}{document.ending}")
     document.save()

@@ -1,5 +1,6 @@
 """Finds what parses but cannot be what the owner meant. A sure mistake is raised; a likely one is a warning."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from idlepool.classad import ClassAd, Expr
@@ -49,7 +50,9 @@ def _unused(macro: Macro) -> UserError:
     key = macro.name.lower()
     if key in _SETTABLE or key in _HTCONDOR_LOOKALIKES or key.endswith(_HTCONDOR_SUFFIXES) or key.startswith("uwcs_"):
         return macro.place.error(f"{macro.name} has no effect: no expression uses it")
-    if meant := closest(macro.name, _SPELLING_TARGETS, _SURELY_MEANT):
+    meant = closest(macro.name, _SPELLING_TARGETS, _SURELY_MEANT)
+    # An old file's `WorkHours = (ClockMin > 480)` is a helper, since no plain setting takes a comparison.
+    if meant and not (meant in names.OPTIONS and re.search("[<>=]", macro.text)):
         raise macro.place.error(f"there is no setting named {macro.name}", f"Did you mean {meant}?")
     meant = closest(macro.name, _SPELLING_TARGETS, _PERHAPS_MEANT)
     cause = f"{macro.name} has no effect: it is not a setting, and no expression uses it"

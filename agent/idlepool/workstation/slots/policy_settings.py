@@ -1,6 +1,6 @@
 """Reads the plain settings that act beneath a policy's expressions: caps, power, grants, hours and users."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from idlepool.classad import Expr, parse
@@ -71,8 +71,19 @@ def _folders(values: Values, name: str, warnings: list[UserError]) -> Iterator[s
 
 def with_hours_and_users(expressions: Mapping[str, Expr], values: Values) -> dict[str, Expr]:
     """They are added to whatever the knobs say, so that no preset and no START of the owner's can drop them."""
-    hours = values.typed("WorkingHours", lambda text: hours_expression(text.strip('"')))
-    allowed, refused, preferred = (_among(values.typed(name, amounts.users)) for name in names.USER_LISTS)
+    in_expressions = set(values.used)
+
+    def condition(name: str, read: Callable[[str], str]) -> str:
+        try:
+            return values.typed(name, read)
+        except UserError:
+            # A file written for HTCondor may have a helper expression of the same name.
+            if name.lower() in in_expressions:
+                return read("")
+            raise
+
+    hours = condition("WorkingHours", hours_expression)
+    allowed, refused, preferred = (condition(name, _among) for name in names.USER_LISTS)
     additions: list[tuple[str, str]] = []
     if hours != "false":
         additions += [
@@ -94,5 +105,6 @@ def with_hours_and_users(expressions: Mapping[str, Expr], values: Values) -> dic
     return result
 
 
-def _among(users: tuple[str, ...]) -> str:
+def _among(text: str) -> str:
+    users = amounts.users(text)
     return f"member(TARGET.Owner, {{{', '.join(map(quote, users))}}})" if users else ""

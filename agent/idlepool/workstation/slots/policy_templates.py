@@ -1,6 +1,7 @@
 """What a policy written for HTCondor expects to find: its built-in macros, and the templates that `use` names."""
 
 import os
+import re
 
 import psutil
 
@@ -70,11 +71,39 @@ PREEMPT = ((Activity == "Suspended" && $(ActivityTimer) > $(MaxSuspendTime)) || 
 WANT_VACATE = ($(IsVanilla) || $(ActivationTimer) > 600)
 """
 
+# The same policy, with each knob also under a name that begins UWCS_, for files that build on those.
+_UWCS_KNOBS = ("START", "SUSPEND", "WANT_SUSPEND", "CONTINUE", "PREEMPT", "WANT_VACATE", "KILL", "MaxJobRetirementTime")
+_UWCS_VALUES = re.sub(rf"(?m)^(?=(?:{'|'.join(_UWCS_KNOBS)}) =)", "UWCS_", re.sub(r"(?m)^IS_OWNER.*", "", _DESKTOP))
+_UWCS_DESKTOP = _ANY_DESKTOP + _UWCS_VALUES + "".join(f"{knob} = $(UWCS_{knob})\n" for knob in _UWCS_KNOBS)
+
 _NEVER_SUSPEND = """
 SUSPEND = False
 WANT_SUSPEND = False
 CONTINUE = True
 WANT_VACATE = True
+"""
+
+# The arguments are the hours at which the day begins and ends, and then, if any are free, the first and last workday.
+_HOURS = """
+WorkdayBeginHour = $(1:8)
+WorkdayEndHour = $(2:17)
+WorkweekFirstDay = $(3:0)
+WorkweekLastDay = $(4:6)
+if $(3?)
+    WorkweekLastDay = $(4:5)
+endif
+IsWorkday = (ClockDay >= $INT(WorkweekFirstDay) && ClockDay <= $INT(WorkweekLastDay))
+WorkdayBeginMinute = int(($(WorkdayBeginHour)) * 60 + 0.5)
+WorkdayEndMinute = int(($(WorkdayEndHour)) * 60 + 0.5)
+RunJobsHours = (!$(IsWorkday) || ClockMin < $INT(WorkdayBeginMinute) - 30 || ClockMin > $INT(WorkdayEndMinute))
+NoJobsHours = ($(IsWorkday) && ClockMin > $INT(WorkdayBeginMinute) - 10 && ClockMin < $INT(WorkdayEndMinute))
+"""
+_HOURS_NUMBERS = ("WorkdayBeginHour", "WorkdayEndHour", "WorkweekFirstDay", "WorkweekLastDay")
+
+_DESKTOP_HOURS = f"""
+{_LOAD}{_ANY_DESKTOP}{_NEVER_SUSPEND}{_HOURS}
+START = $(RunJobsHours)
+PREEMPT = $(NoJobsHours)
 """
 
 _DESKTOP_IDLE = f"""
@@ -98,6 +127,9 @@ _HTCONDOR_TIMES = {"ContinueIdleTime": "300", "MaxSuspendTime": "600", "MachineM
 TEMPLATES = (
     Template("POLICY", "Desktop", _DESKTOP, _HTCONDOR_TIMES),
     Template("POLICY", "Desktop_Idle", _DESKTOP_IDLE, _HTCONDOR_TIMES),
+    Template("POLICY", "Desktop_Hours", _DESKTOP_HOURS, _HTCONDOR_TIMES, _HOURS_NUMBERS),
+    Template("POLICY", "UWCS_Desktop", _UWCS_DESKTOP, _HTCONDOR_TIMES),
+    Template("FEATURE", "UWCS_Desktop_Policy_Values", _UWCS_VALUES, _HTCONDOR_TIMES),
     Template("POLICY", "Always_Run_Jobs", _ALWAYS_RUN_JOBS, _HTCONDOR_TIMES),
     Template("FEATURE", "Policy_Expr_Fragments", _FRAGMENTS),
 )
