@@ -5,19 +5,17 @@ Debian packages: xvfb and xdotool; for the tray also dbus, xfce4-panel and fonts
 
 import os
 import random
-import signal
 import subprocess
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
-import psutil
-from jeepney import DBusAddress, Properties, message_bus, new_method_call
-from jeepney.io.blocking import open_dbus_connection
-from jeepney.wrappers import DBusErrorResponse, unwrap_msg
+from jeepney import DBusAddress, Properties, new_method_call
+from jeepney.wrappers import DBusErrorResponse
 from PIL import ImageGrab
 from Xlib import X, error
 from Xlib.display import Display
 
+from rigs.login import Login
 from rigs.waiting import wait_until
 
 WIDTH, HEIGHT = 800, 600
@@ -25,14 +23,6 @@ PANEL_SIZE = 32
 # The tray is the panel's only item, in the screen's top left corner.
 _ICON = (PANEL_SIZE // 2, PANEL_SIZE // 2)
 _WATCHER = DBusAddress("/StatusNotifierWatcher", "org.kde.StatusNotifierWatcher", "org.kde.StatusNotifierWatcher")
-
-# No service folders: nothing is started behind the rig's back, so nothing outlives it.
-_BUS_CONFIG = """<busconfig>
-  <type>session</type>
-  <listen>{address}</listen>
-  <policy context="default"><allow send_destination="*"/><allow receive_sender="*"/><allow own="*"/></policy>
-</busconfig>
-"""
 
 _PANEL_CONFIG = """<?xml version="1.0" encoding="UTF-8"?>
 <channel name="xfce4-panel" version="1.0">
@@ -58,34 +48,19 @@ _PANEL_CONFIG = """<?xml version="1.0" encoding="UTF-8"?>
 """
 
 
-class Desktop:
+class Desktop(Login):
     def __init__(self, folder: Path, *, tray_host: bool = False, dark: bool = False, x_options=()):
-        self._folder = folder.absolute()
+        super().__init__(folder)
         self._tray_host = tray_host
         self._dark = dark
         self._x_options = x_options
-        self._running = {}
-        self._bus = None
-        self._moves = 0
-        self.env = {}
 
-    def __enter__(self):
-        self._folder.mkdir(parents=True, exist_ok=True)
-        with ExitStack() as undo:
-            undo.callback(self.__exit__)
-            self._start_x_on_a_free_display()
-            if self._tray_host:
-                self._start_bus()
-                self._start_settings_daemon()
-                self.start_panel()
-            undo.pop_all()
-        return self
-
-    def __exit__(self, *_):
-        if self._bus:
-            self._bus.close()
-        for name in reversed(list(self._running)):
-            self._stop(name)
+    def _log_in(self):
+        self._start_x_on_a_free_display()
+        if self._tray_host:
+            self.start_bus()
+            self._start_settings_daemon()
+            self.start_panel()
 
     # The owner's hands
 
@@ -164,8 +139,7 @@ class Desktop:
         self._stop("Xvfb")
         return False
 
-    def stop_bus(self):
-        self._stop("dbus-daemon")
+    screen_server, stop_screen, start_screen = x_server, stop_x, start_x
 
     def stop_panel(self):
         self._stop("xfce4-panel")
@@ -184,18 +158,11 @@ class Desktop:
                 "XDG_SESSION_TYPE": "x11",
                 "WAYLAND_DISPLAY": "",
                 "DBUS_SESSION_BUS_ADDRESS": f"unix:abstract=idlepool-desktop-{os.getpid()}-{number}",
+                "DBUS_SYSTEM_BUS_ADDRESS": self._no_system_bus,
             }
             if not Path(f"/tmp/.X11-unix/X{number}").exists() and self.start_x():
                 return
         raise AssertionError(f"Xvfb does not start: {self._log('Xvfb')}")
-
-    def _start_bus(self):
-        address = self.env["DBUS_SESSION_BUS_ADDRESS"]
-        config = self._folder / "bus.conf"
-        config.write_text(_BUS_CONFIG.format(address=address))
-        bus = self._start("dbus-daemon", f"--config-file={config}", "--print-address", stdout=subprocess.PIPE)
-        assert bus.stdout.readline(), self._log("dbus-daemon")
-        self._bus = open_dbus_connection(address)
 
     def _start_settings_daemon(self):
         settings = self._folder / ".config/xfce4/xfconf/xfce-perchannel-xml"
@@ -205,48 +172,11 @@ class Desktop:
         self._start(next(line[5:] for line in service.splitlines() if line.startswith("Exec=")))
         wait_until(lambda: self._is_on_bus("org.xfce.Xfconf"), lambda: f"xfconfd: {self._log('xfconfd')}")
 
-    def _environment(self):
-        own = {"HOME": str(self._folder), "LANG": "C.UTF-8", "GDK_BACKEND": "x11", "NO_AT_BRIDGE": "1"}
-        return {"PATH": os.environ["PATH"], "GSETTINGS_BACKEND": "memory", **own, **self.env}
-
-    def _start(self, *command, stdout=None):
-        name = Path(command[0]).name
-        with open(self._folder / f"{name}.log", "ab") as log:
-            self._running[name] = subprocess.Popen(
-                command,
-                env=self._environment(),
-                stdin=subprocess.DEVNULL,
-                stdout=stdout or log,
-                stderr=log,
-                process_group=0,
-            )
-        return self._running[name]
-
-    def _stop(self, name):
-        with self._running.pop(name) as process:
-            family = psutil.Process(process.pid).children(recursive=True) if process.poll() is None else []
-            for signal_number in (signal.SIGTERM, signal.SIGCONT):
-                process.send_signal(signal_number)
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(5)
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-        wait_until(lambda: not any(map(_is_alive, family)), f"the children of {name} to end")
-
-    def _log(self, name):
-        return (self._folder / f"{name}.log").read_text(errors="replace")
-
     def _xdotool(self, *arguments):
         subprocess.run(["xdotool", *map(str, arguments)], env=self._environment(), check=True, timeout=30)
 
     def _grab(self, box=None):
         return ImageGrab.grab(box, xdisplay=self.env["DISPLAY"])
-
-    def _call(self, message):
-        return unwrap_msg(self._bus.send_and_get_reply(message, timeout=30))
-
-    def _is_on_bus(self, name):
-        return self._call(message_bus.NameHasOwner(name))[0]
 
     def _menu_rows(self):
         if item := self.tray_item():
@@ -308,9 +238,3 @@ class Desktop:
 def _shown(label):
     """A lone underscore marks a mnemonic, and a doubled one stands for itself."""
     return "_".join(part.replace("_", "") for part in label.split("__"))
-
-
-def _is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False

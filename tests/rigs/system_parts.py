@@ -3,6 +3,7 @@
 import importlib.util
 import shutil
 import subprocess
+import sys
 from functools import cache
 
 
@@ -27,16 +28,22 @@ def _has_landlock():
 PARTS = {
     "Xvfb": _program("Xvfb", "xvfb"),
     "xdotool": _program("xdotool", "xdotool"),
+    "mutter": _program("mutter", "mutter"),
+    "sway": _program("sway", "sway"),
+    "wtype": _program("wtype", "wtype"),
+    "Xwayland": _program("Xwayland", "xwayland"),
     "dbus": _program("dbus-daemon", "dbus"),
     "tray-host": _program("xfce4-panel", "xfce4-panel"),
     "gcc": _program("gcc", "gcc libc6-dev"),
     "git": _program("git", "git"),
+    "utmpdump": _program("utmpdump", "util-linux"),
     "bubblewrap": (
         lambda: _succeeds("bwrap", "--unshare-all", "--unshare-user", "--ro-bind", "/", "/", "true"),
         "apt-get install bubblewrap, and allow user namespaces",
     ),
     "landlock": (_has_landlock, "run a kernel with Landlock, and apt-get install libseccomp2"),
     "system-numpy": (lambda: _succeeds("/usr/bin/python3", "-c", "import numpy"), "apt-get install python3-numpy"),
+    "tkinter": (lambda: _succeeds(sys.executable, "-c", "import tkinter"), "apt-get install python3-tk"),
     "pynput": _module("pynput", "apt-get install gcc python3-dev, delete .venv and run again"),
     "htcondor": _module("htcondor2", "pip install htcondor (Linux only), into .venv"),
 }

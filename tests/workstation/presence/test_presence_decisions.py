@@ -4,7 +4,7 @@ import pytest
 
 from idlepool.workstation.presence.load import CpuTotals, Load, LoadWindow
 from idlepool.workstation.presence.reading import Reading
-from idlepool.workstation.presence.sightings import Sightings
+from idlepool.workstation.presence.sightings import Sightings, Signs
 from idlepool.workstation.presence.terminals import TerminalUse
 
 
@@ -32,6 +32,25 @@ def test_a_fault_means_the_owner_is_there_until_the_screen_answers(sightings):
     assert sightings.reading(1000) == Reading(0, 0, 0.5, 1.5, "Broken.")
     sightings.screen_answered(1001, idle_seconds=901)
     assert sightings.reading(1001) == Reading(901, 901, 0.5, 1.5)
+
+
+def test_idle_time_counts_from_the_end_of_a_video(sightings):
+    sightings.signs_seen(1000, Signs(kept_awake=True))
+    sightings.signs_seen(8000, Signs())
+    assert sightings.reading(8010) == Reading(10, 10, 0.5, 1.5)
+
+
+def test_behind_a_lock_a_video_does_not_count_but_a_named_program_does(sightings):
+    sightings.signs_seen(1000, Signs(locked=True, kept_awake=True))
+    assert sightings.reading(1000) == Reading(900, 900, 0.5, 1.5, locked=True)
+    sightings.signs_seen(1001, Signs(locked=True, program="Blender"))
+    assert sightings.reading(1001) == Reading(0, 0, 0.5, 1.5, sign="Blender is running.", locked=True)
+
+
+def test_a_remote_login_is_seen_behind_a_lock(sightings):
+    sightings.signs_seen(1000, Signs(locked=True))
+    sightings.terminal_used_at = 999
+    assert sightings.reading(1000) == Reading(900, 1, 0.5, 1.5, locked=True)
 
 
 def test_a_late_answer_does_not_undo_newer_input(sightings):
@@ -96,6 +115,11 @@ def test_the_first_sample_gives_a_real_figure():
 def test_short_spikes_are_not_the_owners_load():
     assert {load.owner_cores for load in loads(([0] * 26 + [1, 8, 8, 1]) * 3)} == {0}
     assert {load.owner_cores for load in loads(([0] * 13 + [8, 8]) * 3, seconds=1.9)} == {0}
+
+
+@pytest.mark.parametrize("spike", [[16, 0], [8, 8]])
+def test_an_hour_of_spikes_is_no_load_when_samples_are_five_seconds_apart(spike):
+    assert {load.owner_cores for load in loads(([0] * 4 + spike) * 120, seconds=5)} == {0}
 
 
 def test_sustained_load_shows_within_five_samples_and_then_clears():

@@ -2,8 +2,6 @@
 
 import os
 import pty
-import queue
-import signal
 import socket
 import subprocess
 import sys
@@ -14,8 +12,6 @@ from contextlib import ExitStack, closing
 import psutil
 import pytest
 
-from idlepool.workstation.presence import monitor, system_presence
-from idlepool.workstation.presence.reading import Watching
 from idlepool.workstation.presence.terminals import TerminalUse, read_access_times
 from idlepool.workstation.presence.tripwire import Tripwire
 from rigs.desktop import Desktop
@@ -24,137 +20,9 @@ from rigs.waiting import wait_until
 on_x11 = pytest.mark.needs("Xvfb", "xdotool")
 
 
-class Sensing:
-    def __init__(self, job_cpu_seconds=lambda: 0.0, **settings):
-        self.readings = queue.SimpleQueue()
-        self.presence = system_presence()
-        self.configure(**settings)
-        self.presence.start(self.readings.put, job_cpu_seconds)
-
-    def configure(self, jobs_running=False, tripwire=False, watch_terminals=False):
-        self.presence.configure(Watching(jobs_running, tripwire, watch_terminals))
-
-    def next(self):
-        return self.readings.get(timeout=30)
-
-    def until(self, condition):
-        seen = []
-
-        def look():
-            seen.append(self.next())
-            return condition(seen[-1])
-
-        wait_until(look, lambda: f"another kind of reading than {seen[-1]}", interval=0)
-        return seen[-1]
-
-
-def presence_threads():
-    return [thread for thread in threading.enumerate() if thread.name.startswith("presence-")]
-
-
-@pytest.fixture
-def sense():
-    with ExitStack() as started:
-
-        def start(**settings):
-            sensing = Sensing(**settings)
-            started.callback(sensing.presence.close)
-            return sensing
-
-        yield start
-    wait_until(lambda: not presence_threads(), lambda: f"{presence_threads()} to end")
-
-
-@pytest.fixture
-def enter(tmp_path, monkeypatch):
-    with ExitStack() as desktops:
-
-        def enter(**options):
-            desktop = desktops.enter_context(Desktop(tmp_path, **options))
-            for name, value in desktop.env.items():
-                monkeypatch.setenv(name, value)
-            return desktop
-
-        yield enter
-
-
 @pytest.fixture
 def desktop(enter):
-    return enter()
-
-
-@pytest.fixture
-def no_session(monkeypatch):
-    for name in ("DISPLAY", "WAYLAND_DISPLAY", "XDG_SESSION_TYPE"):
-        monkeypatch.delenv(name, raising=False)
-
-
-@on_x11
-def test_idle_time_grows_and_input_resets_it(desktop, sense):
-    sensing = sense()
-    away = sensing.until(lambda reading: reading.console_idle > 1.5)
-    assert (away.fault, away.keyboard_idle) == ("", away.console_idle)
-    desktop.press_key()
-    assert not sensing.until(lambda reading: reading.console_idle < away.console_idle).fault
-
-
-@on_x11
-def test_input_is_reported_without_waiting_for_a_tick_while_jobs_run(desktop, sense, monkeypatch):
-    monkeypatch.setattr(monitor, "_TICK_SECONDS", 3600)
-    sensing = sense()
-    sensing.next()
-
-    def rearmed_after_a_pause():
-        sensing.configure(jobs_running=False)
-        sensing.configure(jobs_running=True)
-        return sensing.next().console_idle > 0.4
-
-    for touch in (desktop.move_mouse, desktop.press_key, desktop.move_mouse):
-        wait_until(rearmed_after_a_pause, "a quiet moment", interval=0.1)
-        touch()
-        assert not sensing.until(lambda reading: reading.console_idle < 0.1).fault
-
-
-@on_x11
-def test_the_alarm_goes_off_again_and_again(desktop, sense):
-    sensing = sense(jobs_running=True)
-    for _ in range(3):
-        sensing.until(lambda reading: reading.console_idle > 0.3)
-        desktop.move_mouse()
-        # The counter has whole milliseconds and a round trip behind it; only the alarm reads as "now".
-        sensing.until(lambda reading: reading.console_idle < 0.01)
-
-
-@on_x11
-def test_jobs_starting_and_ending_are_not_input(desktop, sense):
-    sensing = sense()
-    idle = [sensing.until(lambda reading: reading.console_idle > 0.5).console_idle]
-    for jobs_running in (True, False) * 3:
-        sensing.configure(jobs_running=jobs_running)
-        idle += [sensing.next().console_idle]
-    assert min(idle) > 0.4
-
-
-@on_x11
-def test_a_server_that_dies_is_a_fault_until_it_is_back(desktop, sense):
-    sensing = sense(jobs_running=True, tripwire=True)
-    assert not sensing.next().fault
-    desktop.stop_x()
-    gone = sensing.until(lambda reading: reading.fault)
-    assert f"Screen {desktop.env['DISPLAY']} cannot be reached" in gone.fault
-    assert (gone.console_idle, gone.keyboard_idle) == (0, 0)
-    assert desktop.start_x()
-    sensing.until(lambda reading: not reading.fault)
-
-
-@on_x11
-def test_a_server_that_hangs_is_a_fault_until_it_goes_on(desktop, sense):
-    sensing = sense()
-    assert not sensing.next().fault
-    desktop.x_server.send_signal(signal.SIGSTOP)
-    assert "does not answer" in sensing.until(lambda reading: reading.fault).fault
-    desktop.x_server.send_signal(signal.SIGCONT)
-    sensing.until(lambda reading: not reading.fault)
+    return enter(Desktop)
 
 
 @on_x11
@@ -172,17 +40,8 @@ def test_a_socket_that_never_answers_is_given_up_for_a_real_server(desktop, sens
 
 
 @on_x11
-def test_closing_ends_a_sensor_that_is_stuck(desktop, sense):
-    desktop.x_server.send_signal(signal.SIGSTOP)
-    sensing = sense(jobs_running=True)
-    assert "does not answer" in sensing.next().fault
-    sensing.presence.close()
-    wait_until(lambda: not presence_threads(), "the sensor's threads to end")
-
-
-@on_x11
 def test_a_server_without_the_idle_counter_is_a_fault(enter, sense):
-    enter(x_options=["-extension", "MIT-SCREEN-SAVER"])
+    enter(Desktop, x_options=["-extension", "MIT-SCREEN-SAVER"])
     assert "Turn on the X server's MIT-SCREEN-SAVER extension" in sense().next().fault
 
 
@@ -190,7 +49,7 @@ def test_a_server_without_the_idle_counter_is_a_fault(enter, sense):
 def test_a_server_that_wants_a_cookie_is_a_fault(enter, sense, tmp_path):
     fields = (b"", b"", b"MIT-MAGIC-COOKIE-1", os.urandom(16))
     (tmp_path / "cookie").write_bytes(b"\xff\xff" + b"".join(len(field).to_bytes(2) + field for field in fields))
-    enter(x_options=["-auth", str(tmp_path / "cookie")])
+    enter(Desktop, x_options=["-auth", str(tmp_path / "cookie")])
     assert "XAUTHORITY" in sense().next().fault
 
 
@@ -201,11 +60,11 @@ def test_a_server_that_wants_a_cookie_is_a_fault(enter, sense, tmp_path):
         ({"DISPLAY": "localhost:10.0"}, "DISPLAY=localhost:10.0 is not a screen of this machine"),
         ({"DISPLAY": "0"}, "DISPLAY=0 is not a screen"),
         ({"DISPLAY": ":x"}, "DISPLAY=:x is not a screen"),
-        ({"WAYLAND_DISPLAY": "wayland-0"}, "Wayland"),
+        ({"WAYLAND_DISPLAY": "wayland-0"}, "XDG_RUNTIME_DIR is not set"),
         ({"XDG_SESSION_TYPE": "wayland"}, "Wayland"),
     ],
 )
-def test_a_session_whose_owner_cannot_be_seen_says_why(no_session, sense, monkeypatch, environment, words):
+def test_a_session_whose_owner_cannot_be_seen_says_why(sense, monkeypatch, environment, words):
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
     reading = sense().next()
@@ -247,20 +106,23 @@ def test_typing_in_a_terminal_is_use_and_its_output_is_not(terminal):
 @on_x11
 def test_terminals_count_only_while_they_are_watched(desktop, sense, terminal):
     keyboard, line = terminal
-    sensing = sense(watch_terminals=True)
+    sensing = sense(terminals=True)
     sensing.until(lambda reading: reading.console_idle > 1)
     keyboard.write(b"ls\n")
     line.read(100)
     sensing.until(lambda reading: reading.keyboard_idle < 0.5 < reading.console_idle)
-    sensing.configure(watch_terminals=False)
+    sensing.configure(terminals=False)
     sensing.until(lambda reading: reading.keyboard_idle == reading.console_idle)
 
 
-def test_a_busy_process_is_the_owners_load_unless_it_is_a_job(no_session, sense):
-    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as burner:
+@pytest.mark.parametrize(
+    "work", ["pass", "os.fork() or os._exit(sum(range(10**5)) * 0); os.wait()"], ids=["spin", "churn"]
+)
+def test_a_busy_process_is_the_owners_load_unless_it_is_a_job(sense, work):
+    with subprocess.Popen([sys.executable, "-c", f"import os\nwhile True: {work}"]) as burner:
         try:
             as_owner = sense()
-            as_job = sense(job_cpu_seconds=lambda: sum(psutil.Process(burner.pid).cpu_times()[:2]))
+            as_job = sense(job_cpu_seconds=lambda: sum(psutil.Process(burner.pid).cpu_times()[:4]))
             for _ in range(4):
                 owners, jobs = as_owner.next(), as_job.next()
             as_job.presence.close()

@@ -68,5 +68,6 @@ class Controllers:
         return used
 
     def close(self) -> None:
+        self._listed_at = 0
         while self.open:
             os.close(self.open.popitem()[1].fileno())

@@ -88,7 +88,7 @@ OF_THE_SYSTEM = (
 
 
 class DesktopServices:
-    """Those of one bus. A bus or a service that is not there has nothing to tell; one that is silent is a fault."""
+    """Those of one bus. What was never there has nothing to tell. Silence, or a bus that told and died, is a fault."""
 
     def __init__(self, address: str, questions: Sequence[Question]) -> None:
         self.bus: Bus | None = None
@@ -98,6 +98,7 @@ class DesktopServices:
         self._address, self._questions = address, questions
         self._open: dict[int, tuple[Question, float]] = {}
         self._connect_at = 0.0
+        self._has_told = False
 
     @property
     def is_waiting(self) -> bool:
@@ -137,7 +138,7 @@ class DesktopServices:
                 self._ask(self._questions)
         except OSError:
             self._lose()
-        if not self._open:
+        if self.bus and not self._open:
             self.hung = ""
 
     def close(self) -> None:
@@ -146,8 +147,8 @@ class DesktopServices:
         self.bus, self.answers, self._open = None, {}, {}
 
     def _lose(self) -> None:
-        self._connect_at = 0.0 if self.bus else time.monotonic() + _RETRY_SECONDS
-        self.hung = ""
+        self.hung = "D-Bus" if self._has_told else ""
+        self._connect_at = 0.0 if self._has_told else time.monotonic() + _RETRY_SECONDS
         self.close()
 
     def _connect(self) -> None:
@@ -175,3 +176,4 @@ class DesktopServices:
                 self.answers.pop(question, None)
             else:
                 self.answers[question] = question.means_yes(message.body[0])
+                self._has_told = True

@@ -27,7 +27,7 @@ class MutterScreen:
     def __init__(self, bus_address: str) -> None:
         self._bus_address = bus_address
         self._bus: Bus | None = None
-        self._armed = self._watching = False
+        self._armed = self._watching = self._fired = False
 
     def connect(self) -> None:
         self._armed = self._watching = False
@@ -42,19 +42,20 @@ class MutterScreen:
         return float(self._call(new_method_call(self._monitor, "GetIdletime"))) / 1000
 
     def set_alarm(self, armed: bool) -> None:
-        self._armed = armed
+        self._armed, self._fired = armed, False
         if armed and not self._watching:
             self._watching = True
             self._call(new_method_call(self._monitor, "AddUserActiveWatch"))
 
     def await_input(self, bell: socket.socket) -> bool:
-        if self._armed and not self._watching:
+        if self._armed and not self._watching and not self._fired:
             if select.select([bell], [], [], _REST_SECONDS)[0]:
                 return False
             self.set_alarm(True)
-        while self._watching or not self._armed:
+        while not (self._armed and self._fired):
             if self._receive(bell) is None:
                 return False
+        self._fired = False
         return True
 
     def interrupt(self) -> None:
@@ -80,12 +81,13 @@ class MutterScreen:
 
     def _receive(self, *bells: socket.socket) -> list[Message] | None:
         assert self._bus
-        if self._bus not in select.select([self._bus, *bells], [], [])[0]:
+        sources: list[Bus | socket.socket] = [self._bus, *bells]
+        if self._bus not in select.select(sources, [], [])[0]:
             return None
         try:
             messages = self._bus.receive()
         except ConnectionError:
             raise ScreenFault(_FAULT) from None
         if any(message.header.fields.get(HeaderFields.member) == "WatchFired" for message in messages):
-            self._watching = False
+            self._watching, self._fired = False, True
         return messages

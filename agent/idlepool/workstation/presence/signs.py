@@ -6,8 +6,8 @@ import socket
 import time
 from collections.abc import Mapping
 
-from idlepool.workstation.presence.bus import session_bus_address, system_bus_address
-from idlepool.workstation.presence.controllers import Controllers
+from idlepool.workstation.presence.bus import Bus, session_bus_address, system_bus_address
+from idlepool.workstation.presence.controllers import Controller, Controllers
 from idlepool.workstation.presence.desktop_services import (
     KEPT_AWAKE,
     LOCKED,
@@ -49,7 +49,8 @@ class SignReader:
         """Take in what comes first. Whether that was the bell."""
         buses = [each.bus for each in self.services if each.bus]
         controllers = self.controllers.open.values() if for_controllers else ()
-        ready = select.select([bell, *buses, *controllers], [], [], max(0.0, seconds))[0]
+        sources: list[socket.socket | Bus | Controller] = [bell, *buses, *controllers]
+        ready = select.select(sources, [], [], max(0.0, seconds))[0]
         if any(controller in ready for controller in controllers):
             self._read_controllers()
         for each in self.services:

@@ -37,14 +37,14 @@ class Wire:
 
     def bind(self, interface: str) -> int:
         """At version 1."""
-        name, new = interface.encode() + b"\0", self._new_id()
+        name, new = interface.encode() + b"\0", self.new_id()
         text = _WORD.pack(len(name)) + name + bytes(-len(name) % 4)
         self.request(self._registry, _BIND, self.globals[interface], text, 1, new)
         return new
 
     def create(self, parent: int, opcode: int, *arguments: int) -> int:
         """Make a request whose first argument is a new object."""
-        new = self._new_id()
+        new = self.new_id()
         self.request(parent, opcode, new, *arguments)
         return new
 
@@ -63,7 +63,8 @@ class Wire:
 
     def receive(self) -> list[Event]:
         """Waits for at least one event."""
-        data, events = self.line.recv(65536), []
+        data = self.line.recv(65536)
+        events: list[Event] = []
         while data or not events:
             data = self._at_least(data, _HEADER.size)
             sender, word = _HEADER.unpack_from(data)
@@ -96,7 +97,7 @@ class Wire:
         elif event == (self._registry, _GLOBAL):
             self.globals.setdefault(_text(body[8:]), _WORD.unpack_from(body)[0])
 
-    def _new_id(self) -> int:
+    def new_id(self) -> int:
         if self._free_ids:
             return self._free_ids.pop()
         self._highest_id += 1

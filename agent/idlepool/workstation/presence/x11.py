@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from Xlib import error
-from Xlib.ext import screensaver
+from Xlib.ext import randr, screensaver
 from Xlib.protocol import display, request
 
 from idlepool.workstation.presence import x11_sync
@@ -101,7 +101,7 @@ class X11Screen:
 
     def _prepare_requests(self) -> None:
         connection = self._connection
-        if request.QueryExtension(display=connection, name="XWAYLAND").present:
+        if self._is_xwayland():
             raise ScreenFault(_XWAYLAND_FAULT)
         saver, sync = self._extension(screensaver.extname), self._extension(x11_sync.EXTENSION)
         root = connection.info.roots[0].root
@@ -111,6 +111,21 @@ class X11Screen:
         self._arm = x11_sync.create_falling_alarm(sync.major_opcode, alarm, counter, round(QUIET_SECONDS * 1000))
         self._disarm = x11_sync.destroy_alarm(sync.major_opcode, alarm)
         self._alarm_event = sync.first_event + x11_sync.ALARM_EVENT_OFFSET
+
+    def _is_xwayland(self) -> bool:
+        """Before it had an extension to say so, Xwayland showed only in the names of its outputs."""
+        connection = self._connection
+        if request.QueryExtension(display=connection, name="XWAYLAND").present:
+            return True
+        extension = request.QueryExtension(display=connection, name=randr.extname)
+        if not extension.present:
+            return False
+        asking = {"display": connection, "opcode": extension.major_opcode}
+        screen = randr.GetScreenResourcesCurrent(**asking, window=connection.info.roots[0].root)
+        return any(
+            randr.GetOutputInfo(**asking, output=output, config_timestamp=0).name.startswith("XWAYLAND")
+            for output in screen.outputs[:1]
+        )
 
     def _extension(self, name: str) -> Any:
         extension = request.QueryExtension(display=self._connection, name=name)
