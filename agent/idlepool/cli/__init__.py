@@ -10,6 +10,8 @@ from idlepool.errors import UserError
 _MODULES = {
     "pool": ("demo", "up", "manager", "invite", "join", "revoke"),
     "machine": ("agent", "tray", "here", "pause", "resume"),
+    "window": ("window", "leave"),
+    "doctor": ("doctor",),
     "policy": ("policy",),
     "submit": ("submit",),
     "queries": ("q", "history", "status"),

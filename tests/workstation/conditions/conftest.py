@@ -1,6 +1,7 @@
 import pytest
 
 from rigs.made_up_machine import MadeUpMachine
+from rigs.power_services import PrivateBus
 
 
 @pytest.fixture
@@ -12,3 +13,11 @@ def machine(tmp_path, monkeypatch):
     ).items():
         monkeypatch.setenv(name, value)
     return machine
+
+
+@pytest.fixture
+def bus(machine, tmp_path, monkeypatch):
+    with PrivateBus(tmp_path) as bus:
+        for name, value in bus.env.items():
+            monkeypatch.setenv(name, value)
+        yield bus

@@ -7,7 +7,7 @@ from jeepney import HeaderFields
 
 from idlepool.workstation.conditions.reading import Battery, Conditions, Needs
 from idlepool.workstation.conditions.sensor import system_conditions
-from rigs.power_services import GnomeSession, Logind, NetworkManager, PowerDevil, PrivateBus
+from rigs.power_services import GnomeSession, Logind, NetworkManager, PowerDevil
 from rigs.waiting import wait_until
 
 pytestmark = pytest.mark.needs("dbus")
@@ -33,14 +33,6 @@ class Watched:
 
 def wait_for_locks(logind, *locks):
     wait_until(lambda: logind.locks() == sorted(locks), lambda: f"{locks}, not {logind.locks()}", 10)
-
-
-@pytest.fixture
-def bus(machine, tmp_path, monkeypatch):
-    with PrivateBus(tmp_path) as bus:
-        for name, value in bus.env.items():
-            monkeypatch.setenv(name, value)
-        yield bus
 
 
 @pytest.fixture

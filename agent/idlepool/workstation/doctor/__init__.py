@@ -1,0 +1,1 @@
+"""`idlepool doctor`: tries every sensor and limit, and says what holds."""
