@@ -18,5 +18,6 @@ def window(page: str | None) -> None:
 def leave() -> None:
     """Stop lending this machine to its pool. Its jobs leave at once."""
     from idlepool.workstation import membership
+    from idlepool.workstation.control.finding import agents_home
 
-    click.echo(membership.leave(Home.current()))
+    click.echo(membership.leave(agents_home()))

@@ -16,6 +16,7 @@ from idlepool.durable import private_folder, replacing
 
 log = logging.getLogger(__name__)
 
+FILE_NAME = "guest-book.jsonl"
 MAX_BYTES = 128 << 10
 _LONGEST_TEXT = 200
 _MODE = 0o644

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -13,18 +14,20 @@ from jeepney.wrappers import DBusErrorResponse, unwrap_msg
 from msgspec.structs import replace
 from PIL import Image
 
-from idlepool import shipped
 from idlepool.errors import UserError
 from idlepool.workstation.control.client import ControlClient
 from idlepool.workstation.control.messages import GetStatus, GuestJob, MachineStatus, Mood, Pause, Quit, Resume, Watch
 from idlepool.workstation.control.server import ControlServer
+from idlepool.workstation.slots.policy_presets import preset_in_use, use_preset
+from idlepool.workstation.slots.policy_text import starter_text
 from idlepool.workstation.tray import run_tray
 from idlepool.workstation.tray.icons import icon_pixels
 from rigs.desktop import PANEL_SIZE, Desktop
 from rigs.waiting import wait_until
 
 on_a_panel = pytest.mark.needs("Xvfb", "xdotool", "dbus", "tray-host")
-COMMANDS = ["Pause", "Pause for an hour", "Edit policy…", "Quit"]
+ALWAYS = ["Preset", "Edit policy…", "Open window…", "Quit"]
+COMMANDS = ["Pause", "Pause for an hour", "Pause until tomorrow", *ALWAYS]
 
 
 class Agent:
@@ -75,6 +78,9 @@ def desktop(tmp_path, monkeypatch):
     with Desktop(tmp_path / "desktop", tray_host=True) as desktop:
         for name, value in desktop.env.items():
             monkeypatch.setenv(name, value)
+        monkeypatch.setenv("IDLEPOOL_HOME", str(tmp_path))
+        (tmp_path / "window").mkdir()
+        (tmp_path / "window" / "welcomed").touch()
         yield desktop
 
 
@@ -171,7 +177,7 @@ def test_a_bad_call_gets_an_error_and_the_tray_goes_on(desktop, tray, bus):
 
 @on_a_panel
 def test_the_tray_waits_for_an_agent_that_went_away(desktop, agent, tray):
-    no_agent = ["The idlepool agent is not running.", "Start it with `idlepool agent`.", "Quit"]
+    no_agent = ["The idlepool agent is not running.", "Open the window to start it.", "Open window…", "Quit"]
     agent.go()
     wait_for_menu(desktop, no_agent)
     agent.come()
@@ -204,12 +210,32 @@ def test_edit_policy_opens_a_copy_of_the_default_and_keeps_the_owners_edits(
     opened = tmp_path / "opened"
     opened.touch()
     install_opener(tmp_path, monkeypatch, f'cat "$1" >> "{opened}"')
-    default = (shipped.policy_folder() / "desktop.conf").read_text()
+    default = starter_text()
     desktop.click_tray_menu("Edit policy…")
     wait_until(lambda: opened.read_text() == default, "the default to be opened")
     agent.policy_file.write_text("START = False")
     desktop.click_tray_menu("Edit policy…")
     wait_until(lambda: opened.read_text() == default + "START = False", "the owner's file to be opened")
+
+
+@on_a_panel
+def test_a_preset_is_chosen_from_the_menu_and_the_one_in_use_is_marked(desktop, agent, tray, bus):
+    menu = DBusAddress("/MenuBar", desktop.tray_item().bus_name, "com.canonical.dbusmenu")
+
+    def marked():
+        [rows] = unwrap_msg(bus.send_and_get_reply(new_method_call(menu, "GetGroupProperties", "aias", ([], []))))
+        return [row["label"][1] for _, row in rows if row.get("toggle-state") == ("i", 1)]
+
+    assert marked() == ["Desktop"]
+    desktop.open_tray_menu()
+    keys = ["End", "Up", "Up", "Up", "Right", "Down", "Return"]
+    subprocess.run(["xdotool", "key", "--delay", "100", *keys], check=True)
+    wait_until(lambda: marked() == ["Laptop"], lambda: f"the laptop preset, not {marked()}")
+    assert preset_in_use(agent.policy_file) == "laptop"
+
+    use_preset("dedicated", agent.policy_file)
+    desktop.open_tray_menu()
+    wait_until(lambda: marked() == ["Dedicated: always"], "opening the menu to notice a change made elsewhere")
 
 
 @on_a_panel
@@ -221,7 +247,7 @@ def test_a_click_that_fails_says_why(desktop, agent, tray, bus, tmp_path, monkey
         assert f"Open {agent.policy_file} in" in bus.recv_until_filtered(notifications, timeout=30).body[4]
     assert "found no editor" in " ".join(desktop.tray_menu_labels())
     desktop.click_tray_menu("Pause")
-    wait_for_menu(desktop, ["Ready.", "Resume", "Edit policy…", "Quit"])
+    wait_for_menu(desktop, ["Ready.", "Resume", *ALWAYS])
 
 
 @on_a_panel

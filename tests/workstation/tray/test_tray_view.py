@@ -1,11 +1,23 @@
 import itertools
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import pytest
+from msgspec.structs import replace
 
 from idlepool.workstation.control.messages import GuestJob, MachineStatus, Mood, Problem
+from idlepool.workstation.tray import view
+from idlepool.workstation.tray.commands import pause_seconds
 from idlepool.workstation.tray.dbusmenu import DBusMenu
 from idlepool.workstation.tray.icons import icon_pixels
-from idlepool.workstation.tray.view import Command, view_of
+from idlepool.workstation.tray.view import Command
+from idlepool.workstation.window.policy_choice import PolicyChoice, Preset
+
+POLICY = PolicyChoice((Preset("desktop", "Desktop"), Preset("laptop", "Laptop")), "laptop")
+
+
+def view_of(status, policy=POLICY):
+    return view.view_of(status, policy)
 
 
 def status(reason="Ready for work.", paused=False, jobs=(), problems=()):
@@ -16,13 +28,33 @@ def status(reason="Ready for work.", paused=False, jobs=(), problems=()):
 
 def test_the_menu_has_reason_problems_jobs_and_commands():
     jobs = [("bo", "frozen"), ("al", "running"), ("al", "running")]
-    assert view_of(status(jobs=jobs, problems=["No manager."])).sections == (
+    assert view_of(replace(status(jobs=jobs, problems=["No manager."]), core_hours_given=12.34)).sections == (
         ("Ready for work.",),
         ("No manager.",),
-        ("al: 2 jobs running", "bo: 1 job frozen"),
-        (Command.PAUSE, Command.PAUSE_FOR_AN_HOUR),
-        (Command.EDIT_POLICY, Command.QUIT),
+        ("al: 2 jobs running", "bo: 1 job frozen", "12.3 core-hours given"),
+        (Command.PAUSE, Command.PAUSE_FOR_AN_HOUR, Command.PAUSE_UNTIL_TOMORROW),
+        (POLICY, Command.EDIT_POLICY),
+        (Command.OPEN_WINDOW, Command.QUIT),
     )
+
+
+def test_a_machine_in_no_pool_offers_to_join():
+    assert view_of(replace(status(), joined=False)).sections[1] == (Command.JOIN,)
+
+
+def test_a_login_of_a_system_install_is_told_what_it_cannot_change():
+    shown = view_of(replace(status(), joined=False, may_administer=False), POLICY._replace(writable=False))
+    _, pauses, policy, last = shown.sections
+    assert (pauses, last) == (view.PAUSES, (Command.OPEN_WINDOW,))
+    assert " ".join(policy) == "Only an administrator of this machine can change its policy."
+
+
+@pytest.mark.parametrize(
+    ("now", "hours"), [("2026-06-01 23:30", 6.5), ("2026-06-01 09:00", 21), ("2026-03-28 22:00", 7)]
+)
+def test_tomorrow_begins_at_six_even_when_the_clocks_change(now, hours):
+    in_oslo = datetime.fromisoformat(now).replace(tzinfo=ZoneInfo("Europe/Oslo"))
+    assert pause_seconds(Command.PAUSE_UNTIL_TOMORROW, in_oslo) == hours * 3600
 
 
 def test_a_paused_machine_offers_resume_instead():
@@ -42,21 +74,21 @@ def test_a_long_sentence_is_wrapped_whole():
 
 def test_no_text_makes_the_menu_wide_or_tall():
     jobs = [(f"{number}{'x' * 500}", "running") for number in range(64)]
-    view = view_of(status("word " * 5000, jobs=jobs, problems=["/long" * 500]))
-    rows = [row for section in view.sections for row in section if isinstance(row, str)]
+    shown = view_of(status("word " * 5000, jobs=jobs, problems=["/long" * 500]))
+    rows = [row for section in shown.sections for row in section if isinstance(row, str)]
     assert max(map(len, rows)) <= 52
     assert len(rows) <= 16
     assert rows[-1] == "and 61 more jobs"
 
 
 def test_control_characters_become_spaces():
-    view = view_of(status("a\0b\n\tc", jobs=[("d\0\ne", "running")]))
-    assert view.sections[:2] == (("a b c",), ("d e: 1 job running",))
+    shown = view_of(status("a\0b\n\tc", jobs=[("d\0\ne", "running")]))
+    assert shown.sections[:2] == (("a b c",), ("d e: 1 job running",))
 
 
 def test_a_click_on_a_menu_that_has_just_changed_does_what_its_row_said():
     clicks = []
-    menu = DBusMenu(clicks.append)
+    menu = DBusMenu(clicks.append, lambda: None)
     menu.show(view_of(status()).sections)
     _, (rows,) = menu.methods["GetGroupProperties"]([], [])
     pause = next(item for item, values in rows if values.get("label") == ("s", "Pause"))
@@ -66,17 +98,18 @@ def test_a_click_on_a_menu_that_has_just_changed_does_what_its_row_said():
     assert clicks == [Command.PAUSE]
 
 
-def pixels(mood):
-    data = icon_pixels(mood, 22)
+def pixels(mood, size=22):
+    data = icon_pixels(mood, size)
     return [tuple(data[start : start + 4]) for start in range(0, len(data), 4)]
 
 
 @pytest.mark.parametrize(("one", "other"), list(itertools.combinations([*Mood, None], 2)))
-def test_icons_differ_in_shape_without_their_colours(one, other):
+@pytest.mark.parametrize(("size", "least"), [(16, 10), (22, 20)])
+def test_icons_differ_in_shape_without_their_colours(one, other, size, least):
     def inked(mood):
-        return {place for place, (alpha, *colour) in enumerate(pixels(mood)) if alpha > 127 and min(colour) < 190}
+        return {place for place, (alpha, *colour) in enumerate(pixels(mood, size)) if alpha > 127 and min(colour) < 190}
 
-    assert len(inked(one) ^ inked(other)) >= 20
+    assert len(inked(one) ^ inked(other)) >= least
 
 
 @pytest.mark.parametrize("mood", [*Mood, None])

@@ -8,15 +8,22 @@ import socket
 import threading
 from collections.abc import Callable
 from contextlib import closing, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from idlepool.errors import UserError
+from idlepool.home import Home
 from idlepool.workstation.control.client import AgentNotRunning, ControlClient
 from idlepool.workstation.control.messages import MachineStatus
 from idlepool.workstation.tray.commands import carry_out
-from idlepool.workstation.tray.status_notifier import StatusNotifier
-from idlepool.workstation.tray.view import Command, view_of
+from idlepool.workstation.tray.view import Click, Command, view_of
+from idlepool.workstation.window.opening import is_first_run, join_application_menu
+from idlepool.workstation.window.policy_choice import PolicyChoice, read_choice
+
+if TYPE_CHECKING:
+    from idlepool.workstation.tray.status_notifier import StatusNotifier
 
 _log = logging.getLogger(__name__)
 
@@ -44,7 +51,15 @@ class _Tray:
         self._button.setblocking(False)
 
     def run(self, stop: threading.Event) -> None:
-        with self._button, self._bell, closing(StatusNotifier(view_of(None), self._clicked)) as icon:
+        from idlepool.workstation.tray.status_notifier import StatusNotifier
+
+        at_first = view_of(None, PolicyChoice())
+        with (
+            self._button,
+            self._bell,
+            closing(StatusNotifier(at_first, self._clicked, self._ring, self._no_host)) as icon,
+        ):
+            _in_background(_join_application_menu)
             _in_background(self._follow_agent)
             _in_background(lambda: self._finish_after(stop))
             try:
@@ -52,11 +67,12 @@ class _Tray:
             finally:
                 self._finished.set()
 
-    def _keep_up_to_date(self, icon: StatusNotifier) -> None:
+    def _keep_up_to_date(self, icon: "StatusNotifier") -> None:
         announced = None
         while not self._finished.is_set():
-            mishap = self._mishap
-            icon.show(view_of(self._status, str(mishap or "")))
+            status, mishap = self._status, self._mishap
+            policy = read_choice(Path(status.policy_file)) if status else PolicyChoice()
+            icon.show(view_of(status, policy, str(mishap or "")))
             if mishap and mishap is not announced:
                 icon.notify(str(mishap))
                 announced = mishap
@@ -78,10 +94,15 @@ class _Tray:
             self._status = status
             self._ring()
 
-    def _clicked(self, command: Command) -> None:
+    def _no_host(self) -> None:
+        """With no icon to see, a newcomer would not know that anything had started."""
+        if is_first_run(Home.current()):
+            self._clicked(Command.OPEN_WINDOW)
+
+    def _clicked(self, command: Click) -> None:
         _in_background(lambda: self._carry_out(command))
 
-    def _carry_out(self, command: Command) -> None:
+    def _carry_out(self, command: Click) -> None:
         self._mishap = None
         self._ring()
         try:
@@ -89,7 +110,7 @@ class _Tray:
         except AgentNotRunning:
             pass  # The menu says so already.
         except UserError as error:
-            _log.warning("%s: %s", command.value, error)
+            _log.warning("%s", error)
             self._mishap = error
         if command is Command.QUIT:
             self._finished.set()
@@ -103,6 +124,13 @@ class _Tray:
     def _ring(self) -> None:
         with suppress(OSError):
             self._button.send(b"!")
+
+
+def _join_application_menu() -> None:
+    try:
+        join_application_menu()
+    except OSError as failure:
+        _log.warning("idlepool is missing from the application menu: %s", failure)
 
 
 def _in_background(work: Callable[[], None]) -> None:

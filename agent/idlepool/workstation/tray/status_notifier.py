@@ -29,12 +29,12 @@ from idlepool.errors import UserError
 from idlepool.workstation.tray import dbusmenu
 from idlepool.workstation.tray.dbusmenu import DBusMenu, Method, Properties
 from idlepool.workstation.tray.icons import icon_pixels
-from idlepool.workstation.tray.view import Command, View
+from idlepool.workstation.tray.view import Click, View
 
 _log = logging.getLogger(__name__)
 
 _NAME = "idlepool"
-_ICON_SIZES = (22, 44)
+_ICON_SIZES = (16, 22, 32, 44)
 _ITEM_PATH = "/StatusNotifierItem"
 _ITEM = DBusAddress(_ITEM_PATH, interface="org.kde.StatusNotifierItem")
 _WATCHER = DBusAddress("/StatusNotifierWatcher", "org.kde.StatusNotifierWatcher", "org.kde.StatusNotifierWatcher")
@@ -46,7 +46,9 @@ _NOTIFICATIONS = DBusAddress(
 class StatusNotifier:
     """A lost bus raises ConnectionError from any call."""
 
-    def __init__(self, view: View, clicked: Callable[[Command], None]) -> None:
+    def __init__(
+        self, view: View, clicked: Callable[[Click], None], opening: Callable[[], None], no_host: Callable[[], None]
+    ) -> None:
         try:
             self._bus = open_dbus_connection(auth_timeout=5)
         except (KeyError, ValueError, RuntimeError, OSError):
@@ -55,7 +57,8 @@ class StatusNotifier:
                 fix="Start idlepool from your desktop, or use `idlepool agent --no-tray`.",
             ) from None
         self._view = view
-        self._menu = DBusMenu(clicked)
+        self._menu = DBusMenu(clicked, opening)
+        self._no_host = no_host
         self._menu.show(view.sections)
         self._registration: int | None = None
         self._told_of_no_host = False
@@ -114,8 +117,9 @@ class StatusNotifier:
             if not self._told_of_no_host:
                 _log.warning(
                     "This desktop has no tray yet; the icon will appear when it has. "
-                    "On GNOME, turn on the AppIndicator extension."
+                    "On GNOME, turn on the AppIndicator extension, or open idlepool from the application menu."
                 )
+                self._no_host()
             self._told_of_no_host = True
 
     def _reply_to(self, call: Message) -> Message:

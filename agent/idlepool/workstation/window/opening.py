@@ -1,0 +1,78 @@
+"""Opening the window, one at a time. Only the window's own process imports tkinter."""
+
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from idlepool.durable import private_folder, write_file
+from idlepool.errors import UserError
+from idlepool.home import Home
+
+_GET_TKINTER = (
+    "Install python3-tk (Debian, Ubuntu), python3-tkinter (Fedora), tk (Arch) or python-tk (Homebrew). "
+    "Meanwhile `idlepool here`, `pause` and `policy edit` do the same in a terminal."
+)
+
+
+def own_command(*arguments: str) -> list[str]:
+    return [sys.executable, "-P", "-m", "idlepool", *arguments]
+
+
+def is_first_run(home: Home) -> bool:
+    return not (_folder(home) / "welcomed").exists()
+
+
+def open_window(page: str = "") -> None:
+    """In a process of its own. Blocks until that ends."""
+    command = own_command("window", *filter(None, [page]))
+    # In a session of its own, the window survives a Ctrl-C meant for the agent.
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, start_new_session=True)
+    if done.returncode > 0:
+        raise UserError(done.stderr.strip().rpartition("\n")[2].removeprefix("idlepool: "))
+
+
+def show_window(home: Home, page: str) -> None:
+    """Until it is closed. If it is open already, it comes to the front instead."""
+    private_folder(home.state)
+    folder = private_folder(_folder(home))
+    summons = folder / "summons"
+
+    def summoned() -> str | None:
+        with suppress(FileNotFoundError):
+            wanted = summons.read_text()
+            summons.unlink()
+            return wanted
+        return None
+
+    try:
+        held = FileLock(folder / "lock").acquire(blocking=False)
+    except Timeout:
+        write_file(summons, page.encode())
+        return
+    with held:
+        try:
+            from idlepool.workstation.window.frame import Window
+        except ImportError as missing:
+            if "tk" not in f"{missing.name} {missing}".lower():
+                raise
+            raise UserError("the window needs Python's tkinter", fix=_GET_TKINTER) from None
+        window = Window(page, first_run=is_first_run(home), summoned=summoned)
+        (folder / "welcomed").touch()
+        window.run()
+
+
+def join_application_menu() -> None:
+    """A home in a folder of its own choosing leaves the account's menu alone."""
+    if sys.platform == "linux" and not Home.current().apart:
+        import platformdirs
+
+        from idlepool.workstation.window.desktop_entry import install_desktop_entry
+
+        install_desktop_entry(platformdirs.user_data_path(), own_command("window"))
+
+
+def _folder(home: Home) -> Path:
+    return home.state / "window"
