@@ -91,7 +91,12 @@ def use(preset: str, fresh: bool) -> None:
     path, summary = Home.current().policy_file, policy_presets.preset_summary(preset)
     if fresh and (backup := policy_presets.set_aside(path)):
         click.echo(f"Your earlier file is kept as {backup}.")
-    notes = policy_presets.use_preset(preset, path)
+    try:
+        notes = policy_presets.use_preset(preset, path)
+    except UserError as mistake:
+        if mistake.line is not None:
+            mistake.fix = f"{mistake.fix} To start again from the preset alone, add --fresh.".lstrip()
+        raise
     click.echo("\n".join((f"{path} now uses the {preset} preset. {summary}", *notes)))
 
 

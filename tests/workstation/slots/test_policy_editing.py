@@ -110,3 +110,8 @@ def test_a_copy_of_one_preset_becomes_wholly_another(file, tmp_path, earlier, ad
 def test_the_owner_is_told_which_of_their_lines_override_a_preset(file):
     file.write_text("START = True\n")
     assert use_preset("lab", file) == ("Your own START stays in force, in place of the preset's.",)
+
+
+def test_the_owner_is_told_of_a_grant_that_exposes_their_home(file):
+    (note,) = change_settings(file, {"WritableFolders": "~"})
+    assert "holds all your own files" in note

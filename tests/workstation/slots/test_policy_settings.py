@@ -81,6 +81,7 @@ def test_a_likely_mistake_gets_a_warning(text, says):
         ("ReadableFolders = /a/../etc", "without `..`"),
         ("ReadableFolders = D:\\data\\\nKeepAwake = True", "runs on into the next setting"),
         ('OwnerPrograms = "zoom', "cannot understand"),
+        pytest.param("OwnerPrograms = a," + " " * 19_000 + '"', "cannot understand", id="spaces"),
         ("RefusedUsers = guest*", "cannot be a name"),
         *[(f"WorkingHours = {bad}", "two ways") for bad in ("9-5", "Mon 9:00-5:30", "1-5pm")],
         ("WorkingHours = Mon-Fry 8-17", "`fry` is not a day"),

@@ -14,7 +14,7 @@ from idlepool.workstation.slots.policy_values import constant
 _MIB = 2**20
 _MAX_ITEMS = 200
 _AMOUNT = re.compile(r"([0-9]{1,15}(?:\.[0-9]{1,9})?|\.[0-9]{1,9})\s*([^\s0-9.,].*)?")
-_ITEM = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|\u201c([^\u201d]*)\u201d|([^,"\u201c\u201d]*))\s*(?:,|$)""")
+_ITEM = re.compile(r"""\s*+(?:"([^"]*)"|'([^']*)'|\u201c([^\u201d]*)\u201d|([^,"\u201c\u201d]*+))\s*+(?:,|$)""")
 _BYTES = {
     f"{prefix}{suffix}": 1024.0**power
     for power, prefix in enumerate("kmgt", start=1)
@@ -89,7 +89,7 @@ def users(text: str) -> tuple[str, ...]:
 def folder(text: str) -> str | None:
     """None for a path of another operating system, as in a file that a whole lab shares."""
     path = PurePath(os.path.expanduser(text))
-    if re.search(r"[;:\s]\s*(/|~/|[A-Za-z]:\\)", text[2:]):
+    if re.search(r"[;:\s](/|~/|[A-Za-z]:\\)", text[2:]):
         raise UserError(f"{excerpt(text)} looks like several folders", fix="Put a comma between them.")
     if ".." in path.parts or not text.isprintable():
         raise UserError(f"{excerpt(text)} is not a plain path", fix="Write the folder's own path, without `..`.")

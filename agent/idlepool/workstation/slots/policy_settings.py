@@ -62,10 +62,12 @@ def _folders(values: Values, name: str, warnings: list[UserError]) -> Iterator[s
     paths = values.typed(name, lambda text: {item: amounts.folder(item) for item in amounts.items(text)})
     for written, path in paths.items():
         if path is None:
-            warnings.append(place.error(f"{excerpt(written)} is no path on this operating system, so is not granted"))
+            warnings.append(place.error(f"{name}: {excerpt(written)} is no path on this system, so is not granted"))
             continue
         if Path("~").expanduser().is_relative_to(path):
-            warnings.append(place.error(f"{excerpt(written)} holds all your own files", "Grant a narrower folder."))
+            warnings.append(
+                place.error(f"{name}: {excerpt(written)} holds all your own files", "Grant a narrower folder.")
+            )
         yield path
 
 

@@ -18,13 +18,14 @@ from idlepool.workstation.slots.policy_shipped import DEFAULT_PRESET, preset_tex
 
 _Result = TypeVar("_Result")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_HEADING = "# Your policy: when jobs may use this machine, and how much of it.\n"
 _EXPRESSIONS_HEADING = "# ---- Expressions"
 
 
 def starter_text() -> str:
     """The desktop policy with its expressions as comments, so that a preset's or a later release's apply."""
     settings, heading, expressions = preset_text(DEFAULT_PRESET).partition(_EXPRESSIONS_HEADING)
-    return settings + re.sub(r"(?m)^(?=[^#\n])", "# ", heading + expressions)
+    return _HEADING + settings.partition("\n")[2] + re.sub(r"(?m)^(?=[^#\n])", "# ", heading + expressions)
 
 
 class PolicyText:
