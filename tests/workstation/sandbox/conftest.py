@@ -75,7 +75,7 @@ class Attempt:
             "stdout": self.folder / "stdout",
             "stderr": self.folder / "stderr",
             "cpus": 1,
-            "memory_mib": 64,
+            "memory_mib": 512,
         }
         return Launch(**usual | changes)
 

@@ -151,3 +151,12 @@ def test_a_root_that_cannot_be_made_is_a_plain_error(find, tmp_path, monkeypatch
     (tmp_path / "home").touch()
     with pytest.raises(UserError, match="cannot make the folder"):
         find()
+
+
+def test_a_test_jobs_folder_is_swept_at_the_next_start_unless_it_is_in_use(find):
+    sandbox = find()
+    with sandbox.root.trial_folder() as in_use:
+        find()
+        assert in_use.exists()
+    (in_use / "left by a crash").mkdir(parents=True)
+    assert os.listdir(find().scratch_root) == []

@@ -156,7 +156,8 @@ def test_orphans_are_reaped(bench):
 
 @only_full
 def test_shared_memory_is_no_larger_than_the_jobs_memory(bench):
-    assert "No space left" in bench.run("head -c 3M /dev/zero > /dev/shm/big", memory_mib=2).stderr
+    blocks, size = bench.output_of("stat -f -c '%b %S' /dev/shm", memory_mib=32).split()
+    assert int(blocks) * int(size) == 32 << 20
 
 
 @only_full

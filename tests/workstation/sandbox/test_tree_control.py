@@ -61,6 +61,19 @@ def test_freeze_holds_while_the_job_is_still_starting(bench):
     assert_stays_still(bench, attempt)
 
 
+@pytest.mark.parametrize("after", ["", "daemon"], ids=["starting", "running"])
+def test_a_frozen_tree_of_daemons_and_fork_loops_uses_no_processor_time(bench, after):
+    attempt = bench.start(WRITERS)
+    if after:
+        attempt.wait_for_output(after)
+    attempt.job.freeze()
+    bench.let_run(0.15)
+    before = attempt.job.usage()
+    bench.let_run(0.25)
+    later = attempt.job.usage()
+    assert later.user_seconds + later.system_seconds - before.user_seconds - before.system_seconds < 0.025
+
+
 @pytest.mark.needs("gcc")
 def test_a_job_that_wakes_itself_is_held_or_killed(bench):
     attempt = bench.start('echo "$1" > wake.c; cc wake.c -o wake -lrt && exec ./wake', SELF_WAKING)

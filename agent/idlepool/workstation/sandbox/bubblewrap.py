@@ -18,9 +18,12 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from idlepool.workstation.sandbox import granting, seccomp
 from idlepool.workstation.sandbox.cgroups import Cgroup
+from idlepool.workstation.sandbox.cpu_clock import CpuClock
 from idlepool.workstation.sandbox.enclosure import SYSTEM_PATHS, Space
 from idlepool.workstation.sandbox.interface import SandboxFailure, Usage
+from idlepool.workstation.sandbox.launcher import landlock
 from idlepool.workstation.sandbox.launcher.orders import Orders
 from idlepool.workstation.sandbox.launcher.process_tree import ProcessTree
 from idlepool.workstation.sandbox.launching import Companion, Launcher
@@ -34,6 +37,7 @@ _PATIENCE_SECONDS = 30
 
 class Namespaces:
     def __init__(self, program: str, seccomp_filter: bytes) -> None:
+        self.shared_memory: Path | None = None
         self._program = program
         self._seccomp_filter = seccomp_filter
         self._launcher: Launcher | None = None
@@ -43,8 +47,9 @@ class Namespaces:
     def as_seen_by_job(self, space: Space) -> Space:
         return replace(space, scratch=Path(_SCRATCH), temporary=Path("/tmp"))
 
-    async def start(self, orders: Orders, space: Space) -> tuple[int, ProcessTree]:
-        self._launcher = Launcher(orders.streams)  # First, so that Python starts while bubblewrap works.
+    async def start(self, orders: Orders, space: Space, clock: CpuClock) -> tuple[int, ProcessTree]:
+        self._launcher = Launcher(orders)  # First, so that Python starts while bubblewrap works.
+        clock.follow(self._launcher.process.pid)
         with open(os.memfd_create("info"), "rb") as info:
             self._bubblewrap = self._spawn(space, orders.account, info.fileno())
             if orders.cgroup:  # Moving a process takes the kernel some milliseconds, which we have to spare here.
@@ -57,7 +62,12 @@ class Namespaces:
             info.seek(0)
             orders.namespaces_of = init = json.load(info)["child-pid"]
         self._init_pidfd = os.pidfd_open(init)
-        orders.seccomp_filter = self._seccomp_filter
+        self.shared_memory = Path(f"/proc/{init}/root/dev/shm")
+        orders.seccomp_filter, orders.gate = self._seccomp_filter, seccomp.gate()
+        if any(space.grants):
+            orders.fence_sockets = landlock.version()
+            orders.closed_ports = granting.closed_ports() if space.grants.network else None
+            orders.seccomp_filter = seccomp.granted_filter(space.grants, orders.fence_sockets)
         await self._launcher.start_job(orders)
         await self._launcher.finish()
         return self._launcher.first, ProcessTree(self._bubblewrap.process.pid, self._launcher.first)
@@ -91,9 +101,10 @@ class Namespaces:
 
     def _spawn(self, space: Space, account: tuple[int, int] | None, info: int) -> Companion:
         argv = [self._program, "--info-fd", str(info), *_isolation(), *_system_mounts(), *_writable_mounts(space)]
+        argv += _granted(space)
         descriptors = [info]
         with ExitStack() as stack:
-            for path, text in _made_up_files(*account or (os.getuid(), os.getgid())).items():
+            for path, text in _made_up_files(*account or (os.getuid(), os.getgid()), space.grants.network).items():
                 descriptors.append(content := os.memfd_create("content"))
                 stack.callback(os.close, content)
                 os.pwrite(content, text.encode(), 0)
@@ -104,7 +115,7 @@ class Namespaces:
 
 def _isolation() -> list[str]:
     return [
-        *("--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--disable-userns"),
+        *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--disable-userns"),
         *("--cap-drop", "ALL", "--hostname", _HOST_NAME, "--as-pid-1", "--die-with-parent"),
     ]
 
@@ -122,17 +133,30 @@ def _system_mounts() -> list[str]:
 def _writable_mounts(space: Space) -> list[str]:
     return [
         *("--bind", str(space.scratch), _SCRATCH),
-        *("--bind", str(space.temporary), "/tmp", "--symlink", "/tmp", "/var/tmp"),
+        *("--bind", str(space.temporary), "/tmp", "--symlink", "../tmp", "/var/tmp"),
         *("--size", str(max(space.shared_memory_mib, 1) << 20), "--tmpfs", "/dev/shm"),
     ]
 
 
-def _made_up_files(user: int, group: int) -> dict[str, str]:
-    return {
+def _granted(space: Space) -> list[str]:
+    options = [] if space.grants.network else ["--unshare-net"]
+    for option, folders in ("--ro-bind", space.grants.readable), ("--bind", space.grants.writable):
+        for folder in folders:
+            options += [option, folder, folder]
+    return options
+
+
+def _made_up_files(user: int, group: int, network: bool) -> dict[str, str]:
+    files = {
         "/etc/passwd": f"job:x:{user}:{group}::{_SCRATCH}:/bin/sh\n",
         "/etc/group": f"job:x:{group}:\n",
         "/etc/hosts": f"127.0.0.1 localhost {_HOST_NAME}\n::1 localhost\n",
     }
+    if network:
+        for path, source in granting.NAME_FILES.items():
+            with suppress(OSError):
+                files[path] = files.get(path, "") + source.read_text(errors="replace")
+    return files
 
 
 async def _until_ready(bubblewrap: Companion) -> None:

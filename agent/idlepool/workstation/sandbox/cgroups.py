@@ -7,6 +7,8 @@ from pathlib import Path
 
 from idlepool.workstation.sandbox.launcher.process_tree import Process
 
+_CONTROLLERS = ("cpu", "io", "memory", "pids")
+_AGENTS_LEAF = "idlepool-agent"
 _serial_numbers = itertools.count(1)
 
 
@@ -18,11 +20,22 @@ class Cgroup:
     def create(cls, parent: Path) -> "Cgroup":
         cgroup = cls(parent / f"{_prefix(os.getpid())}{next(_serial_numbers)}")
         cgroup.path.mkdir()
-        # Under the CPU controller only the group's own weight counts.
-        for control in "cpu.weight", "cpu.idle":
-            if (cgroup.path / control).exists():
-                (cgroup.path / control).write_text("1")
+        # Under a controller only the group's own weight counts.
+        cgroup._set({"cpu.weight": 1, "cpu.idle": 1, "io.weight": 1, "io.bfq.weight": 1, "io.prio.class": "idle"})
         return cgroup
+
+    def limit(self, memory_kib: int, most_tasks: int) -> None:
+        self._set({"memory.max": memory_kib << 10, "memory.swap.max": 0, "memory.oom.group": 1, "pids.max": most_tasks})
+
+    def ran_out_of_memory(self) -> bool:
+        """By its own limit. A kill because the machine ran out is not the job's fault."""
+        try:
+            return self._figures("memory.events")["oom"] > 0
+        except FileNotFoundError:
+            return False
+
+    def leave_idle(self) -> None:
+        self._set({"cpu.idle": 0, "cpu.weight": 100})
 
     def add(self, pid: int) -> None:
         (self.path / "cgroup.procs").write_text(str(pid))
@@ -34,8 +47,8 @@ class Cgroup:
         return len((self.path / "cgroup.procs").read_bytes().split())
 
     def cpu_seconds(self) -> tuple[float, float]:
-        figures = dict(line.split() for line in (self.path / "cpu.stat").read_text().splitlines())
-        return int(figures["user_usec"]) / 1e6, int(figures["system_usec"]) / 1e6
+        figures = self._figures("cpu.stat")
+        return figures["user_usec"] / 1e6, figures["system_usec"] / 1e6
 
     def kill(self) -> None:
         with suppress(OSError):  # Linux has this file since 5.14.
@@ -45,17 +58,32 @@ class Cgroup:
         with suppress(OSError):  # Then the next start removes it.
             self.path.rmdir()
 
+    def _figures(self, name: str) -> dict[str, int]:
+        return {key: int(value) for key, value in map(str.split, (self.path / name).read_text().splitlines())}
+
+    def _set(self, controls: dict[str, object]) -> None:
+        """Those that this kernel has, and that are delegated. The patrol stands in for the rest."""
+        for name, value in controls.items():
+            if (self.path / name).exists():
+                with suppress(OSError):
+                    (self.path / name).write_text(str(value))
+
 
 def find_parent() -> Path | None:
     """The agent's own cgroup, cleared of what dead agents left, if jobs can be frozen in children of it."""
     try:
         parent = own_cgroup()
+        if parent and parent.name == _AGENTS_LEAF:
+            parent = parent.parent
         if parent is None or not os.access(parent / "cgroup.procs", os.W_OK):
             return None
         for path in parent.glob("idlepool-job-*-*"):
             if (agent := path.name.split("-")[3]).isdigit() and _is_abandoned(path.name, int(agent)):
+                Cgroup(path).leave_idle()
                 Cgroup(path).kill()
                 Cgroup(path).remove()
+        with suppress(OSError):
+            hand_down_controllers(parent, os.getpid())
         trial = Cgroup.create(parent)
         try:
             trial.set_frozen(True)
@@ -66,8 +94,33 @@ def find_parent() -> Path | None:
     return parent
 
 
+def hand_down_controllers(parent: Path, tenant: int) -> None:
+    """A group that hands controllers down may hold no process itself. So our process, if alone there, steps aside."""
+    offered = [name for name in (parent / "cgroup.controllers").read_text().split() if name in _CONTROLLERS]
+    if offered and (parent / "cgroup.procs").read_text().split() == [str(tenant)]:
+        (parent / _AGENTS_LEAF).mkdir(exist_ok=True)
+        Cgroup(parent / _AGENTS_LEAF).add(tenant)
+        (parent / "cgroup.subtree_control").write_text(" ".join(f"+{name}" for name in offered))
+
+
+def weighs_against_owner(parent: Path | None) -> Path | None:
+    """The systemd unit around jobs, if it competes at an ordinary weight whatever its members' priority."""
+    own = parent or own_cgroup()
+    for group in reversed((own, *own.parents)) if own else ():
+        with suppress(OSError):
+            if int((group / "cpu.weight").read_text()) <= 1:
+                return None
+            if group.suffix in (".service", ".scope") and not group.name.startswith("user@"):
+                return group
+    return None
+
+
 def own_cgroup() -> Path | None:
-    memberships = os.fsdecode(Path("/proc/self/cgroup").read_bytes()).splitlines()
+    return cgroup_of(os.getpid())
+
+
+def cgroup_of(pid: int) -> Path | None:
+    memberships = os.fsdecode(Path(f"/proc/{pid}/cgroup").read_bytes()).splitlines()
     own = next((Path(line.removeprefix("0::")) for line in memberships if line.startswith("0::")), None)
     for mount in os.fsdecode(Path("/proc/self/mountinfo").read_bytes()).splitlines():
         root, mount_point = mount.split(" ")[3:5]

@@ -10,10 +10,11 @@ from idlepool.errors import UserError
 from idlepool.workstation.sandbox import advice, cgroups, seccomp
 from idlepool.workstation.sandbox.bubblewrap import Namespaces
 from idlepool.workstation.sandbox.enclosure import Enclosure
-from idlepool.workstation.sandbox.interface import Level, Sandbox, SandboxFailure
+from idlepool.workstation.sandbox.interface import Level, SandboxFailure
 from idlepool.workstation.sandbox.kept import Kept, Landlocked
 from idlepool.workstation.sandbox.launcher import landlock
 from idlepool.workstation.sandbox.linux import LinuxSandbox
+from idlepool.workstation.sandbox.scope import Scope
 from idlepool.workstation.sandbox.scratch import ScratchRoot
 from idlepool.workstation.sandbox.self_test import self_test
 
@@ -22,14 +23,16 @@ def reduced_sandbox_is_possible() -> bool:
     return landlock.version() > 0 and seccomp.library() is not None
 
 
-async def find_sandbox(scratch_root: Path) -> Sandbox:
+async def find_sandbox(scratch_root: Path) -> LinuxSandbox:
     """The best level that passes its self-test, or else `none`. It may keep scratch elsewhere than was asked."""
     try:
         root = ScratchRoot(scratch_root)
     except OSError as error:
         cause = f"cannot make the folder for jobs' files: {error.strerror}"
         raise UserError(cause, file=error.filename, fix="Make room for it, or correct its permissions.") from error
-    cgroup_parent = cgroups.find_parent()
+    root.sweep_trials()
+    scope = await Scope.open()
+    cgroup_parent = scope.path if scope else cgroups.find_parent()
     failures: dict[Level, str] = {}
     sandbox = LinuxSandbox(Level.NONE, Kept, root, cgroup_parent)
     for level in Level:
@@ -41,6 +44,7 @@ async def find_sandbox(scratch_root: Path) -> Sandbox:
         else:
             sandbox = candidate
             break
+    sandbox.scope = scope
     sandbox.advice = " ".join(_explain(sandbox.level, failures))
     return sandbox
 

@@ -2,148 +2,216 @@
 
 import asyncio
 import os
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack, suppress
+from dataclasses import astuple, replace
+from functools import partial
 from signal import SIGCONT, SIGKILL, SIGSTOP
 
+from idlepool.workstation.sandbox import priority, seccomp
 from idlepool.workstation.sandbox.cgroups import Cgroup
+from idlepool.workstation.sandbox.cpu_clock import CpuClock
 from idlepool.workstation.sandbox.enclosure import Enclosure
-from idlepool.workstation.sandbox.interface import Exit, Usage
-from idlepool.workstation.sandbox.launcher.process_tree import Process, ProcessTree
+from idlepool.workstation.sandbox.gate import Gate
+from idlepool.workstation.sandbox.interface import Excess, Exit, Usage
+from idlepool.workstation.sandbox.launcher.process_tree import ProcessTree
+from idlepool.workstation.sandbox.patrol import ROUND_SECONDS, Patrol
 
-_PATROL_SECONDS = 0.5
-_ALERT_PATROL_SECONDS = 0.11  # Just over the kernel's ration of one autogroup change in 0.1 s.
+_MOST_READS_ON_THE_LOOP = 64  # About a millisecond. A larger tree is known from the patrol's last census.
 _MOST_WAKINGS = 4
+_LONGEST_HASTENING_SECONDS = 0.5
 
 
 class Job:
-    def __init__(self, enclosure: Enclosure, first: int, tree: ProcessTree, cgroup: Cgroup | None) -> None:
-        self._enclosure = enclosure
-        self._first = first
-        self._tree = tree
-        self._cgroup = cgroup
+    def __init__(
+        self,
+        enclosure: Enclosure,
+        first: int,
+        tree: ProcessTree,
+        cgroup: Cgroup | None,
+        clock: CpuClock,
+        patrol: Patrol,
+        gate: int | None,
+        held: ExitStack,
+    ) -> None:
+        self._enclosure, self.first, self._tree = enclosure, first, tree
+        self._cgroup, self._clock, self._patrol, self._held = cgroup, clock, patrol, held
         self._usage = Usage()
+        self._excess: Excess | None = None
         self._over = False
         self._stopped_by_signal = False
         self._wakings = 0
         self._user_seconds_when_stopped = 0.0
-        self._loop = asyncio.get_running_loop()
-        self._next_patrol = self._loop.call_later(0, self._patrol)
+        self._signal_owed: int | None = None
+        self._census_is_due, self._doomed = asyncio.Event(), asyncio.Event()
+        watches = [
+            self._until_too_many_processes,
+            patrol.until_memory_is_exceeded,
+            patrol.until_disk_is_exceeded,
+            patrol.until_disk_runs_low,
+        ]
+        if gate is not None:
+            watches.append(partial(self._keep_gate, opened := Gate(gate)))
+            held.callback(opened.close)
+        self._watches = [asyncio.create_task(self._stop_at(watch)) for watch in watches]
         self.ending = asyncio.create_task(self._see_out())
 
     def freeze(self) -> int:
-        if self._over:
+        if self._over or self._doomed.is_set():
             return 0
         if self._cgroup:
             self._cgroup.set_frozen(True)
             return self._cgroup.count()
-        count = self._tree.signal(SIGSTOP)
+        count = self._signal(SIGSTOP)
         if not self._stopped_by_signal:
             self._stopped_by_signal, self._wakings = True, 0
             self._user_seconds_when_stopped = self._tree.cpu_seconds()[0]
-            self._patrol_in(_ALERT_PATROL_SECONDS)
         return count
 
     def thaw(self) -> None:
-        if self._over:
+        if self._over or self._doomed.is_set():
             return
         if self._cgroup:
             self._cgroup.set_frozen(False)
         elif self._stopped_by_signal:
             self._stopped_by_signal = False
-            self._tree.signal(SIGCONT)
+            self._signal(SIGCONT)
 
     def soft_kill(self, signal: int) -> None:
         self.thaw()
-        if not self._over and any(process.pid == self._first for process in self._tree.scan()):
+        if not self._over and any(process.pid == self.first for process in self._tree.scan(_MOST_READS_ON_THE_LOOP)):
             with suppress(ProcessLookupError):
-                os.kill(self._first, signal)
+                os.kill(self.first, signal)
 
     def kill(self) -> None:
-        if not self._over:
-            self._measure()  # The kernel keeps no account of processes that die with their namespace.
-            self._enclosure.kill()
-            if self._cgroup:
-                self._cgroup.kill()
+        if not self._doomed.is_set():
+            self.freeze()  # It is about to get the processor back, and must use that for nothing but dying.
+            self._doomed.set()
 
     def usage(self) -> Usage:
         if not self._over:
+            if not self._cgroup:
+                self._tree.scan(_MOST_READS_ON_THE_LOOP)
             self._measure()
         return self._usage
 
     def resident_kib(self) -> int:
-        return sum(process.resident_kib for process in self._tree.scan())
+        return 0 if self._over else self._patrol.memory_kib
 
     async def wait(self) -> Exit:
         return await asyncio.shield(self.ending)
 
+    def _signal(self, number: int) -> int:
+        self._tree.signal_groups(number)
+        self._signal_owed = number
+        self._census_is_due.set()
+        return self._tree.signal(number, _MOST_READS_ON_THE_LOOP)
+
     async def _see_out(self) -> Exit:
+        ended = asyncio.create_task(self._enclosure.first_process_ended())
+        doomed = asyncio.create_task(self._doomed.wait())
         try:
-            await self._enclosure.first_process_ended()
+            await asyncio.wait((ended, doomed), return_when=asyncio.FIRST_COMPLETED)
         finally:  # Also when the loop shuts down.
-            self._next_patrol.cancel()
             self.kill()
+            for watch in self._watches:
+                watch.cancel()
+            status = await self._end(ended)
+        code = os.waitstatus_to_exitcode(status)
+        excess = self._excess if code != 0 else None  # A job that got to its end keeps its result.
+        return Exit(code, None, self._usage, excess) if code >= 0 else Exit(None, -code, self._usage, excess)
+
+    async def _end(self, first_ended: asyncio.Task[None]) -> int:
+        with self._held:
+            try:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._hasten(), _LONGEST_HASTENING_SECONDS)
+            finally:
+                self._enclosure.kill()
+                if self._cgroup:
+                    self._cgroup.kill()
+                    self._cgroup.set_frozen(False)
+            lifting = asyncio.create_task(self._lift_remaining_sessions())
+            await asyncio.wait([first_ended])
             status, reaped = await self._enclosure.finish()
-            while self._tree.signal(SIGKILL):  # Finds any only if the job has killed its keeper.
+            while await asyncio.to_thread(self._tree.signal, SIGKILL):  # Finds any only if the job killed its keeper.
                 await asyncio.sleep(0.01)
+            lifting.cancel()
+            await self._patrol.last_look()
             self._note(reaped)
             self._measure()
+            if self._cgroup and self._cgroup.ran_out_of_memory():
+                allowed = self._patrol.allowed_memory_kib
+                self._excess = Excess("memory", max(allowed, self._usage.peak_memory_kib), allowed)
             self._over = True
-            if self._cgroup:
-                self._cgroup.remove()
-        code = os.waitstatus_to_exitcode(status)
-        return Exit(code, None, self._usage) if code >= 0 else Exit(None, -code, self._usage)
+        return status
 
-    def _measure(self) -> list[Process]:
-        processes = self._tree.scan()
+    async def _hasten(self) -> None:
+        if self._cgroup:
+            self._cgroup.leave_idle()
+        processes = await asyncio.to_thread(self._tree.scan)
+        self._measure()  # The kernel keeps no account of processes that die with their namespace.
+        self._excess = self._excess or self._patrol.excess_of_processes()
+        if processes:
+            self._tree.signal_groups(SIGSTOP)
+            await asyncio.to_thread(priority.hasten_death, processes, self.first)
+
+    async def _lift_remaining_sessions(self) -> None:
+        while True:
+            await asyncio.sleep(priority.RATION_SECONDS)
+            await asyncio.to_thread(lambda: priority.set_autogroups(self._tree.scan(), 0))
+
+    def _measure(self) -> None:
         user, system = (self._cgroup or self._tree).cpu_seconds()
-        self._note(Usage(user, system, sum(process.resident_kib for process in processes)))
-        return processes
+        self._note(Usage(user, system, self._patrol.peak_memory_kib, self._patrol.peak_disk_kib))
+        if (user := self._clock.seconds() - self._usage.system_seconds) > self._usage.user_seconds:
+            self._usage = replace(self._usage, user_seconds=user)
 
     def _note(self, seen: Usage) -> None:
-        self._usage = Usage(
-            max(seen.user_seconds, self._usage.user_seconds),
-            max(seen.system_seconds, self._usage.system_seconds),
-            max(seen.peak_memory_kib, self._usage.peak_memory_kib),
-        )
+        self._usage = Usage(*map(max, astuple(seen), astuple(self._usage)))
 
-    def _patrol(self) -> None:
-        if self._over:
-            return
-        self._patrol_in(_PATROL_SECONDS)
-        if self._stopped_by_signal:
-            self._stop_again()
-            self._patrol_in(_ALERT_PATROL_SECONDS)
-        elif not _lower_autogroups(self._measure()):
-            self._patrol_in(_ALERT_PATROL_SECONDS)
+    async def _stop_at(self, watch: Callable[[], Awaitable[Excess]]) -> None:
+        try:
+            excess = await watch()
+            self._excess = self._excess or excess
+        finally:  # A job that cannot be watched does not run on.
+            self.kill()
 
-    def _patrol_in(self, seconds: float) -> None:
-        self._next_patrol.cancel()
-        self._next_patrol = self._loop.call_later(seconds, self._patrol)
+    async def _until_too_many_processes(self) -> Excess:
+        while True:
+            self._census_is_due.clear()
+            owed, self._signal_owed = self._signal_owed, None
+            processes = await self._patrol.census()
+            if excess := self._patrol.excess_of_processes():
+                return excess
+            is_calm = False
+            if self._stopped_by_signal:
+                self._stop_again()
+            else:
+                if owed == SIGCONT:
+                    self._tree.signal_groups(SIGCONT)
+                is_calm = await self._patrol.lower_sessions(processes)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(ROUND_SECONDS if is_calm else priority.RATION_SECONDS):
+                    await self._census_is_due.wait()
+
+    async def _keep_gate(self, gate: Gate) -> Excess:
+        setsid = seccomp.number_of("setsid")
+        while True:
+            call = await gate.calls.get()
+            if call.number == setsid:
+                await priority.admit_session(call.pid, partial(gate.let_through, call))
+                continue
+            descriptor, _, _, length, *_ = call.arguments
+            if excess := await self._patrol.excess_by_allocating(call.pid, descriptor & 0xFFFFFFFF, length):
+                return excess
+            gate.let_through(call)
 
     def _stop_again(self) -> None:
         """A timer or a sibling can undo SIGSTOP. System time proves nothing: a long call runs to its end."""
-        self._tree.signal(SIGSTOP)
+        self._tree.signal_groups(SIGSTOP)
         if (user_seconds := self._tree.cpu_seconds()[0]) > self._user_seconds_when_stopped + 0.001:
             self._user_seconds_when_stopped = user_seconds
             self._wakings += 1
             if self._wakings > _MOST_WAKINGS:
                 self.kill()
-
-
-def _lower_autogroups(processes: list[Process]) -> bool:
-    """Each `setsid` makes a scheduling group that competes with the owner as an equal, whatever its members' policy.
-
-    Returns False if the kernel asks us to come back later.
-    """
-    for process in {process.session: process for process in processes}.values():
-        autogroup = Path(f"/proc/{process.pid}/autogroup")
-        try:
-            if not autogroup.read_bytes().endswith(b" 19\n"):
-                with autogroup.open("wb", buffering=0) as control:
-                    os.write(control.fileno(), b"19")
-        except BlockingIOError:
-            return False
-        except OSError:
-            continue  # The process has gone, or this kernel has no autogroups.
-    return True

@@ -1,7 +1,10 @@
 """The levels that have no namespaces. The launcher stays, as the job's parent and keeper."""
 
 import signal
+from pathlib import Path
 
+from idlepool.workstation.sandbox import seccomp
+from idlepool.workstation.sandbox.cpu_clock import CpuClock
 from idlepool.workstation.sandbox.enclosure import SYSTEM_PATHS, Space
 from idlepool.workstation.sandbox.interface import Usage
 from idlepool.workstation.sandbox.launcher.orders import Orders
@@ -16,14 +19,16 @@ class Kept:
     """No confinement: the level `none`."""
 
     def __init__(self) -> None:
+        self.shared_memory: Path | None = None
         self._keeper: Launcher | None = None
         self._outcome = int(signal.SIGKILL), Usage()  # The first process's fate if its keeper is killed.
 
     def as_seen_by_job(self, space: Space) -> Space:
         return space
 
-    async def start(self, orders: Orders, space: Space) -> tuple[int, ProcessTree]:
-        self._keeper = Launcher(orders.streams)
+    async def start(self, orders: Orders, space: Space, clock: CpuClock) -> tuple[int, ProcessTree]:
+        self._keeper = Launcher(orders)
+        clock.follow(self._keeper.process.pid)
         await self._keeper.start_job(orders)
         return self._keeper.first, ProcessTree(self._keeper.process.pid)
 
@@ -53,8 +58,9 @@ class Landlocked(Kept):
         self._landlock_version = landlock_version
         self._seccomp_filter = seccomp_filter
 
-    async def start(self, orders: Orders, space: Space) -> tuple[int, ProcessTree]:
+    async def start(self, orders: Orders, space: Space, clock: CpuClock) -> tuple[int, ProcessTree]:
         writable = [str(space.scratch), str(space.temporary), *_WRITABLE_DEVICES]
         orders.landlock = self._landlock_version, [*SYSTEM_PATHS, *_ALSO_READABLE], writable
         orders.seccomp_filter = self._seccomp_filter
-        return await super().start(orders, space)
+        orders.gate = seccomp.gate()
+        return await super().start(orders, space, clock)

@@ -77,6 +77,11 @@ class Companion:
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_WR)
 
+    def dismiss(self) -> None:
+        self._socket.close()
+        self.process.kill()
+        self.process.wait()
+
     async def finish(self) -> None:
         self.hang_up()
         while self._socket.fileno() >= 0 and await self.next_line() is not None:
@@ -87,9 +92,10 @@ class Companion:
 
 
 class Launcher(Companion):
-    def __init__(self, streams: Sequence[int]) -> None:
+    def __init__(self, orders: Orders) -> None:
+        inherited = orders.streams if orders.hand_back is None else [*orders.streams, orders.hand_back]
         python_needs = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
-        super().__init__([sys.executable, "-ISc", _BOOTSTRAP, str(Path(__file__).parent)], streams, python_needs)
+        super().__init__([sys.executable, "-ISc", _BOOTSTRAP, str(Path(__file__).parent)], inherited, python_needs)
         self.first = 0
         """The job's first process, once there is one, even if it then failed to start."""
 

@@ -3,7 +3,7 @@
 import errno
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,7 +25,7 @@ def reclaim(path: Path) -> None:
                 os.close(handle)
 
 
-def walk(path: Path) -> Iterator[tuple[int, str, int]]:
+def walk(path: Path, unlock: int = stat.S_IRWXU) -> Generator[tuple[int, str, int], None, None]:
     """Yield (descriptor of its folder, name, mode) for everything in the tree, contents first, unlocking folders.
 
     Holds one folder open at a time, and climbs back by `..`, checking that it arrives where it came from.
@@ -49,7 +49,7 @@ def walk(path: Path) -> Iterator[tuple[int, str, int]]:
             with suppress(FileNotFoundError):
                 mode = os.lstat(name, dir_fd=folder).st_mode
                 if stat.S_ISDIR(mode):
-                    here, inner = os.fstat(folder), _enter(name, folder)
+                    here, inner = os.fstat(folder), _enter(name, folder, unlock)
                     above.append((here, name, names))
                     folder = _move(folder, inner)
                     names = os.listdir(folder)
@@ -59,10 +59,10 @@ def walk(path: Path) -> Iterator[tuple[int, str, int]]:
         os.close(folder)
 
 
-def _enter(name: str, folder: int) -> int:
+def _enter(name: str, folder: int, unlock: int) -> int:
     handle = os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
     try:
-        _permit(handle, stat.S_IRWXU)
+        _permit(handle, unlock)
         return os.open(".", os.O_RDONLY, dir_fd=handle)
     finally:
         os.close(handle)

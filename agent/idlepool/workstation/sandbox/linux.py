@@ -3,17 +3,29 @@
 import asyncio
 import errno
 import os
+import re
+import socket
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from idlepool.protocol.grants import Grants
 from idlepool.workstation.sandbox.cgroups import Cgroup
+from idlepool.workstation.sandbox.cpu_clock import CpuClock
+from idlepool.workstation.sandbox.disk import DiskUse
 from idlepool.workstation.sandbox.enclosure import Enclosure, Space
+from idlepool.workstation.sandbox.grant_trials import Feat, GrantTrials
+from idlepool.workstation.sandbox.granting import check_at_launch
 from idlepool.workstation.sandbox.interface import CannotExecute, Launch, Level, SandboxFailure
 from idlepool.workstation.sandbox.job import Job
 from idlepool.workstation.sandbox.launcher.orders import Orders
+from idlepool.workstation.sandbox.memory import MemoryUse
+from idlepool.workstation.sandbox.patrol import Patrol
+from idlepool.workstation.sandbox.scope import Scope
 from idlepool.workstation.sandbox.scratch import ScratchRoot
+
+_LEAST_SPARE_TASKS = 16
+_ROOM_FOR_OTHERS_TASKS = 4096
 
 # Libraries size their thread pools by the machine's cores, not by the job's share of them.
 _THREAD_COUNTS = (
@@ -28,14 +40,16 @@ class LinuxSandbox:
     ) -> None:
         self.level = level
         self.advice = ""
+        self.scope: Scope | None = None
         self.scratch_root = root.path
         self._enclose = enclose
-        self._root = root
-        self._cgroup_parent = cgroup_parent
+        self.root = root
+        self.cgroup_parent = cgroup_parent
+        self._trials = GrantTrials(self)
         self._tasks: set[asyncio.Task[object]] = set()  # The loop holds its tasks only weakly.
 
-    async def start(self, launch: Launch, *, idle: bool = True) -> Job:
-        starting = asyncio.create_task(self._start(launch, idle))
+    async def start(self, launch: Launch, *, idle: bool = True, trial: list[Feat] | None = None) -> Job:
+        starting = asyncio.create_task(self._start(launch, idle, trial))
         self._hold(starting)
         try:
             # Cut short, a start could leave a process that nobody knows of. So it runs on, and the job is killed.
@@ -49,38 +63,53 @@ class LinuxSandbox:
             raise SandboxFailure(str(error)) from error
 
     def enforceable(self, grants: Grants) -> tuple[Grants, str]:
-        return Grants(), "" if grants == Grants() else "This sandbox cannot give jobs the network or folders."
+        return self._trials.enforceable(grants)
 
     def close(self) -> None:
-        self._root.close()
+        self.root.close()
+        if self.scope:
+            self.scope.close()
 
-    async def _start(self, launch: Launch, idle: bool) -> Job:
+    async def _start(self, launch: Launch, idle: bool, trial: list[Feat] | None) -> Job:
         enclosure, cgroup = self._enclose(), None
-        space = Space(launch.scratch, launch.scratch.with_name(f"{launch.scratch.name}.tmp"), launch.memory_mib)
+        temporary = launch.scratch.with_name(f"{launch.scratch.name}.tmp")
+        space = Space(launch.scratch, temporary, launch.memory_mib, launch.grants)
         orders = _orders(launch, enclosure.as_seen_by_job(space))
-        orders.account, orders.idle = self._root.account, idle
-        with ExitStack() as open_streams:
-            orders.streams = await asyncio.to_thread(self._prepare_files, launch, space, open_streams)
+        orders.account, orders.idle, orders.trial = self.root.account, idle, trial
+        # A little over the allowance, so that the patrol can see a job exceed it.
+        ceiling = launch.processes + max(launch.processes // 8, _LEAST_SPARE_TASKS)
+        orders.most_tasks = ceiling + _tasks_of_others(self.level)
+        with ExitStack() as only_to_start, ExitStack() as held:
+            orders.streams = await asyncio.to_thread(self._prepare_files, launch, space, only_to_start)
+            ours, theirs = map(only_to_start.enter_context, socket.socketpair(type=socket.SOCK_SEQPACKET))
+            orders.hand_back = theirs.fileno()
+            clock = CpuClock(wanted=not self.cgroup_parent)
+            held.callback(clock.close)
             try:
-                if self._cgroup_parent:
-                    cgroup = Cgroup.create(self._cgroup_parent)
+                if self.cgroup_parent:
+                    cgroup = Cgroup.create(self.cgroup_parent)
+                    held.callback(cgroup.remove)
+                    cgroup.limit(launch.memory_mib << 10, ceiling)
                     orders.cgroup = str(cgroup.path)
-                first, tree = await enclosure.start(orders, space)
+                first, tree = await enclosure.start(orders, space, clock)
             except BaseException:
                 await enclosure.finish()
-                if cgroup:
-                    cgroup.remove()
                 raise
-        job = Job(enclosure, first, tree, cgroup)
+            handed = _handed_back(ours, held)
+            memory = MemoryUse(enclosure.shared_memory, handed.get(b"segments"))
+            held.callback(memory.forget_segments)
+            patrol = Patrol(launch, tree, memory, DiskUse(launch, temporary))
+            job = Job(enclosure, first, tree, cgroup, clock, patrol, handed.get(b"gate"), held.pop_all())
         self._hold(job.ending)
         return job
 
     def _prepare_files(self, launch: Launch, space: Space, open_streams: ExitStack) -> list[int]:
         if os.statvfs(space.scratch).f_flag & os.ST_NOEXEC:
             raise SandboxFailure(f"{self.scratch_root} is on a file system that is mounted noexec")
+        check_at_launch(launch.grants, self.level, self.root)
         space.temporary.mkdir(mode=0o700, exist_ok=True)
-        self._root.hand_over(space.scratch)
-        self._root.hand_over(space.temporary)
+        self.root.hand_over(space.scratch)
+        self.root.hand_over(space.temporary)
         write = os.O_WRONLY | os.O_CREAT | os.O_APPEND
         streams = []
         for path, flags in (
@@ -88,13 +117,32 @@ class LinuxSandbox:
             (launch.stdout, write),
             (launch.stderr, write),
         ):
-            streams.append(self._root.open_stream(path, flags))
+            streams.append(self.root.open_stream(path, flags))
             open_streams.callback(os.close, streams[-1])
         return streams
 
     def _hold(self, task: asyncio.Task[object]) -> None:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
+
+
+def _tasks_of_others(level: Level) -> int:
+    """RLIMIT_NPROC counts all the tasks of an account, unless it is in a user namespace on Linux 5.14 or later."""
+    if level is Level.FULL and [int(part) for part in re.findall(r"\d+", os.uname().release)[:2]] >= [5, 14]:
+        return 0
+    return int(Path("/proc/loadavg").read_text().split()[3].partition("/")[2]) + _ROOM_FOR_OTHERS_TASKS
+
+
+def _handed_back(launcher: socket.socket, held: ExitStack) -> dict[bytes, int]:
+    launcher.setblocking(False)
+    handed = {}
+    with suppress(BlockingIOError):
+        while True:
+            name, [descriptor], _, _ = socket.recv_fds(launcher, 16, 1)
+            os.set_inheritable(descriptor, False)
+            held.callback(os.close, descriptor)
+            handed[name] = descriptor
+    return handed
 
 
 def _kill_unwanted(starting: asyncio.Task[Job]) -> None:

@@ -1,17 +1,20 @@
 """The folder that holds all jobs' scratch, and the account that jobs run as."""
 
+import fcntl
 import hashlib
 import os
 import pwd
 import stat
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from idlepool.workstation.sandbox.leftovers import walk
+from idlepool.workstation.sandbox.leftovers import walk, wipe
 
 _SHARED_FOLDER = Path("/var/tmp")  # Unlike /tmp, it is on disk and survives a restart.
 _USUAL_NOBODY = 65534
+_TRIAL_PREFIX = "self-test-"
 
 
 class ScratchRoot:
@@ -20,10 +23,13 @@ class ScratchRoot:
     def __init__(self, wished_for: Path) -> None:
         self.account = _nobody() if os.geteuid() == 0 else None
         self.path = wished_for.resolve()
+        self.home = self.path.parent
         if self.account:
             self.path = _SHARED_FOLDER / f"idlepool-{hashlib.sha256(os.fsencode(self.path)).hexdigest()[:16]}"
+            self.was_there = self.path.exists()
             _claim(self.path)
         else:
+            self.was_there = self.path.exists()
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.path.chmod(0o700)
         self._let_job_through(self.path)
@@ -41,6 +47,30 @@ class ScratchRoot:
         if self.account and path.is_relative_to(self.path):
             os.fchown(descriptor, *self.account)  # /dev/stdout opens the file afresh, as the job.
         return descriptor
+
+    @contextmanager
+    def trial_folder(self) -> Iterator[Path]:
+        """For a test job. The lock keeps an agent that starts meanwhile from sweeping it."""
+        with self._locked(fcntl.LOCK_SH):
+            folder = Path(tempfile.mkdtemp(prefix=_TRIAL_PREFIX, dir=self.path))
+            try:
+                yield folder
+            finally:
+                wipe(folder)
+
+    def sweep_trials(self) -> None:
+        with suppress(OSError), self._locked(fcntl.LOCK_EX | fcntl.LOCK_NB):  # Or else the next start does.
+            for folder in self.path.glob(f"{_TRIAL_PREFIX}*"):
+                wipe(folder)
+
+    @contextmanager
+    def _locked(self, how: int) -> Iterator[None]:
+        descriptor = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            fcntl.flock(descriptor, how)
+            yield
+        finally:
+            os.close(descriptor)
 
     def close(self) -> None:
         if self.account:

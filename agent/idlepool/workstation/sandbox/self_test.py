@@ -2,11 +2,9 @@
 
 import asyncio
 import socket
-import tempfile
 from pathlib import Path
 
 from idlepool.workstation.sandbox.interface import CannotExecute, Launch, Level, SandboxFailure
-from idlepool.workstation.sandbox.leftovers import wipe
 from idlepool.workstation.sandbox.linux import LinuxSandbox
 
 # The probe prints each thing that it could do. Of the shells, only bash can open a socket.
@@ -23,13 +21,11 @@ _PATIENCE_SECONDS = 30
 
 async def self_test(sandbox: LinuxSandbox) -> None:
     """Raises `SandboxFailure`, saying what did not hold."""
-    attempt = Path(tempfile.mkdtemp(prefix="self-test-", dir=sandbox.scratch_root))
     try:
-        feats = await _run_probe(sandbox, attempt)
+        with sandbox.root.trial_folder() as attempt:
+            feats = await _run_probe(sandbox, attempt)
     except CannotExecute as error:
         raise SandboxFailure(f"a test job could not start: {error.strerror}") from error
-    finally:
-        wipe(attempt)
     if _EXPECTED not in feats:
         raise SandboxFailure(f"a test job could not {_EXPECTED}")
     if escapes := [feat for feat in feats if feat != _EXPECTED and sandbox.level is not Level.NONE]:

@@ -12,6 +12,8 @@ _PR_SET_SECCOMP = 22
 _PR_SET_CHILD_SUBREAPER = 36
 _PR_SET_NO_NEW_PRIVS = 38
 _SECCOMP_MODE_FILTER = 2
+_SECCOMP_SET_MODE_FILTER = 1
+_NEW_LISTENER, _WAIT_KILLABLY = 8, 32
 _SIGKILL = 9
 _SYS_CLONE3 = 435
 _SYS_IOPRIO_SET = {"x86_64": 251, "aarch64": 30, "riscv64": 30, "loongarch64": 30, "ppc64le": 273}
@@ -54,8 +56,22 @@ def forbid_new_privileges() -> None:
 
 def load_seccomp_filter(program: bytes) -> None:
     instructions = ctypes.create_string_buffer(program)
-    sock_fprog = struct.pack("HP", len(program) // 8, ctypes.addressof(instructions))
-    call("prctl", _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, sock_fprog, 0, 0)
+    call("prctl", _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, _sock_fprog(instructions), 0, 0)
+
+
+def load_gate(seccomp_call: int, program: bytes) -> int | None:
+    """Returns the descriptor on which the filter's calls wait. None if a container already has the only one allowed."""
+    instructions = ctypes.create_string_buffer(program)
+    for flags in _NEW_LISTENER | _WAIT_KILLABLY, _NEW_LISTENER:  # The first needs Linux 5.19.
+        try:
+            return call("syscall", seccomp_call, _SECCOMP_SET_MODE_FILTER, flags, _sock_fprog(instructions))
+        except OSError:
+            continue
+    return None
+
+
+def _sock_fprog(instructions: "ctypes.Array[ctypes.c_char]") -> bytes:
+    return struct.pack("HP", len(instructions) // 8, ctypes.addressof(instructions))
 
 
 def use_idle_io_class() -> None:
@@ -70,10 +86,10 @@ def restore_default_signals() -> None:
     call("sigprocmask", 2, bytes(128), None)  # SIG_SETMASK, to the empty set.
 
 
-def join_namespaces(pidfd: int) -> None:
+def join_namespaces(pidfd: int, *, network: bool) -> None:
     """All of them or none. The root folder changes too; only children get the new process ids."""
-    kinds = CLONE_NEWUSER | _CLONE_NEWNS | _CLONE_NEWUTS | _CLONE_NEWIPC | _CLONE_NEWPID | _CLONE_NEWNET
-    call("setns", pidfd, kinds)
+    kinds = CLONE_NEWUSER | _CLONE_NEWNS | _CLONE_NEWUTS | _CLONE_NEWIPC | _CLONE_NEWPID
+    call("setns", pidfd, kinds | _CLONE_NEWNET if network else kinds)
 
 
 def fork_sibling() -> int:

@@ -5,10 +5,12 @@ started | unrunnable ERRNO | anything else, which says what went wrong
 ended WAIT_STATUS USER_SECONDS SYSTEM_SECONDS PEAK_KIB          (only from a keeper)
 """
 
+import _socket
 import os
 import resource
+import struct
 
-from . import kernel, landlock
+from . import kernel, landlock, trial
 from .orders import Orders
 
 
@@ -24,7 +26,7 @@ def main() -> None:
     else:
         init = os.pidfd_open(orders.namespaces_of)
         _step_down(orders)
-        kernel.join_namespaces(init)
+        kernel.join_namespaces(init, network=orders.closed_ports is None)
         _start(orders, host_proc)
     os._exit(0)
 
@@ -42,6 +44,9 @@ def _start(orders: Orders, host_proc: int) -> int:
     if first == 0:
         try:
             _confine(orders, host_proc)
+            if orders.trial is not None:
+                trial.attempt(orders.trial)
+                os._exit(0)
             os.write(tell, _execute(orders).encode())
         except Exception as error:
             os.write(tell, str(error).encode(errors="replace"))
@@ -80,12 +85,31 @@ def _confine(orders: Orders, host_proc: int) -> None:
     os.umask(0o022)
     kernel.restore_default_signals()
     kernel.forbid_new_privileges()
+    if orders.most_tasks:
+        _, hard = resource.getrlimit(resource.RLIMIT_NPROC)
+        most = orders.most_tasks if hard == resource.RLIM_INFINITY else min(hard, orders.most_tasks)
+        resource.setrlimit(resource.RLIMIT_NPROC, (most, most))
+    if orders.fence_sockets:
+        landlock.fence_sockets(orders.fence_sockets, orders.closed_ports)
+    if orders.hand_back is not None:
+        _hand_back(orders, _socket.socket(fileno=orders.hand_back), host_proc)
     if orders.idle:  # As late as can be: from here on, a busy machine gives us almost no time.
         _become_idle(host_proc)
     if orders.landlock:
         landlock.restrict(*orders.landlock)
     if orders.seccomp_filter:
         kernel.load_seccomp_filter(orders.seccomp_filter)
+
+
+def _hand_back(orders: Orders, agent: _socket.socket, host_proc: int) -> None:
+    descriptors = {b"gate": kernel.load_gate(*orders.gate) if orders.gate else None}
+    if orders.namespaces_of is not None and os.access("sysvipc/shm", os.R_OK, dir_fd=host_proc):
+        descriptors[b"segments"] = os.open("sysvipc/shm", os.O_RDONLY, dir_fd=host_proc)  # Of the opener's namespace.
+    for name, descriptor in descriptors.items():
+        if descriptor is not None:
+            agent.sendmsg([name], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", descriptor))])
+            os.close(descriptor)
+    agent.close()
 
 
 def _become_idle(host_proc: int) -> None:

@@ -19,6 +19,17 @@ class Orders:
     landlock: tuple[int, list[str], list[str]] | None = None
     """The version, the readable paths and the writable paths."""
     seccomp_filter: bytes | None = None
+    most_tasks: int | None = None
+    closed_ports: list[int] | None = None
+    """Given only to a job that shares the machine's network."""
+    fence_sockets: int = 0
+    """The Landlock version with which to keep the job from sockets outside its sandbox, if it could see any."""
+    gate: tuple[int, bytes] | None = None
+    """The number of the `seccomp` call, and a filter that makes some calls wait for the agent."""
+    hand_back: int | None = None
+    """An inherited socket, on which the agent gets descriptors that only the job's first process can open."""
+    trial: list[tuple[str, str, str | int]] | None = None
+    """Feats to try, in place of running a program."""
 
     def encode(self) -> bytes:
         return marshal.dumps(vars(self))

@@ -6,6 +6,7 @@ from contextlib import suppress
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 _PAGE_KIB = os.sysconf("SC_PAGE_SIZE") // 1024
 _MOST_SWEEPS = 8
+_SIGCHLD_BIT = 1 << 16
 
 
 class Process:
@@ -18,9 +19,11 @@ class Process:
         self.user, self.system, self.reaped_user, self.reaped_system = (
             int(ticks) / _TICKS_PER_SECOND for ticks in fields[11:15]
         )
-        self.has_ended = fields[0] in b"ZX" and int(fields[17]) <= 1  # Threads can outlive the main one.
+        self.threads = int(fields[17])
+        self.has_ended = fields[0] in b"ZX" and self.threads <= 1  # Threads can outlive the main one.
         self.born = int(fields[19])
         self.resident_kib = int(fields[21]) * _PAGE_KIB
+        self.ignores_children = bool(int(fields[30]) & _SIGCHLD_BIT)  # Then the kernel discards their time.
 
     @classmethod
     def read(cls, pid: int) -> "Process | None":
@@ -33,54 +36,77 @@ class Process:
 
 
 class ProcessTree:
-    """`supervisor` leads a session of our own processes. Its descendants in any other session are the job."""
+    """`supervisor` leads a session of our own processes. Its descendants in any other session are the job.
+
+    Threads may scan at once: each scan works on copies, and publishes its result in one step.
+    """
 
     def __init__(self, supervisor: int, *other_roots: int) -> None:
         self._supervisor = supervisor
-        self._members = {root.pid: root for root in map(Process.read, (supervisor, *other_roots)) if root}
+        members = {root.pid: root for root in map(Process.read, (supervisor, *other_roots)) if root}
+        self._seen = members, 0.0, 0.0  # With the user and system time of processes that nobody reaped.
         # By inode, which /proc lists for free and renews when a pid is reused. So a scan reads no stranger twice.
         self._strangers: dict[int, int] = {}
 
-    def scan(self) -> list[Process]:
-        """The job's processes that have not ended."""
+    def scan(self, most_reads: int | None = None) -> list[Process]:
+        """The job's processes that have not ended. If that would take more than `most_reads`, as at the last scan."""
+        known, lost_user, lost_system = self._seen
+        if most_reads is not None and len(known) > most_reads:
+            return self.living()
         with os.scandir("/proc") as entries:
             listed = {int(entry.name): entry.inode() for entry in entries if entry.name.isdigit()}
-        self._strangers = dict(self._strangers.items() & listed.items())
+        strangers = dict(self._strangers.items() & listed.items())
+        if most_reads is not None and len(listed) - len(strangers) > most_reads:
+            return self.living()
+        members = {}
         # Parents come first, so a child that is reaped during the scan is not counted twice.
-        self._members = {
-            pid: now for pid, before in self._members.items() if (now := Process.read(pid)) and now.born == before.born
-        }
-        unknown = filter(None, map(Process.read, listed.keys() - self._strangers.keys() - self._members.keys()))
+        for pid, before in known.items():
+            if (now := Process.read(pid)) and now.born == before.born:
+                members[pid] = now
+            elif before.parent in known and known[before.parent].ignores_children:
+                lost_user += before.user + before.reaped_user
+                lost_system += before.system + before.reaped_system
+        unknown = filter(None, map(Process.read, listed.keys() - strangers.keys() - members.keys()))
         for process in sorted(unknown, key=lambda process: (process.born, process.pid)):
-            if process.parent in self._members:
-                self._members[process.pid] = process
-            elif process.parent == 0 or process.parent in self._strangers:
-                self._strangers[process.pid] = listed[process.pid]
+            if process.parent in members:
+                members[process.pid] = process
+            elif process.parent == 0 or process.parent in strangers:
+                strangers[process.pid] = listed[process.pid]
+        self._seen, self._strangers = (members, lost_user, lost_system), strangers
+        return self.living()
+
+    def living(self) -> list[Process]:
         return [process for process in self._job() if not process.has_ended]
+
+    def tasks(self) -> int:
+        """Threads at the last scan. A process that awaits reaping still holds one."""
+        return sum(process.threads for process in self._job())
 
     def cpu_seconds(self) -> tuple[float, float]:
         """User and system time at the last scan, processes that have been reaped included."""
-        job, everyone = self._job(), self._members.values()
-        return (
-            sum(process.user for process in job) + sum(process.reaped_user for process in everyone),
-            sum(process.system for process in job) + sum(process.reaped_system for process in everyone),
-        )
+        members, user, system = self._seen
+        for process in members.values():
+            is_job = process.session != self._supervisor
+            user += process.reaped_user + is_job * process.user
+            system += process.reaped_system + is_job * process.system
+        return user, system
 
-    def signal(self, number: int) -> int:
+    def signal_groups(self, number: int) -> None:
+        """Signal the groups of the last scan. That also reaches the children that they have forked since."""
+        for group in {process.group for process in self._job() if process.group > 1}:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(group, number)
+
+    def signal(self, number: int, most_reads: int | None = None) -> int:
         """Signal every process of the job, and return how many there are."""
-        reached: set[int] = set()
+        reached: set[tuple[int, int]] = set()
         for _ in range(_MOST_SWEEPS):
-            living = self.scan()
-            # A signal to a group also reaches the child of a fork that is under way.
-            groups = {-process.group for process in self._job() if process.group > 1}
-            targets = (groups | {process.pid for process in living}) - reached
-            if not targets:
+            found = {(process.pid, process.group) for process in self.scan(most_reads)}
+            if found <= reached:
                 break
-            for target in sorted(targets):
-                with suppress(ProcessLookupError, PermissionError):
-                    os.kill(target, number)
-            reached |= targets
-        return len(living)
+            self.signal_groups(number)
+            reached |= found
+        return len(found)
 
     def _job(self) -> list[Process]:
-        return [process for process in self._members.values() if process.session != self._supervisor]
+        return [process for process in self._seen[0].values() if process.session != self._supervisor]
