@@ -90,3 +90,8 @@ def test_short_spikes_of_load_stop_nothing_and_a_lasting_one_stops_the_job_once(
     bench.sense(owner_cores=10)
     bench.wait(600)
     assert len(bench.take_acts()) == 1
+
+
+def test_working_hours_are_named_as_the_obstacle():
+    bench = StartdBench("WorkingHours = Mon-Sun 07:00-09:00")  # The bench's clock reads 08:00.
+    assert bench.status.reason == "These are your working hours, so no job runs."

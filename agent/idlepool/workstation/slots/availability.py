@@ -9,11 +9,13 @@ from idlepool.clock import Instant
 from idlepool.text import rough_duration
 from idlepool.workstation.slots.machine import Machine, load_attributes
 from idlepool.workstation.slots.policy import Policy
+from idlepool.workstation.slots.policy_names import IN_HOURS
 from idlepool.workstation.slots.restraints import BUSY, Obstacle
 
 _LONG_AWAY = 1 << 20
 _NEVER = parse("false")
 _NO_LOAD = {**load_attributes(0.0, 0.0, 1), "CpuIsBusy": False, "CpuBusyTime": 0}
+_NOT_NOW = "its owner's policy allows no jobs just now"
 _IN_USE = "its owner is using it"
 _COUNTDOWN = (*range(5, 60, 5), *range(60, 7200, 60), *range(7200, _LONG_AWAY, 3600))
 
@@ -73,12 +75,12 @@ def _owner_gone(ad: ClassAd) -> ClassAd:
 
 def _obstacle(policy: Policy, ad: ClassAd, when_away: Expr, sign: str, now: Instant) -> Obstacle:
     if _is_never(when_away):
+        if IN_HOURS in ad and is_true(ad.evaluate(IN_HOURS, now=now.wall)):
+            return Obstacle(_NOT_NOW, "These are your working hours, so no job runs.")
         away = _owner_gone(ad)
         refusing = (each for each in clauses(policy.start_expression()) if _is_never(settle(each, away, now=now.wall)))
         culprit = next((f"`{clause}` is not true" for clause in refusing), "IS_OWNER is true")
-        return Obstacle(
-            "its owner's policy allows no jobs just now", f"Your policy allows no jobs just now: {culprit}."
-        )
+        return Obstacle(_NOT_NOW, f"Your policy allows no jobs just now: {culprit}.")
 
     def would_start_after(seconds: int) -> bool:
         return not _is_never(_start(policy, _supposing(ad, idle=seconds, quiet=True), now))
