@@ -24,38 +24,56 @@ class Programs:
     def __init__(self, names: tuple[str, ...]) -> None:
         self.names = names
         self._wanted = {plain_name(name): name for name in names if plain_name(name)}
-        self._first_seen: dict[int, float] = {}
-        self._found: set[int] = set()
+        self._listed: set[str] = set()
+        self._young: dict[str, float] = {}
+        self._commands: dict[str, int] = {}
+        self._found: dict[str, str] = {}
         self._full_look_at = 0.0
 
     def running(self) -> str:
         """One of the names as the owner wrote it, or nothing."""
         if not self._wanted:
             return ""
-        now = time.monotonic()
-        first_seen = now if self._first_seen else now - _YOUNG_SECONDS
-        self._first_seen = {pid: self._first_seen.get(pid, first_seen) for pid in psutil.pids()}
-        everything = now >= self._full_look_at
-        if everything:
-            self._full_look_at = now + _FULL_LOOK_SECONDS
-        found = {
-            pid: name
-            for pid, seen_at in self._first_seen.items()
-            if (everything or now - seen_at < _YOUNG_SECONDS or pid in self._found) and (name := self._name_of(pid))
-        }
-        self._found = set(found)
-        return min(found.values(), default="")
+        now, listed = time.monotonic(), set(os.listdir("/proc"))
+        self._young = {pid: until for pid, until in self._young.items() if until > now}
+        if self._listed:
+            self._young |= dict.fromkeys(listed - self._listed, now + _YOUNG_SECONDS)
+        for pid in self._listed - listed:
+            self._commands.pop(pid, None)
+            self._found.pop(pid, None)
+        self._listed = listed
+        due = listed & {*self._young, *self._found}
+        if now >= self._full_look_at:
+            due, self._full_look_at = listed, now + _FULL_LOOK_SECONDS
+        for pid in filter(str.isdigit, due):
+            command = _read(pid, "cmdline")
+            if self._commands.get(pid) != hash(command):
+                self._commands[pid] = hash(command)
+                self._found.pop(pid, None)
+                if name := self._name_of(pid, command):
+                    self._found[pid] = name
+        return min(self._found.values(), default="")
 
-    def _name_of(self, pid: int) -> str:
-        with suppress(psutil.Error, OSError):
-            process = psutil.Process(pid)
-            words = process.cmdline()
-            names = [process.name(), *words[:1]]
-            if words and _INTERPRETERS.fullmatch(plain_name(words[0])):
-                names += [word for word in words[1:] if not word.startswith("-")][:1]
-            for name in map(plain_name, names):
-                if name in self._wanted and process.status() != psutil.STATUS_ZOMBIE and not _is_a_job(process):
-                    return self._wanted[name]
+    def _name_of(self, pid: str, command: str) -> str:
+        # Kernel threads and zombies have no command.
+        if not command:
+            return ""
+        program, *arguments = command.split("\0")
+        names = [plain_name(program), plain_name(_read(pid, "comm"))]
+        if _INTERPRETERS.fullmatch(names[0]):
+            names.append(plain_name(next((word for word in arguments if not word.startswith("-")), "")))
+        for name in self._wanted.keys() & names:
+            with suppress(psutil.Error, OSError):
+                return "" if _is_a_job(psutil.Process(int(pid))) else self._wanted[name]
+        return ""
+
+
+def _read(pid: str, entry: str) -> str:
+    """psutil takes several times as long, which an idle agent cannot afford."""
+    try:
+        with open(f"/proc/{pid}/{entry}", "rb", buffering=0) as file:
+            return os.fsdecode(file.read(1024))
+    except OSError:
         return ""
 
 
