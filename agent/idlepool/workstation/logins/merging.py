@@ -48,7 +48,7 @@ class Attendance:
 
     def listed(self, roll: Roll, now: float) -> None:
         """It takes a person to log in, log out or switch at a screen."""
-        if self.roll and _screens_in_use(self.roll) != _screens_in_use(roll):
+        if self.roll and _screens_in_use(self.roll).keys() != _screens_in_use(roll).keys():
             self._stirred_at = now
         self.roll = roll
 
@@ -94,7 +94,7 @@ class Attendance:
             if (trouble := _trouble(reporter, now)) and _may_get_input(reporter, roll):
                 name = next((login.name for login in roll.of(reporter.account)), "someone")
                 return f"The login of {name} counts as in use. {trouble}"
-        for login in _screens_in_use(roll):
+        for login in _screens_in_use(roll).values():
             if not _is_witnessed(login, roll, witnesses):
                 remedy = (
                     "Only a system install can watch several logins." if self._own else "Run `idlepool tray` in it."
@@ -113,9 +113,8 @@ def _trouble(reporter: Witness, now: float) -> str:
     return reporter.reading.fault
 
 
-def _screens_in_use(roll: Roll) -> list[Login]:
-    in_use = (login for login in roll.logins if login.graphical and login.gets_input and not login.greeter)
-    return sorted(login._replace(locked=False) for login in in_use)
+def _screens_in_use(roll: Roll) -> dict[str, Login]:
+    return {each.key: each for each in roll.logins if each.graphical and each.gets_input and not each.greeter}
 
 
 def _may_get_input(witness: Witness, roll: Roll) -> bool:
