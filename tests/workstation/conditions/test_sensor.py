@@ -1,5 +1,6 @@
 """The whole sensor, on a real bus."""
 
+import os
 import threading
 
 import pytest
@@ -148,3 +149,16 @@ def test_only_logind_can_announce_a_shutdown(bus, watched):
     network.emit("PrepareForShutdown", "b", True, interface=Logind.interface, to=sensor)
     network.set_metered(NetworkManager.YES)
     watched.wait_for(metered=True, going_down="")
+
+
+def test_a_battery_driver_that_hangs_does_not_hide_memory(machine, watched):
+    machine.battery(70)
+    status = machine.root / "sys/class/power_supply/BAT0/status"
+    status.unlink()
+    os.mkfifo(status)
+    watched.start(has_jobs=True)
+    machine.memory(100)
+    watched.wait_for(available_memory_mib=100, battery=None)
+    with status.open("w"):
+        machine.battery(70)
+    watched.wait_for(battery=Battery(70, True))

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 _MEMORY_SECONDS = 0.25
 _POWER_SECONDS = 1.0
+_FIRST_LOOK_SECONDS = 1.5
 _AWAKE_SECONDS = 5.0
 _IDLE_SECONDS = 20.0
 _AFTERMATH_SECONDS = 30.0
@@ -48,18 +49,24 @@ class LinuxConditions:
         self._has_desktop_thread = False
 
     def start(self, report: Callable[[Conditions], None]) -> None:
-        # The first report is whole, or for a moment a laptop would pass for a machine with no battery.
-        def begin() -> None:
+        power_is_known = threading.Event()
+
+        def watch_power() -> None:
             self._look(self._look_at_power)
+            power_is_known.set()
+            self._poll(self._look_at_power, _POWER_SECONDS, self._power_bell)
+
+        def watch_memory() -> None:
             self._look(self._look_at_memory)
+            # Or for a moment a laptop would pass for a machine with no battery.
+            power_is_known.wait(_FIRST_LOOK_SECONDS)
             with self._reporting:
                 self._report = report
                 report(self._conditions)
-            _in_background(lambda: self._poll(self._look_at_power, _POWER_SECONDS, self._power_bell))
             self._poll(self._look_at_memory, _MEMORY_SECONDS, self._memory_bell)
 
-        _in_background(self._follow_system_bus)
-        _in_background(begin)
+        for work in (self._follow_system_bus, watch_power, watch_memory):
+            _in_background(work)
 
     def configure(self, needs: Needs) -> None:
         before, self._needs = self._needs, needs
@@ -148,10 +155,10 @@ class LinuxConditions:
                     while self._needs.stay_awake and not self._closed:
                         self._wait_for_desktop_bell()
                     continue
-            self._wait_for_desktop_bell()
+            self._wait_for_desktop_bell(_IDLE_SECONDS if self._needs.stay_awake else None)
 
-    def _wait_for_desktop_bell(self) -> None:
-        self._desktop_bell.wait()
+    def _wait_for_desktop_bell(self, timeout: float | None = None) -> None:
+        self._desktop_bell.wait(timeout)
         self._desktop_bell.clear()
 
 
