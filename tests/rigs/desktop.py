@@ -6,7 +6,7 @@ Debian packages: xvfb and xdotool; for the tray also dbus, xfce4-panel and fonts
 import os
 import random
 import subprocess
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from jeepney import DBusAddress, Properties, new_method_call
@@ -23,6 +23,11 @@ PANEL_SIZE = 32
 # The tray is the panel's only item, in the screen's top left corner.
 _ICON = (PANEL_SIZE // 2, PANEL_SIZE // 2)
 _WATCHER = DBusAddress("/StatusNotifierWatcher", "org.kde.StatusNotifierWatcher", "org.kde.StatusNotifierWatcher")
+_POWER = DBusAddress(
+    "/org/freedesktop/PowerManagement/Inhibit",
+    "org.freedesktop.PowerManagement",
+    "org.freedesktop.PowerManagement.Inhibit",
+)
 
 _PANEL_CONFIG = """<?xml version="1.0" encoding="UTF-8"?>
 <channel name="xfce4-panel" version="1.0">
@@ -71,6 +76,13 @@ class Desktop(Login):
 
     def press_key(self):
         self._xdotool("key", "Shift_L")
+
+    @contextmanager
+    def playing_a_video(self):
+        """Needs the power manager."""
+        cookie = self._call(new_method_call(_POWER, "Inhibit", "ss", ("player", "A film is on")))
+        yield
+        self._call(new_method_call(_POWER, "UnInhibit", "u", cookie))
 
     def screenshot(self, path):
         self._grab().save(path)
@@ -148,6 +160,12 @@ class Desktop(Login):
     def start_panel(self):
         self._start("xfce4-panel", "--disable-wm-check", "--sm-client-disable")
         wait_until(lambda: self._is_on_bus(_WATCHER.bus_name), lambda: f"the tray host: {self._log('xfce4-panel')}")
+
+    def start_power_manager(self):
+        # It also wants a system bus, and must not get the real one.
+        self.env["DBUS_SYSTEM_BUS_ADDRESS"] = self.env["DBUS_SESSION_BUS_ADDRESS"]
+        self._start("xfce4-power-manager")
+        wait_until(lambda: self._is_on_bus(_POWER.bus_name), lambda: self._log("xfce4-power-manager"))
 
     def _start_x_on_a_free_display(self):
         # Not the lowest free number: a client that outlives its desktop must not find the next one there.

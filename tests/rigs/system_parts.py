@@ -32,6 +32,7 @@ PARTS = {
     "sway": _program("sway", "sway"),
     "wtype": _program("wtype", "wtype"),
     "Xwayland": _program("Xwayland", "xwayland"),
+    "xfce4-power-manager": _program("xfce4-power-manager", "xfce4-power-manager"),
     "dbus": _program("dbus-daemon", "dbus"),
     "tray-host": _program("xfce4-panel", "xfce4-panel"),
     "gcc": _program("gcc", "gcc libc6-dev"),

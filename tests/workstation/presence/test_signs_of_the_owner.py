@@ -132,6 +132,17 @@ def test_a_lock_is_seen_and_unlocking_is_input_at_once(serve, sense, no_ticks, c
     assert sensing.until(lambda reading: not reading.locked).console_idle < 0.1
 
 
+@pytest.mark.needs("Xvfb", "dbus", "tray-host", "xfce4-power-manager")
+def test_a_video_is_seen_on_the_real_xfce_power_manager(enter, sense):
+    desktop = enter(Desktop, tray_host=True)
+    desktop.start_power_manager()
+    sensing = sense()
+    assert not sensing.soon(lambda reading: reading.console_idle > 0.5).sign
+    with desktop.playing_a_video():
+        assert sensing.soon(lambda reading: reading.sign).sign == VIDEO
+    sensing.soon(lambda reading: not reading.sign)
+
+
 @on_a_desktop
 def test_a_quiet_service_is_not_asked_again_and_a_silent_one_counts_as_the_owner(serve, sense):
     service, sensing = serve(GNOME_LOCK, True), sense()

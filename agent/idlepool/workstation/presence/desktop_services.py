@@ -68,6 +68,7 @@ OF_THE_SESSION = (
         "/org/freedesktop/PowerManagement/Inhibit",
         "org.freedesktop.PowerManagement.Inhibit",
         "HasInhibit",
+        polled=True,
     ),
 )
 OF_THE_SYSTEM = (
