@@ -46,6 +46,10 @@ class Enrolled(Struct):
     token: str
 
 
+class Departure(Struct):
+    """A workstation gives up the enrolment that it calls with."""
+
+
 class Revocation(Struct):
     name: str
 

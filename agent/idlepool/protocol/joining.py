@@ -12,7 +12,7 @@ from urllib3.exceptions import InsecureRequestWarning
 from idlepool.durable import private_folder, sync_folder
 from idlepool.errors import UserError
 from idlepool.home import Home
-from idlepool.protocol.api import Enrolled, EnrolRequest, Role
+from idlepool.protocol.api import Departure, Enrolled, EnrolRequest, Role
 from idlepool.protocol.credentials import Credentials, find_credentials, save_credentials
 from idlepool.protocol.https import ManagerConnection, Refused, Unreachable
 from idlepool.protocol.invite import Invite, fingerprint_of
@@ -56,7 +56,7 @@ def withdraw_machine(former: Credentials) -> bool:
     """Whether the enrolment is now known to be over at the manager too."""
     with closing(ManagerConnection(former.addresses, former.authority, former.token(Role.MACHINE))) as manager:
         try:
-            manager.call("leave", None, type(None))
+            manager.call("leave", Departure(), type(None))
         except UserError as failure:
             return isinstance(failure, Refused) and failure.status == HTTPStatus.UNAUTHORIZED
     return True

@@ -226,15 +226,17 @@ def test_a_preset_is_chosen_from_the_menu_and_the_one_in_use_is_marked(desktop, 
         [rows] = unwrap_msg(bus.send_and_get_reply(new_method_call(menu, "GetGroupProperties", "aias", ([], []))))
         return [row["label"][1] for _, row in rows if row.get("toggle-state") == ("i", 1)]
 
+    def in_the_submenu(*keys):
+        desktop.open_tray_menu()
+        subprocess.run(["xdotool", "key", "--delay", "100", "End", "Up", "Up", "Up", "Right", *keys], check=True)
+
     assert marked() == ["Desktop"]
-    desktop.open_tray_menu()
-    keys = ["End", "Up", "Up", "Up", "Right", "Down", "Return"]
-    subprocess.run(["xdotool", "key", "--delay", "100", *keys], check=True)
+    in_the_submenu("Down", "Return")
     wait_until(lambda: marked() == ["Laptop"], lambda: f"the laptop preset, not {marked()}")
     assert preset_in_use(agent.policy_file) == "laptop"
 
     use_preset("dedicated", agent.policy_file)
-    desktop.open_tray_menu()
+    in_the_submenu()
     wait_until(lambda: marked() == ["Dedicated: always"], "opening the menu to notice a change made elsewhere")
 
 

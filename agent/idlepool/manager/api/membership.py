@@ -5,9 +5,11 @@ import time
 
 from idlepool.manager.api.routing import Call, Route
 from idlepool.manager.enrolments import Member
-from idlepool.manager.events import AgentLeft
-from idlepool.protocol.api import Enrolled, EnrolRequest, InviteRequest, Revocation, Role
+from idlepool.manager.events import AgentLeft, AgentSpoke
+from idlepool.protocol import channel
+from idlepool.protocol.api import Departure, Enrolled, EnrolRequest, InviteRequest, Revocation, Role
 from idlepool.protocol.invite import Invite, fingerprint_of, looks_like_invite
+from idlepool.protocol.resources import Resources
 
 log = logging.getLogger(__name__)
 
@@ -41,10 +43,15 @@ async def _revoke(call: Call) -> str:
 
 
 async def _leave(call: Call) -> None:
-    await call.body(type(None))
-    call.pool.enrolments.withdraw(call.caller)
-    _show_out(call, call.caller)
-    log.info("The machine %s left the pool", call.caller.name)
+    await call.body(Departure)
+    member = call.caller
+    call.pool.enrolments.withdraw(member)
+    # Its last word is that it holds no jobs, so that they run elsewhere now and not when its lease ends.
+    empty_handed = channel.Hello(member.name, channel.Advert({}, Resources()), attempts=(), sent_at=0)
+    call.pool.hub.handle(AgentSpoke(member.id, member.home, empty_handed))
+    _show_out(call, member)
+    call.pool.hub.commit()
+    log.info("The machine %s left the pool", member.name)
 
 
 def _show_out(call: Call, member: Member) -> None:

@@ -5,6 +5,7 @@ import sys
 import tkinter as tk
 from contextlib import suppress
 from tkinter import font, ttk
+from typing import Any
 
 from idlepool.workstation.control.messages import Mood
 from idlepool.workstation.tray.drawing import Shape, as_png, box, draw, line, union, without
@@ -91,7 +92,7 @@ class Look:
         self._off = picture(FAINT, without(square, box(1.4, 1.4, 20.6, 20.6, corner=2.8)), None)
         self._on = picture(ACCENT, square, _TICK)
         self._style.element_create("tick", "image", self._off, ("selected", self._on), width=self.px(26), sticky="w")
-        label = ("Checkbutton.focus", {"side": "left", "children": [("Checkbutton.label", {})]})
+        label: Any = ("Checkbutton.focus", {"side": "left", "children": [("Checkbutton.label", {})]})
         self._style.layout("TCheckbutton", [("tick", {"side": "left"}), label])
         self._style.map("TCheckbutton", background=[])
 
@@ -105,7 +106,7 @@ class Look:
         style.configure("Treeview", rowheight=px(25), fieldbackground=PAPER)
         style.map("Treeview", background=[("selected", _TINT)], foreground=[("selected", INK)])
         style.configure("Treeview.Heading", font=self._strong, background=BAND, relief="flat", padding=px(4))
-        thumb = ("Vertical.Scrollbar.thumb", {"sticky": "nswe"})
+        thumb: Any = ("Vertical.Scrollbar.thumb", {"sticky": "nswe"})
         style.layout("Vertical.TScrollbar", [("Vertical.Scrollbar.trough", {"sticky": "ns", "children": [thumb]})])
         style.configure("Vertical.TScrollbar", troughcolor=PAPER, bordercolor=PAPER, gripcount=0, arrowsize=px(12))
         style.map("Vertical.TScrollbar", background=[("disabled", PAPER), ("!disabled", RULE)])
