@@ -26,6 +26,7 @@ def find(tmp_path):
 
     yield find
     for sandbox in found:
+        sandbox.close()
         wipe(sandbox.scratch_root)
 
 

@@ -11,6 +11,7 @@ import pytest
 
 from idlepool.workstation.sandbox import reclaim
 from idlepool.workstation.sandbox.interface import CannotExecute, SandboxFailure
+from idlepool.workstation.sandbox.launching import Launcher
 
 PYTHON = "#!/usr/bin/python3 -IS\n"
 needs_python = pytest.mark.needs("system-numpy")
@@ -177,6 +178,19 @@ def test_nothing_is_left_of_jobs_that_ended_failed_or_were_cancelled_in_starting
         bench.runner.run(cancel_start(bench.prepare("exec sleep 600"), delay))
     bench.wait_until(lambda: not asyncio.all_tasks(bench.runner.get_loop()), "the starts to be undone")
     assert holdings() == before
+
+
+def test_a_start_that_is_cut_short_by_shutdown_still_reaps_its_process(bench, monkeypatch):
+    async def tell_and_shut_down(launcher, orders):
+        await tell(launcher, orders)
+        raise asyncio.CancelledError
+
+    tell = Launcher.tell
+    monkeypatch.setattr(Launcher, "tell", tell_and_shut_down)
+    attempt = bench.prepare("exec sleep 600")
+    with pytest.raises(asyncio.CancelledError):
+        attempt.start()
+    assert attempt.pids() == []
 
 
 @pytest.mark.needs("gcc")

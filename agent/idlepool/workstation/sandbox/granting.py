@@ -31,8 +31,10 @@ def objection_to(folder: str, grants: Grants, root: ScratchRoot) -> str | None:
     """Why jobs must not have this folder, as the rest of a sentence about it."""
     if not os.path.isabs(folder) or ".." in Path(folder).parts or not os.path.isdir(folder):
         return "is not the full path of a folder that exists"
-    real, home = Path(folder).resolve(), Home.current()
-    if _overlaps(real, (root.path, root.home, home.config, home.state)):
+    real, private = Path(folder).resolve(), [root.path, root.home]
+    with suppress(RuntimeError):  # The account has no home folder.
+        private += Home.current().config, Home.current().state
+    if _overlaps(real, private):
         return "would show jobs idlepool's own files: grant a folder beside them instead"
     if any(map(real.is_relative_to, _KERNELS_FOLDERS)) and not real.is_relative_to(_REMOVABLE_DISKS):
         return "belongs to the running system"

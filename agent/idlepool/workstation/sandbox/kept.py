@@ -30,7 +30,7 @@ class Kept:
         self._keeper = Launcher(orders)
         clock.follow(self._keeper.process.pid)
         await self._keeper.start_job(orders)
-        return self._keeper.first, ProcessTree(self._keeper.process.pid)
+        return self._keeper.first, ProcessTree(self._keeper.process.pid, self._keeper.first)
 
     async def first_process_ended(self) -> None:
         assert self._keeper

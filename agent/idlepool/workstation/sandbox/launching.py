@@ -99,13 +99,19 @@ class Launcher(Companion):
         self.first = 0
         """The job's first process, once there is one, even if it then failed to start."""
 
+    async def next_line(self) -> str | None:
+        line = await super().next_line()
+        if line and line.startswith("forked "):  # Also when a start was cut short: the process must be reaped.
+            self.first = int(line.split()[1])
+        return line
+
     async def start_job(self, orders: Orders) -> None:
         await self.tell(orders.encode())
         complaint = "the launcher ended without a word"
         while (line := await self.next_line()) is not None:
             match line.split():
-                case ["forked", pid]:
-                    self.first = int(pid)
+                case ["forked", _]:
+                    pass
                 case ["started"]:
                     return
                 case ["unrunnable", number] if int(number) in _FAULTS_OF_THE_PROGRAM:
