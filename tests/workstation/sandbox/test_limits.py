@@ -102,6 +102,14 @@ def test_space_is_allocated_only_within_the_allowance(bench):
 
 
 @only_full
+def test_allocating_a_piece_at_a_time_gets_no_further(bench):
+    pieces = "file = os.open('f', os.O_CREAT | os.O_RDWR)\nfor n in range(32): os.posix_fallocate(file, n * M, M)"
+    attempt = bench.run(python(pieces), disk_kib=4 * MIB)
+    assert_stopped_for(attempt, "disk", 4 * MIB, 6 * MIB)
+    assert (attempt.scratch / "f").stat().st_size <= 4 << 20
+
+
+@only_full
 def test_links_and_holes_take_no_room_and_the_peak_is_kept(bench):
     script = "head -c 2M /dev/zero > a; ln a b; ln -s /usr c; truncate -s 1G d; until [ -e go ]; do sleep 0.02; done"
     attempt = bench.start(script + "; rm a b", disk_kib=3 * MIB)

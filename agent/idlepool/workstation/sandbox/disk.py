@@ -48,7 +48,7 @@ class DiskUse:
         """On the fullest disk that the job writes to, above the reserve that is left to the owner."""
         return min(map(_spare_kib, (self._folder, *self._granted)))
 
-    def growth(self, pid: int, descriptor: int, length: int) -> tuple[int, bool]:
+    def growth(self, pid: int, descriptor: int, offset: int, length: int) -> tuple[int, bool]:
         """The KiB that allocating so many bytes of an open file would add, and whether they count as the job's."""
         link = Path(f"/proc/{pid}/fd/{descriptor}")
         try:
@@ -57,8 +57,8 @@ class DiskUse:
                 return 0, False
         except OSError:
             return 0, False
-        beyond_what_it_has = (length >> 10) - file.st_blocks // 2
-        return max(beyond_what_it_has, 0), not is_granted
+        beyond_what_it_has = ((offset + length) >> 10) - file.st_blocks // 2
+        return min(max(beyond_what_it_has, 0), length >> 10), not is_granted
 
     def _files(self) -> Iterator[os.stat_result]:
         for path in self._own:

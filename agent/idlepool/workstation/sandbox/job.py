@@ -202,8 +202,8 @@ class Job:
             if call.number == setsid:
                 await priority.admit_session(call.pid, partial(gate.let_through, call))
                 continue
-            descriptor, _, _, length, *_ = call.arguments
-            if excess := await self._patrol.excess_by_allocating(call.pid, descriptor & 0xFFFFFFFF, length):
+            descriptor, _, offset, length, *_ = call.arguments
+            if excess := await self._patrol.excess_by_allocating(call.pid, descriptor & 0xFFFFFFFF, offset, length):
                 return excess
             gate.let_through(call)
 

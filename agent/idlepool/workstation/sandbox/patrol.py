@@ -81,8 +81,8 @@ class Patrol:
             if taken > _TRIFLE_KIB:
                 return Excess("disk", used_then + taken, used_then)
 
-    async def excess_by_allocating(self, pid: int, descriptor: int, length: int) -> Excess | None:
-        kib, is_own = await _in(_DISK, lambda: self._disk.growth(pid, descriptor, length))
+    async def excess_by_allocating(self, pid: int, descriptor: int, offset: int, length: int) -> Excess | None:
+        kib, is_own = await _in(_DISK, lambda: self._disk.growth(pid, descriptor, offset, length))
         if is_own and self._disk_kib + kib > self._launch.disk_kib:
             await _in(_MEMORY, self._measure_memory)  # It may have closed or deleted files since they were counted.
             await self._count_disk()
