@@ -4,7 +4,7 @@ from rigs.manager_bench import ManagerBench
 
 
 @pytest.fixture
-def pool():
-    pool = ManagerBench()
-    yield pool
-    pool.database.close()
+def bench():
+    bench = ManagerBench()
+    yield bench
+    bench.database.close()

@@ -9,56 +9,56 @@ def in_use(attributes="", wants_demand=True):
     return advert(f'Available = false; Start = false; Reason = "in use"; {attributes}', wants_demand=wants_demand)
 
 
-def told(pool):
-    pool.wait(1)
-    return [message.waiting for message in pool.messages(channel.Demand)]
+def told(bench):
+    bench.wait(1)
+    return [message.waiting for message in bench.messages(channel.Demand)]
 
 
-def test_a_machine_hears_only_when_work_for_it_comes_or_goes(pool):
-    pool.connect("desk", in_use())
-    pool.connect("indifferent", in_use(wants_demand=False))
-    assert told(pool) == []
-    jobs = pool.submit() + pool.submit()
-    assert told(pool) == [True]
-    pool.act("remove", jobs[1])
-    pool.wait(300)
-    assert told(pool) == [True]
-    pool.act("hold", jobs[0])
-    assert told(pool) == [True, False]
+def test_a_machine_hears_only_when_work_for_it_comes_or_goes(bench):
+    bench.connect("desk", in_use())
+    bench.connect("indifferent", in_use(wants_demand=False))
+    assert told(bench) == []
+    jobs = bench.submit() + bench.submit()
+    assert told(bench) == [True]
+    bench.act("remove", jobs[1])
+    bench.wait(300)
+    assert told(bench) == [True]
+    bench.act("hold", jobs[0])
+    assert told(bench) == [True, False]
 
 
 @pytest.mark.parametrize(
     "job", ["RequestCpus = 2", "Requirements = false", "WantJobNetworking = true", 'Project = "mining"']
 )
-def test_work_that_could_never_run_there_keeps_no_machine_awake(pool, job):
-    pool.connect("desk", in_use('StartWhenOwnerAway = TARGET.Project =!= "mining"'))
-    pool.submit(job)
-    assert told(pool) == []
+def test_work_that_could_never_run_there_keeps_no_machine_awake(bench, job):
+    bench.connect("desk", in_use('StartWhenOwnerAway = TARGET.Project =!= "mining"'))
+    bench.submit(job)
+    assert told(bench) == []
 
 
-def test_a_changed_policy_changes_the_answer(pool):
-    pool.submit()
+def test_a_changed_policy_changes_the_answer(bench):
+    bench.submit()
     for attributes, expected in (("", [True]), ("StartWhenOwnerAway = false", [True, False])):
-        (pool.say if attributes else pool.connect)("desk", in_use(attributes))
-        assert told(pool) == expected
+        (bench.say if attributes else bench.connect)("desk", in_use(attributes))
+        assert told(bench) == expected
 
 
-def test_each_new_connection_is_told_again(pool):
-    pool.submit()
+def test_each_new_connection_is_told_again(bench):
+    bench.submit()
     for times in (1, 2):
-        pool.connect("desk", in_use())
-        assert told(pool) == [True] * times
+        bench.connect("desk", in_use())
+        assert told(bench) == [True] * times
 
 
-def test_many_machines_are_told_in_turn_and_then_cost_no_more_trials(pool, monkeypatch):
+def test_many_machines_are_told_in_turn_and_then_cost_no_more_trials(bench, monkeypatch):
     trials, suits = [], demand.suits_with_owner_away
     monkeypatch.setattr(demand, "suits_with_owner_away", lambda *given: trials.append(given) or suits(*given))
     for number in range(300):
-        pool.connect(f"desk{number}", in_use())
-    pool.submit()
+        bench.connect(f"desk{number}", in_use())
+    bench.submit()
     for _ in range(4):
-        pool.submit("Requirements = false")
-    assert 0 < len(told(pool)) < 300
+        bench.submit("Requirements = false")
+    assert 0 < len(told(bench)) < 300
     for _ in range(10):
-        pool.wait(1)
-    assert (told(pool), len(trials)) == ([True] * 300, 300 * 5)
+        bench.wait(1)
+    assert (told(bench), len(trials)) == ([True] * 300, 300 * 5)

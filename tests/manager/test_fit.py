@@ -14,28 +14,28 @@ LAB = 'HasJobNetworking = true; ReadableFolders = {"/lab/data"}; WritableFolders
         ('WantWritableFolders = {"/lab/out"}', "writing /lab/out"),
     ],
 )
-def test_a_job_waits_for_a_machine_that_grants_what_it_asks(pool, asked, lacking):
-    pool.connect("plain")
-    (job,) = pool.submit(asked)
-    assert pool.why(job) == f"1 machine: does not grant {lacking}"
-    pool.connect("lab", advert(LAB))
-    assert pool.where(job) == "lab"
+def test_a_job_waits_for_a_machine_that_grants_what_it_asks(bench, asked, lacking):
+    bench.connect("plain")
+    (job,) = bench.submit(asked)
+    assert bench.why(job) == f"1 machine: does not grant {lacking}"
+    bench.connect("lab", advert(LAB))
+    assert bench.where(job) == "lab"
 
 
 @pytest.mark.parametrize(
     "asked",
     ["WantJobNetworking = true", 'WantReadableFolders = {"/lab/database"}', 'WantWritableFolders = {"/lab/data"}'],
 )
-def test_a_job_that_asks_too_much_does_not_hide_a_sibling_that_does_not(pool, asked):
-    jobs = pool.submit(procs=[asked, ""])
-    pool.connect("lab", advert('ReadableFolders = {"/lab/data"}', cpus=2))
-    assert [pool.where(job) for job in jobs] == [None, "lab"]
+def test_a_job_that_asks_too_much_does_not_hide_a_sibling_that_does_not(bench, asked):
+    jobs = bench.submit(procs=[asked, ""])
+    bench.connect("lab", advert('ReadableFolders = {"/lab/data"}', cpus=2))
+    assert [bench.where(job) for job in jobs] == [None, "lab"]
 
 
-def test_resting_cores_are_not_on_offer_until_they_wake(pool):
-    pool.connect("hot", advert(cpus=4, resting_cpus=3))
-    wide, first, second = pool.submit(procs=["RequestCpus = 3", "", ""])
-    assert [pool.where(job) for job in (wide, first, second)] == [None, "hot", None]
-    assert pool.why(wide) == "1 machine: resting some cores, for heat or for its owner's programs"
-    pool.say("hot", advert(cpus=4))
-    assert pool.where(wide) == "hot"
+def test_resting_cores_are_not_on_offer_until_they_wake(bench):
+    bench.connect("hot", advert(cpus=4, resting_cpus=3))
+    wide, first, second = bench.submit(procs=["RequestCpus = 3", "", ""])
+    assert [bench.where(job) for job in (wide, first, second)] == [None, "hot", None]
+    assert bench.why(wide) == "1 machine: resting some cores, for heat or for its owner's programs"
+    bench.say("hot", advert(cpus=4))
+    assert bench.where(wide) == "hot"

@@ -15,41 +15,41 @@ from rigs.startd_bench import StartdBench
 RANK = 'Rank = (TARGET.Owner == "bob") + 2 * (TARGET.Owner == "carol")'
 
 
-def running(pool, procs=("",), machine="desk", rank=RANK, **size):
+def running(bench, procs=("",), machine="desk", rank=RANK, **size):
     """Alice's jobs, each a little younger than the one before."""
-    pool.connect(machine, advert(rank, **size))
-    jobs = pool.submit(procs=procs)
+    bench.connect(machine, advert(rank, **size))
+    jobs = bench.submit(procs=procs)
     for job in jobs:
-        pool.report(machine, pool.attempt_of(job), channel.Started())
-        pool.wait(1)
+        bench.report(machine, bench.attempt_of(job), channel.Started())
+        bench.wait(1)
     return jobs
 
 
-def displaced(pool):
-    return [vacate.attempt.job for vacate in pool.messages(channel.Vacate)]
+def displaced(bench):
+    return [vacate.attempt.job for vacate in bench.messages(channel.Vacate)]
 
 
-def leave(pool, job):
-    vacate = next(each for each in pool.messages(channel.Vacate) if each.attempt == pool.attempt_of(job))
-    pool.report(pool.where(job), vacate.attempt, channel.Evicted(vacate.reason, vacate.code, RunUsage()))
+def leave(bench, job):
+    vacate = next(each for each in bench.messages(channel.Vacate) if each.attempt == bench.attempt_of(job))
+    bench.report(bench.where(job), vacate.attempt, channel.Evicted(vacate.reason, vacate.code, RunUsage()))
 
 
 @pytest.mark.parametrize("rank", [RANK, 'Rank = TARGET.Owner == "alice" ? -1 : 0'])
-def test_a_machine_takes_the_jobs_that_it_prefers_whatever_the_fair_order(pool, rank):
-    alices, bobs = pool.submit(procs=[""] * 3), pool.submit(procs=[""] * 3, owner="bob")
-    pool.connect("desk", advert(rank, cpus=4))
-    assert [offer.attempt.job for offer in pool.messages(channel.Offer)] == [*bobs, alices[0]]
+def test_a_machine_takes_the_jobs_that_it_prefers_whatever_the_fair_order(bench, rank):
+    alices, bobs = bench.submit(procs=[""] * 3), bench.submit(procs=[""] * 3, owner="bob")
+    bench.connect("desk", advert(rank, cpus=4))
+    assert [offer.attempt.job for offer in bench.messages(channel.Offer)] == [*bobs, alices[0]]
 
 
-def test_a_preferred_job_displaces_another_which_runs_again_afterwards(pool):
-    (alices,) = running(pool)
-    (bobs,) = pool.submit(owner="bob")
-    assert pool.why(bobs).startswith("desk prefers this job and is making room: 1 job must leave first")
-    leave(pool, alices)
-    assert pool.ad_of(alices)["VacateReasonCode"] == VacateCode.PREEMPTED_BY_RANK
-    assert "owner prefers another job" in pool.ad_of(alices)["VacateReason"]
-    pool.report("desk", pool.attempt_of(bobs), FINISHED)
-    assert (pool.where(alices), displaced(pool)) == ("desk", [alices])
+def test_a_preferred_job_displaces_another_which_runs_again_afterwards(bench):
+    (alices,) = running(bench)
+    (bobs,) = bench.submit(owner="bob")
+    assert bench.why(bobs).startswith("desk prefers this job and is making room: 1 job must leave first")
+    leave(bench, alices)
+    assert bench.ad_of(alices)["VacateReasonCode"] == VacateCode.PREEMPTED_BY_RANK
+    assert "owner prefers another job" in bench.ad_of(alices)["VacateReason"]
+    bench.report("desk", bench.attempt_of(bobs), FINISHED)
+    assert (bench.where(alices), displaced(bench)) == ("desk", [alices])
 
 
 @pytest.mark.parametrize(
@@ -62,10 +62,10 @@ def test_a_preferred_job_displaces_another_which_runs_again_afterwards(pool):
         (["", ""], "RequestCpus = 3", {1}),
     ],
 )
-def test_the_fewest_and_youngest_make_way(pool, procs, wanted, expected):
-    running(pool, procs, cpus=4)
-    pool.submit(wanted, owner="bob")
-    assert {job.proc for job in displaced(pool)} == expected
+def test_the_fewest_and_youngest_make_way(bench, procs, wanted, expected):
+    running(bench, procs, cpus=4)
+    bench.submit(wanted, owner="bob")
+    assert {job.proc for job in displaced(bench)} == expected
 
 
 @pytest.mark.parametrize(
@@ -78,133 +78,133 @@ def test_the_fewest_and_youngest_make_way(pool, procs, wanted, expected):
         ("bob", "WantJobNetworking = true"),
     ],
 )
-def test_nothing_makes_way_for_an_equal_or_for_a_job_that_still_could_not_run(pool, owner, job):
-    running(pool, cpus=2)
-    pool.submit(owner="carol")
-    pool.submit(job, owner=owner)
-    assert displaced(pool) == []
+def test_nothing_makes_way_for_an_equal_or_for_a_job_that_still_could_not_run(bench, owner, job):
+    running(bench, cpus=2)
+    bench.submit(owner="carol")
+    bench.submit(job, owner=owner)
+    assert displaced(bench) == []
 
 
 @pytest.mark.parametrize("other", ["", RANK])
-def test_nothing_makes_way_for_a_job_that_can_run_elsewhere(pool, other):
-    running(pool)
-    pool.connect("other", advert(other))
-    (bobs,) = pool.submit(owner="bob")
-    assert (pool.where(bobs), displaced(pool)) == ("other", [])
+def test_nothing_makes_way_for_a_job_that_can_run_elsewhere(bench, other):
+    running(bench)
+    bench.connect("other", advert(other))
+    (bobs,) = bench.submit(owner="bob")
+    assert (bench.where(bobs), displaced(bench)) == ("other", [])
 
 
-def test_each_waiting_job_clears_one_machine_where_least_is_lost(pool):
-    jobs = [running(pool, machine=name)[0] for name in "abc"]
-    pool.submit(procs=["", ""], owner="bob")
-    pool.wait(100)
-    assert displaced(pool) == [jobs[2], jobs[1]]
+def test_each_waiting_job_clears_one_machine_where_least_is_lost(bench):
+    jobs = [running(bench, machine=name)[0] for name in "abc"]
+    bench.submit(procs=["", ""], owner="bob")
+    bench.wait(100)
+    assert displaced(bench) == [jobs[2], jobs[1]]
 
 
-def test_the_room_is_kept_while_the_last_job_leaves(pool):
-    first, second = running(pool, ["", ""], cpus=2)
-    (wide,) = pool.submit("RequestCpus = 2", owner="bob")
-    leave(pool, first)
-    (narrow,) = pool.submit("JobPrio = 9", owner="bob")
-    assert pool.why(first) == pool.why(narrow) == "1 machine: keeping room for a job that its owner prefers"
-    leave(pool, second)
-    assert pool.where(wide) == "desk"
+def test_the_room_is_kept_while_the_last_job_leaves(bench):
+    first, second = running(bench, ["", ""], cpus=2)
+    (wide,) = bench.submit("RequestCpus = 2", owner="bob")
+    leave(bench, first)
+    (narrow,) = bench.submit("JobPrio = 9", owner="bob")
+    assert bench.why(first) == bench.why(narrow) == "1 machine: keeping room for a job that its owner prefers"
+    leave(bench, second)
+    assert bench.where(wide) == "desk"
 
 
 @pytest.mark.parametrize("ending", ["remove", "hold", "elsewhere"])
-def test_the_room_is_given_up_when_its_job_no_longer_waits(pool, ending):
-    first, _ = running(pool, ["", ""], cpus=2)
-    (wide,) = pool.submit('RequestCpus = 2; Rank = Name == "other"', owner="bob")
-    leave(pool, first)
+def test_the_room_is_given_up_when_its_job_no_longer_waits(bench, ending):
+    first, _ = running(bench, ["", ""], cpus=2)
+    (wide,) = bench.submit('RequestCpus = 2; Rank = Name == "other"', owner="bob")
+    leave(bench, first)
     if ending == "elsewhere":
-        pool.connect("other", advert('Start = TARGET.Owner == "bob"', cpus=2))
+        bench.connect("other", advert('Start = TARGET.Owner == "bob"', cpus=2))
     else:
-        pool.act(ending, wide)
-    assert pool.where(first) == "desk"
+        bench.act(ending, wide)
+    assert bench.where(first) == "desk"
 
 
-def test_a_still_better_job_takes_the_room_that_is_being_made(pool):
-    (alices,) = running(pool)
-    (bobs,), (carols,) = pool.submit(owner="bob"), pool.submit(owner="carol")
-    leave(pool, alices)
-    assert (pool.where(bobs), pool.where(carols), displaced(pool)) == (None, "desk", [alices])
+def test_a_still_better_job_takes_the_room_that_is_being_made(bench):
+    (alices,) = running(bench)
+    (bobs,), (carols,) = bench.submit(owner="bob"), bench.submit(owner="carol")
+    leave(bench, alices)
+    assert (bench.where(bobs), bench.where(carols), displaced(bench)) == (None, "desk", [alices])
 
 
-def test_after_a_restart_the_request_is_repeated_and_no_second_machine_is_cleared(pool):
-    (older,), (younger,) = running(pool, machine="a"), running(pool, machine="b")
-    (bobs,) = pool.submit(owner="bob")
-    pool.restart()
+def test_after_a_restart_the_request_is_repeated_and_no_second_machine_is_cleared(bench):
+    (older,), (younger,) = running(bench, machine="a"), running(bench, machine="b")
+    (bobs,) = bench.submit(owner="bob")
+    bench.restart()
     for machine, job in (("a", older), ("b", younger)):
-        pool.connect(machine, advert(RANK), attempts=(pool.attempt_of(job),))
-    assert displaced(pool) == [younger, younger]
-    leave(pool, younger)
-    assert pool.where(bobs) == "b"
+        bench.connect(machine, advert(RANK), attempts=(bench.attempt_of(job),))
+    assert displaced(bench) == [younger, younger]
+    leave(bench, younger)
+    assert bench.where(bobs) == "b"
 
 
 @pytest.mark.parametrize("vanishes", [True, False])
-def test_a_job_looks_elsewhere_once_its_machine_is_lost_or_taken_back(pool, vanishes):
-    (older,), (younger,) = running(pool, machine="a"), running(pool, machine="b")
-    pool.submit(owner="bob")
+def test_a_job_looks_elsewhere_once_its_machine_is_lost_or_taken_back(bench, vanishes):
+    (older,), (younger,) = running(bench, machine="a"), running(bench, machine="b")
+    bench.submit(owner="bob")
     if vanishes:
-        pool.tell(AgentLeft("b"))
+        bench.tell(AgentLeft("b"))
         for _ in range(2):
-            assert displaced(pool) == [younger]
-            pool.say("a", channel.Heartbeat(0))
-            pool.wait(LEASE_SECONDS / 2 + 10)
+            assert displaced(bench) == [younger]
+            bench.say("a", channel.Heartbeat(0))
+            bench.wait(LEASE_SECONDS / 2 + 10)
     else:
-        pool.say("b", advert(f"{RANK}; Available = false"))
-    assert displaced(pool) == [younger, older]
+        bench.say("b", advert(f"{RANK}; Available = false"))
+    assert displaced(bench) == [younger, older]
 
 
 @pytest.mark.parametrize("rank", ["TARGET.JobStatus == 1", "TARGET.NumJobStarts =?= undefined", "random(100)"])
-def test_no_rank_makes_jobs_displace_each_other_in_turn(pool, rank):
-    running(pool, rank=f"Rank = {rank}")
-    pool.submit()
-    pool.wait(500)
-    assert displaced(pool) == []
+def test_no_rank_makes_jobs_displace_each_other_in_turn(bench, rank):
+    running(bench, rank=f"Rank = {rank}")
+    bench.submit()
+    bench.wait(500)
+    assert displaced(bench) == []
 
 
-def test_a_job_that_the_machine_gives_back_displaces_less_and_less_often(pool):
-    (alices,) = running(pool)
-    (bobs,) = pool.submit(owner="bob")
+def test_a_job_that_the_machine_gives_back_displaces_less_and_less_often(bench):
+    (alices,) = running(bench)
+    (bobs,) = bench.submit(owner="bob")
     for times, calm in enumerate((120, 240, 480), start=1):
-        leave(pool, alices)
-        pool.report("desk", pool.attempt_of(bobs), channel.Declined("no"))
-        pool.say("desk", channel.Heartbeat(0))
-        pool.wait(calm)
-        assert (pool.where(alices), len(displaced(pool))) == ("desk", times)
-        pool.wait(40)
+        leave(bench, alices)
+        bench.report("desk", bench.attempt_of(bobs), channel.Declined("no"))
+        bench.say("desk", channel.Heartbeat(0))
+        bench.wait(calm)
+        assert (bench.where(alices), len(displaced(bench))) == ("desk", times)
+        bench.wait(40)
 
 
 @pytest.mark.parametrize("policy", ["", "RANK = 5"])
-def test_a_machine_with_no_preference_costs_nothing(pool, monkeypatch, policy):
+def test_a_machine_with_no_preference_costs_nothing(bench, monkeypatch, policy):
     monkeypatch.delattr(suitors.Regard, "suitors")
-    pool.connect("desk", StartdBench(policy, idle=3600).adverts[-1])
-    pool.submit("RequestCpus = TARGET.Cpus")
-    (bobs,) = pool.submit(owner="bob")
-    assert pool.why(bobs) == "1 machine: busy with other jobs"
+    bench.connect("desk", StartdBench(policy, idle=3600).adverts[-1])
+    bench.submit("RequestCpus = TARGET.Cpus")
+    (bobs,) = bench.submit(owner="bob")
+    assert bench.why(bobs) == "1 machine: busy with other jobs"
 
 
 @pytest.mark.parametrize("seed", range(25))
 def test_a_pool_of_rival_preferences_never_overbooks_and_comes_to_rest(seed):
     chance, users = random.Random(seed), ["alice", "bob", "carol"]
-    with closing((pool := ManagerBench()).database):
+    with closing((bench := ManagerBench()).database):
         for name in "abcd":
             first, second = chance.sample(users, 2)
             rank = f'Rank = 2 * (TARGET.Owner == "{first}") + (TARGET.Owner == "{second}")'
-            pool.connect(name, advert(chance.choice([rank, rank, rank, ""]), cpus=chance.choice([2, 4])))
-        queue = pool.core.queue
+            bench.connect(name, advert(chance.choice([rank, rank, rank, ""]), cpus=chance.choice([2, 4])))
+        queue = bench.core.queue
         for step in range(120):
             placed = [(machine, each) for machine, jobs in queue.placed.items() for each in jobs.values()]
             leaving = [each.attempt.job for _, each in placed if each.displaced]
             if step < 40 and chance.random() < 0.4:
                 asks = f"RequestCpus = {chance.randint(1, 4)}; RequestMemory = {chance.choice([1, 400])}"
-                pool.submit(asks, [""] * chance.randint(1, 3), owner=chance.choice(users))
+                bench.submit(asks, [""] * chance.randint(1, 3), owner=chance.choice(users))
             elif step < 40 and placed and chance.random() < 0.4:
                 machine, placement = chance.choice(placed)
-                pool.report(machine, placement.attempt, FINISHED)
+                bench.report(machine, placement.attempt, FINISHED)
             elif leaving:
-                leave(pool, chance.choice(leaving))
-            for name, machine in pool.core.collector.machines.items():
+                leave(bench, chance.choice(leaving))
+            for name, machine in bench.core.collector.machines.items():
                 assert not machine.total.lacks(queue.claimed.get(name, Resources()))
         assert (leaving, queue.promised) == ([], {})
-        assert not any("about to" in pool.why(group.first().id) for group in queue.waiting.groups)
+        assert not any("about to" in bench.why(group.first().id) for group in queue.waiting.groups)

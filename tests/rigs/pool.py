@@ -27,7 +27,7 @@ from idlepool.workstation.sandbox.scratch import ScratchRoot
 from rigs.waiting import wait_until
 
 IDLEPOOL = str(Path(sys.executable).with_name("idlepool"))
-ALWAYS = "START = True\nSUSPEND = False\nVACATE = False\nMinimumSandbox = none\n"
+ALWAYS = "START = True\nSUSPEND = False\nVACATE = False\nMinimumSandbox = none\nNoHeatSensorCpuPercent = 100\n"
 _OF_THE_REAL_DESKTOP = ("DISPLAY", "WAYLAND_DISPLAY", "XDG_SESSION_TYPE", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")
 
 
@@ -49,6 +49,9 @@ class Account:
         self.log_file = folder / "daemon.log"
         self.env = {name: value for name, value in os.environ.items() if name not in _OF_THE_REAL_DESKTOP}
         self.env["IDLEPOOL_HOME"] = str(self.home.state)
+        # Nor may the test machine's own battery, heat or network sway an agent.
+        self.env["IDLEPOOL_SYSTEM_ROOT"] = str(folder / "no-system")
+        self.env["DBUS_SYSTEM_BUS_ADDRESS"] = f"unix:path={folder / 'no-bus'}"
         self.process = None
 
     def attempt(self, *arguments):

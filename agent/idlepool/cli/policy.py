@@ -8,9 +8,9 @@ import click
 from idlepool import clock
 from idlepool.cli.output import json_option, print_json
 from idlepool.errors import UserError
-from idlepool.home import Home
 from idlepool.text import printable
 from idlepool.workstation.control.client import ControlClient
+from idlepool.workstation.control.finding import agents_home
 from idlepool.workstation.control.messages import GetViews
 from idlepool.workstation.slots import policy_editing, policy_explanation, policy_presets, policy_report
 from idlepool.workstation.slots.policy import Policy
@@ -29,7 +29,7 @@ def policy() -> None:
 @json_option
 def check(file: Path | None, as_json: bool) -> None:
     """Look for mistakes in FILE, or in this machine's policy, and show what it comes to."""
-    path = file or owners_file(Home.current())
+    path = file or owners_file(agents_home())
     loaded = _load(path)
     if as_json:
         click.echo(json.dumps(policy_report.summary(loaded), indent=2))
@@ -42,7 +42,7 @@ def check(file: Path | None, as_json: bool) -> None:
 @json_option
 def explain(as_json: bool) -> None:
     """Show each clause of the running agent's policy with its present value."""
-    status = ControlClient(Home.current().control_socket).ask(GetViews())
+    status = ControlClient(agents_home().control_socket).ask(GetViews())
     now = clock.now().wall
     explanations = [policy_explanation.explain(view, now) for view in status.views]
     problems = [problem.sentence for problem in status.problems if problem.blocking or problem.code == "policy"]
@@ -72,7 +72,7 @@ def evaluate(file: Path, machine: Path, job: Path | None, now: int | None, as_js
 @policy.command()
 def edit() -> None:
     """Open this machine's policy in your editor, then check it."""
-    path = Home.current().policy_file
+    path = agents_home().policy_file
     policy_presets.create_if_absent(path)
     try:
         click.edit(filename=str(path))
@@ -88,7 +88,7 @@ def edit() -> None:
 @click.option("--fresh", is_flag=True, help="Drop your own lines too. The old file is kept as a backup.")
 def use(preset: str, fresh: bool) -> None:
     """Choose a PRESET: desktop, laptop, nights-and-weekends, lab, dedicated or htcondor. Keeps your own lines."""
-    path, summary = Home.current().policy_file, policy_presets.preset_summary(preset)
+    path, summary = agents_home().policy_file, policy_presets.preset_summary(preset)
     if fresh and (backup := policy_presets.set_aside(path)):
         click.echo(f"Your earlier file is kept as {backup}.")
     try:
@@ -105,7 +105,7 @@ def use(preset: str, fresh: bool) -> None:
 @click.argument("value", nargs=-1, required=True)
 def set_setting(name: str, value: tuple[str, ...]) -> None:
     """Change one plain setting, as in `set MaxJobMemory 4GB`. A VALUE of "" lifts a cap."""
-    path, name = Home.current().policy_file, policy_editing.setting_named(name)
+    path, name = agents_home().policy_file, policy_editing.setting_named(name)
     notes = policy_editing.change_settings(path, {name: " ".join(value)})
     click.echo("\n".join((f"{name} = {policy_editing.plain_settings(path)[name]}", *notes)))
 

@@ -18,7 +18,7 @@ from idlepool.workstation.conditions.reading import Conditions
 from idlepool.workstation.conditions.sensor import system_conditions
 from idlepool.workstation.control import messages
 from idlepool.workstation.control.server import ControlServer
-from idlepool.workstation.guest_book import GuestBook, Visit
+from idlepool.workstation.guest_book import FILE_NAME, GuestBook, Visit
 from idlepool.workstation.link import ManagerLink
 from idlepool.workstation.pause import Pause, save_pause
 from idlepool.workstation.presence import Presence
@@ -62,7 +62,7 @@ class Agent:
         self._condition_sensor = system_conditions()
         self._conditions: Conditions | None = None
         self._surveyed = asyncio.Event()
-        self._guest_book = GuestBook(home.agent_folder / "guest-book.jsonl")
+        self._guest_book = GuestBook(home.agent_folder / FILE_NAME)
         self._scribe = ThreadPoolExecutor(1, "guest-book")
         self._cpu_seconds = 0.0
         self._all_said = asyncio.Event()

@@ -9,6 +9,8 @@ import psutil
 
 from idlepool.protocol.platforms import this_platform
 from idlepool.protocol.resources import Resources
+from idlepool.workstation.conditions.kernel_files import system_root
+from idlepool.workstation.conditions.memory import MemoryGauge
 
 _DISK_SHARE = 0.9
 
@@ -19,7 +21,7 @@ def measure(scratch_root: Path) -> Resources:
     spare_bits = max(free_kib.bit_length() - 5, 0)
     return Resources(
         cpus=len(os.sched_getaffinity(0)),
-        memory_mib=psutil.virtual_memory().total >> 20,
+        memory_mib=MemoryGauge(system_root()).limit_mib() or psutil.virtual_memory().total >> 20,
         disk_kib=free_kib >> spare_bits << spare_bits,
     )
 

@@ -154,7 +154,7 @@ class ManagerLink:
     async def _converse(self, socket: ClientConnection) -> None:
         self._outbox = asyncio.Queue()
         sender = asyncio.create_task(self._send_all(socket))
-        self._tell(events.Connected())
+        self._tell(events.Connected(self.home_id))
         try:
             with suppress(ConnectionClosed, msgspec.DecodeError):
                 async for frame in socket:

@@ -159,6 +159,8 @@ def test_sleep_and_shutdown_are_held_back_until_the_manager_knows_that_the_job_h
     attempt = bench.run()
     bench.manager_answers = False
     bench.survey(going_down=going_down)
+    assert bench.take_acts() == [Act.SOFT_KILL]
+    bench.wait(2)
     assert bench.take_acts() == [Act.KILL]
     bench.exit(attempt)
     assert (bench.news[-1].code, bench.startd.wishes.needs.has_jobs) == (code, True)

@@ -31,6 +31,7 @@ def test_waiting_work_keeps_a_machine_awake_until_its_owner_has_been_away_long_e
     [
         lambda bench: bench.survey(battery=Battery(100, plugged_in=False)),
         lambda bench: bench.survey(metered=True),
+        lambda bench: bench.sense(idle=0),
         lambda bench: bench.sense(fault="No screen."),
         lambda bench: bench.tell(events.PauseChanged(Pause(None))),
         lambda bench: bench.tell(events.Disconnected("")),

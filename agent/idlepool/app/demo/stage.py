@@ -29,6 +29,8 @@ ContinueIdleTime = 2
 MaxSuspendTime = 5
 MachineMaxVacateTime = 2
 MinimumSandbox = none
+RunOnBattery = True
+MinBatteryPercent = 0
 """
 
 

@@ -71,7 +71,7 @@ class PolicyText:
         self._trying(load_policy)
         target = self.path.resolve()
         try:
-            mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else 0o600
+            mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else 0o644
             durable.write_file(target, self._content(), mode)
             target.chmod(mode)
         except OSError as failure:

@@ -75,6 +75,14 @@ class Slot:
         self.eviction = eviction
         return Phase.DONE if self.phase is Phase.STAGING else Phase.KILLING
 
+    def evict_within(self, seconds: float, eviction: Eviction, now: float) -> Phase | None:
+        """As `evict_now`, but a job that has started is first asked."""
+        if self.phase in (Phase.BUSY, Phase.SUSPENDED):
+            self.eviction = eviction
+            return Phase.VACATING
+        is_on_its_way = self.phase is Phase.VACATING and now - self._phase_since < seconds
+        return None if is_on_its_way else self.evict_now(eviction)
+
     def ask_to_leave(self, eviction: Eviction, now: float) -> None:
         """The way out that the policy's VACATE also takes, with time to retire and to save."""
         if self.is_claimed and self.eviction is None:

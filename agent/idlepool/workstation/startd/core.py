@@ -1,5 +1,6 @@
 """The startd has the last word: it takes or declines offers, and holds every slot to the owner's policy."""
 
+from dataclasses import replace
 from functools import reduce
 
 from idlepool.classad import ClassAd, ClassAdSyntaxError
@@ -20,6 +21,9 @@ from idlepool.workstation.startd.instructions import Direct, Instruction, Record
 from idlepool.workstation.startd.uplink import Uplink
 from idlepool.workstation.startd.wishes import Wishes, wishes
 
+_SECONDS_BEFORE_SLEEP = 2
+"""The system waits five for us, and the kill and the word to the manager must fit in too."""
+
 
 class Startd:
     def __init__(self, machine: Machine, now: Instant) -> None:
@@ -35,7 +39,8 @@ class Startd:
 
     def handle(self, event: events.Event, now: Instant) -> list[Instruction]:
         match event:
-            case events.Connected():
+            case events.Connected(home):
+                self.machine.identity = replace(self.machine.identity, home=home or self.machine.identity.home)
                 self.uplink.connect()
             case events.Disconnected(problem, joined):
                 self.uplink.disconnect(problem, joined=joined)
@@ -182,6 +187,8 @@ class Startd:
             return slot.evict_now(overrules.STOPPING)
         if not self.uplink.holds_lease(now):
             return slot.evict_now(overrules.LEASE_OVER)
+        if eviction := overrules.reason_to_hurry(self.machine):
+            return slot.evict_within(_SECONDS_BEFORE_SLEEP, eviction, now.steady)
         return slot.review(self.machine, now)
 
     def _move(self, slot: Slot, phase: Phase | None, now: Instant) -> None:

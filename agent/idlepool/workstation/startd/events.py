@@ -65,7 +65,8 @@ class Ticked:
 
 @dataclass(frozen=True, slots=True)
 class Connected:
-    pass
+    home: str = ""
+    """This home's id in the pool, which changes when it joins one."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -41,6 +41,11 @@ def reason_to_kill(slot: Slot, machine: Machine) -> Eviction | None:
     conditions = machine.restraints.conditions
     if conditions and conditions.metered and (slot.grants.network or not slot.is_staged):
         return _METERED
+    return None
+
+
+def reason_to_hurry(machine: Machine) -> Eviction | None:
+    conditions = machine.restraints.conditions
     return _GOING_DOWN.get(conditions.going_down) if conditions else None
 
 

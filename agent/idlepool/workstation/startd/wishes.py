@@ -12,6 +12,7 @@ from idlepool.workstation.slots.slot import Slot
 from idlepool.workstation.slots.states import Phase
 from idlepool.workstation.startd.uplink import Uplink
 
+_AT_THE_KEYBOARD_SECONDS = 10
 _TRICKLE_TRANSFER = 256 << 10
 _TRICKLE_HASHING = 8 << 20
 
@@ -53,6 +54,9 @@ def _should_stay_awake(machine: Machine, slots: Collection[Slot], uplink: Uplink
     conditions = machine.restraints.conditions or Conditions()
     on_mains = conditions.battery is None or conditions.battery.plugged_in
     if not machine.settings.keep_awake or not on_mains or machine.pause or conditions.going_down:
+        return False
+    # Someone at the keyboard keeps it awake by themselves, and must be able to put it to sleep unasked.
+    if machine.reading and not machine.reading.fault and machine.reading.console_idle < _AT_THE_KEYBOARD_SECONDS:
         return False
     can_send = uplink.connected and not conditions.metered
     if any(slot.phase is not Phase.COLLECTING or can_send for slot in slots):
