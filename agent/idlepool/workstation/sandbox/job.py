@@ -15,7 +15,7 @@ from idlepool.workstation.sandbox.enclosure import Enclosure
 from idlepool.workstation.sandbox.gate import Gate
 from idlepool.workstation.sandbox.interface import Excess, Exit, Usage
 from idlepool.workstation.sandbox.launcher.process_tree import ProcessTree
-from idlepool.workstation.sandbox.patrol import ROUND_SECONDS, Patrol
+from idlepool.workstation.sandbox.patrol import Patrol
 
 _MOST_READS_ON_THE_LOOP = 64  # About a millisecond. A larger tree is known from the patrol's last census.
 _MOST_WAKINGS = 4
@@ -192,7 +192,7 @@ class Job:
                     self._tree.signal_groups(SIGCONT)
                 is_calm = await self._patrol.lower_sessions(processes)
             with suppress(TimeoutError):
-                async with asyncio.timeout(ROUND_SECONDS if is_calm else priority.RATION_SECONDS):
+                async with asyncio.timeout(self._patrol.round_seconds if is_calm else priority.RATION_SECONDS):
                     await self._census_is_due.wait()
 
     async def _keep_gate(self, gate: Gate) -> Excess:

@@ -12,7 +12,8 @@ from idlepool.workstation.sandbox.launcher.process_tree import Process, ProcessT
 from idlepool.workstation.sandbox.memory import MemoryUse
 from idlepool.workstation.sandbox.priority import set_autogroups
 
-ROUND_SECONDS = 0.25
+_FIRST_ROUND_SECONDS, _ROUND_SECONDS = 0.1, 0.5
+_LEAST_ROUNDS_OF_REST = 4
 _REST_FOR_EACH_SECOND_OF_WORK = 100
 _LONGEST_REST_SECONDS = 30
 _TRIFLE_KIB = 1024
@@ -29,14 +30,26 @@ class Patrol:
         self.memory_kib = self.peak_memory_kib = self.peak_disk_kib = 0
         self.allowed_memory_kib = launch.memory_mib << 10
         self._launch, self._tree, self._memory, self._disk = launch, tree, memory, disk
-        self._disk_kib = 0
+        self._disk_kib = self._spare_kib = 0
+        self._began = time.monotonic()
+        self._lowered: set[int] = set()
         self._counting = asyncio.Lock()
+
+    @property
+    def round_seconds(self) -> float:
+        """Shorter at first, when most jobs take what they need."""
+        return min(_FIRST_ROUND_SECONDS + (time.monotonic() - self._began) / 10, _ROUND_SECONDS)
 
     async def census(self) -> list[Process]:
         return await _in(_CENSUS, self._tree.scan)
 
     async def lower_sessions(self, processes: list[Process]) -> bool:
-        return await _in(_CENSUS, lambda: set_autogroups(processes, 19))
+        """Returns False if it must be called again soon."""
+        sessions = {process.session for process in processes}
+        if sessions != self._lowered and not await _in(_CENSUS, lambda: set_autogroups(processes, 19)):
+            return False
+        self._lowered = sessions
+        return True
 
     def excess_of_processes(self) -> Excess | None:
         tasks = self._tree.tasks()
@@ -45,7 +58,7 @@ class Patrol:
     async def until_memory_is_exceeded(self) -> Excess:
         due, resident_then = 0.0, 0
         while True:
-            await asyncio.sleep(ROUND_SECONDS)
+            await asyncio.sleep(self.round_seconds)
             resident = sum(process.resident_kib for process in self._tree.living())
             if time.monotonic() < due and self.memory_kib + resident - resident_then <= self.allowed_memory_kib:
                 continue
@@ -55,15 +68,15 @@ class Patrol:
             self.memory_kib, self.peak_memory_kib = kib, max(kib, self.peak_memory_kib)
             if kib > self.allowed_memory_kib:
                 return Excess("memory", kib, self.allowed_memory_kib)
-            due, resident_then = _after_rest(seconds, longest=2), resident
+            due, resident_then = self._after_rest(seconds, longest=2), resident
 
     async def until_disk_is_exceeded(self) -> Excess:
         due, spare_then = 0.0, 0
         while True:
-            await asyncio.sleep(ROUND_SECONDS)
-            spare = await _in(_DISK, self._disk.spare_kib)
+            await asyncio.sleep(self.round_seconds)
+            spare = self._spare_kib
             if time.monotonic() >= due or self._disk_kib + spare_then - spare > self._launch.disk_kib:
-                due, spare_then = _after_rest(await self._count_disk(), _LONGEST_REST_SECONDS), spare
+                due, spare_then = self._after_rest(await self._count_disk(), _LONGEST_REST_SECONDS), spare
                 if self._disk_kib > self._launch.disk_kib:
                     return Excess("disk", self._disk_kib, self._launch.disk_kib)
 
@@ -71,8 +84,9 @@ class Patrol:
         """A job that writes on into the owner's reserve is stopped, whatever it was allowed."""
         when_low: tuple[int, int, int] | None = None
         while True:
-            await asyncio.sleep(ROUND_SECONDS)
-            if (spare := await _in(_DISK, self._disk.spare_kib)) >= 0:
+            await asyncio.sleep(self.round_seconds)
+            self._spare_kib = spare = await _in(_DISK, self._disk.spare_kib)
+            if spare >= 0:
                 when_low = None
                 continue
             written = await _in(_MEMORY, lambda: written_kib(self._tree.living()))
@@ -98,6 +112,10 @@ class Patrol:
         kib = await asyncio.to_thread(lambda: next(self._disk.count({})))
         self.peak_disk_kib = max(kib, self.peak_disk_kib)
 
+    def _after_rest(self, seconds_of_work: float, longest: float) -> float:
+        rest = max(seconds_of_work * _REST_FOR_EACH_SECOND_OF_WORK, self.round_seconds * _LEAST_ROUNDS_OF_REST)
+        return time.monotonic() + min(rest, longest)
+
     def _measure_memory(self) -> tuple[int, float]:
         return _timed(lambda: self._memory.measure(self._tree.living()))
 
@@ -117,10 +135,6 @@ class Patrol:
 def _timed(work: Callable[[], _T]) -> tuple[_T, float]:
     began = time.thread_time()
     return work(), time.thread_time() - began
-
-
-def _after_rest(seconds_of_work: float, longest: float) -> float:
-    return time.monotonic() + min(seconds_of_work * _REST_FOR_EACH_SECOND_OF_WORK, longest)
 
 
 async def _in(thread: ThreadPoolExecutor, work: Callable[[], _T]) -> _T:
