@@ -17,6 +17,9 @@ from idlepool.classad.table import Table
 from idlepool.classad.tree import Node
 from idlepool.classad.values import ERROR, UNDEFINED, Special, truth
 
+_DECIDED: Final = {True: parse("true"), False: parse("false")}
+"""Most policies settle to one of these, a dozen times at each reading of an idle agent's sensors."""
+
 _OPEN: Final = object()  # the value of whatever depends on TARGET
 _STEPS_PER_VISIT = 8
 
@@ -52,6 +55,8 @@ def settle(expr: Expr, my: Table, *, now: float | None) -> Expr:
     original = expr._tree
     try:
         settled = _Settler(my, now).settle(original, _Need.TRUTH)
+        if isinstance(settled, tree.Literal) and type(settled.value) is bool:
+            return _DECIDED[settled.value]
         return parse(text_of(settled if isinstance(original, tree.Parentheses) else tree.unwrapped(settled)))
     except ABANDONED:
         return expr

@@ -1,14 +1,19 @@
-"""Calling the manager's HTTPS routes, and moving files to and from its store."""
+"""Calling the manager's HTTPS routes, and moving files to and from its store.
+
+This uses urllib3 directly: requests on top of it would cost every idle agent 4 MiB.
+"""
 
 import hashlib
 import ssl
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any, TypeVar
+from urllib.parse import unquote, urlencode
+from urllib.request import getproxies, proxy_bypass
 
 import msgspec
-import requests
-from requests.adapters import HTTPAdapter
+import urllib3
+from urllib3.exceptions import HTTPError
 
 from idlepool.errors import UserError
 from idlepool.protocol.api import Refusal
@@ -22,6 +27,7 @@ Progress = Callable[[int], None]
 _CONNECT_SECONDS = 5
 _ANSWER_SECONDS = 90
 _PIECE_BYTES = 1 << 18
+_KEPT_CONNECTIONS = 10
 
 
 class Unreachable(UserError):
@@ -34,37 +40,13 @@ class Refused(UserError):
         self.status = status
 
 
-class _PoolAdapter(HTTPAdapter):
-    """Trusts one TLS context alone. By default requests would add public authorities, and any in the environment."""
-
-    def __init__(self, context: ssl.SSLContext) -> None:
-        super().__init__()
-        self._context = context
-
-    def build_connection_pool_key_attributes(self, request: Any, verify: Any, cert: Any = None) -> Any:
-        host, _ = super().build_connection_pool_key_attributes(request, verify, cert)
-        checks = "CERT_REQUIRED" if self._context.verify_mode == ssl.CERT_REQUIRED else "CERT_NONE"
-        return host, {"ssl_context": self._context, "server_hostname": MANAGER_NAME, "cert_reqs": checks}
-
-    def cert_verify(self, conn: Any, url: Any, verify: Any, cert: Any) -> None:
-        pass
-
-
-class _Upload:
+def _pieces(path: Path, size: int, progress: Progress) -> Iterator[bytes]:
     """Exactly `size` bytes of a file, so that one that changes meanwhile is refused instead of hanging the call."""
-
-    def __init__(self, path: Path, size: int, progress: Progress) -> None:
-        self._path, self._size, self._progress = path, size, progress
-
-    def __len__(self) -> int:
-        return self._size
-
-    def __iter__(self) -> Iterator[bytes]:
-        with self._path.open("rb") as file:
-            for offset in range(0, self._size, _PIECE_BYTES):
-                length = min(_PIECE_BYTES, self._size - offset)
-                self._progress(length)
-                yield file.read(length).ljust(length, b"\0")
+    with path.open("rb") as file:
+        for offset in range(0, size, _PIECE_BYTES):
+            length = min(_PIECE_BYTES, size - offset)
+            progress(length)
+            yield file.read(length).ljust(length, b"\0")
 
 
 def _ignore(size: int) -> None:
@@ -74,64 +56,75 @@ def _ignore(size: int) -> None:
 class ManagerConnection:
     def __init__(self, addresses: Sequence[str], trust: str | ssl.SSLContext, token: str = "") -> None:
         self.addresses = tuple(addresses)
-        self._token = token
-        self._session = requests.Session()
-        self._session.auth = self._authorise
-        self._session.mount("https://", _PoolAdapter(client_context(trust) if isinstance(trust, str) else trust))
+        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._context = client_context(trust) if isinstance(trust, str) else trust
+        self._pools: dict[str, urllib3.PoolManager] = {}
 
     def close(self) -> None:
-        self._session.close()
+        pools, self._pools = self._pools, {}
+        for address, pool in pools.items():
+            pool.connection_from_url(f"https://{address}").close()
 
     def prefer(self, address: str) -> None:
         self.addresses = (address, *(other for other in self.addresses if other != address))
 
     def call(self, route: str, body: object, answer: type[T]) -> T:
         """Every route that is called this way is safe to repeat, or harmless if it is."""
-        response = self._request("POST", route, data=msgspec.json.encode(body))
+        response = self._request("POST", route, lambda: msgspec.json.encode(body))
         try:
-            return msgspec.json.decode(response.content, type=answer)
+            return msgspec.json.decode(response.data, type=answer)
         except msgspec.DecodeError as mismatch:
             raise UserError(
                 f"the manager's answer makes no sense ({mismatch})", fix="Check that both run the same release."
             ) from None
 
     def upload(self, path: Path, entry: FileEntry, *, attempt: str = "", progress: Progress = _ignore) -> None:
-        body = _Upload(path, entry.size, progress)
-        self._request("PUT", f"files/{entry.sha256}", params={"attempt": attempt}, data=body)
+        length = {"Content-Length": str(entry.size)}
+        self._request("PUT", _file_route(entry, attempt), lambda: _pieces(path, entry.size, progress), length)
 
     def download(self, entry: FileEntry, into: IO[bytes], *, attempt: str = "", progress: Progress = _ignore) -> None:
         if entry.sha256 == EMPTY_SHA256:
             return
         digest = hashlib.sha256()
-        with self._request("GET", f"files/{entry.sha256}", params={"attempt": attempt}, stream=True) as response:
-            try:
-                for piece in response.iter_content(_PIECE_BYTES):
-                    progress(len(piece))
-                    digest.update(piece)
-                    into.write(piece)
-            except requests.RequestException:
-                raise Unreachable(f"the connection broke while fetching {entry.name}") from None
+        response = self._request("GET", _file_route(entry, attempt), stream=True)
+        try:
+            for piece in response.stream(_PIECE_BYTES):
+                progress(len(piece))
+                digest.update(piece)
+                into.write(piece)
+        except HTTPError:
+            raise Unreachable(f"the connection broke while fetching {entry.name}") from None
+        finally:
+            # A connection that was read to the end is already back in its pool, and stays open.
+            response.close()
+            response.release_conn()
         if digest.hexdigest() != entry.sha256:
             raise Refused(410, Refusal(f"the manager's copy of {entry.name} is damaged"))
 
-    def _authorise(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
-        if self._token:
-            request.headers["Authorization"] = f"Bearer {self._token}"
-        return request
-
-    def _request(self, method: str, route: str, **options: Any) -> requests.Response:
+    def _request(
+        self,
+        method: str,
+        route: str,
+        body: Callable[[], bytes | Iterator[bytes] | None] = lambda: None,
+        headers: dict[str, str] | None = None,
+        *,
+        stream: bool = False,
+    ) -> urllib3.BaseHTTPResponse:
+        """Each address that is tried gets a body of its own, from the start."""
         causes = {}
         for address in self.addresses:
             try:
-                response = self._session.request(
+                if address not in self._pools:
+                    self._pools[address] = _pool_for(address, self._context)
+                response = self._pools[address].urlopen(
                     method,
                     f"https://{address}/v1/{route}",
-                    timeout=(_CONNECT_SECONDS, _ANSWER_SECONDS),
-                    proxies={"https": "", "all": ""} if is_loopback(address) else None,
-                    allow_redirects=False,
-                    **options,
+                    body=body(),
+                    headers=self._headers | (headers or {}),
+                    redirect=False,
+                    preload_content=not stream,
                 )
-            except requests.RequestException as failure:
+            except HTTPError as failure:
                 causes[address] = plain_cause(failure)
                 continue
             self.prefer(address)
@@ -142,16 +135,38 @@ class ManagerConnection:
         )
 
 
-def _accepted(response: requests.Response) -> requests.Response:
-    if response.status_code < 300:
+def _file_route(entry: FileEntry, attempt: str) -> str:
+    return f"files/{entry.sha256}?{urlencode({'attempt': attempt})}"
+
+
+def _pool_for(address: str, context: ssl.SSLContext) -> urllib3.PoolManager:
+    """Trusts `context` alone, and goes through the system's proxy unless the manager is on this machine."""
+    options: dict[str, Any] = {
+        "ssl_context": context,
+        "cert_reqs": context.verify_mode,
+        "server_hostname": MANAGER_NAME,
+        "timeout": urllib3.Timeout(connect=_CONNECT_SECONDS, read=_ANSWER_SECONDS),
+        "retries": False,
+        "maxsize": _KEPT_CONNECTIONS,
+    }
+    proxies = {} if is_loopback(address) or proxy_bypass(address) else getproxies()
+    if not (proxy := proxies.get("https") or proxies.get("all")):
+        return urllib3.PoolManager(**options)
+    url = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
+    login = urllib3.make_headers(proxy_basic_auth=url.auth and unquote(url.auth))
+    return urllib3.ProxyManager(url.url, proxy_headers=login, **options)
+
+
+def _accepted(response: urllib3.BaseHTTPResponse) -> urllib3.BaseHTTPResponse:
+    if response.status < 300:
         return response
     try:
-        refusal = msgspec.json.decode(response.content, type=Refusal)
-    except (msgspec.DecodeError, requests.RequestException):
-        refusal = Refusal(f"the manager answered {response.status_code} {response.reason}")
-    if response.status_code >= 500:
+        refusal = msgspec.json.decode(response.data, type=Refusal)
+    except (msgspec.DecodeError, HTTPError):
+        refusal = Refusal(f"the manager answered {response.status} {response.reason}")
+    if response.status >= 500:
         raise Unreachable(refusal.cause, fix=refusal.fix)
-    raise Refused(response.status_code, refusal)
+    raise Refused(response.status, refusal)
 
 
 def plain_cause(failure: BaseException) -> str:

@@ -16,6 +16,7 @@ from idlepool.protocol.names import checked_name, plain_name
 from idlepool.workstation import hardware
 from idlepool.workstation.agent import Agent
 from idlepool.workstation.control.client import ControlClient
+from idlepool.workstation.footprint import keep_heap_small
 from idlepool.workstation.logins import installs
 from idlepool.workstation.pause import load_pause
 from idlepool.workstation.presence import Presence
@@ -30,6 +31,7 @@ def run_agent(
     home: Home, *, policy_file: Path | None, name: str | None, tray: bool, presence: Presence | None = None
 ) -> None:
     """Until a signal or the tray's Quit stops it."""
+    keep_heap_small()
     name = checked_name(name) if name is not None else plain_name(socket.gethostname())
     if home.public:
         installs.prepare_folders(home)
