@@ -136,3 +136,12 @@ def test_a_researcher_is_told_when_a_workstation_or_the_manager_is_out_of_touch(
     wait_until(lambda: "was last seen on desk" in researcher.run("q"), "q to say so")
     pool.manager.kill()
     assert "Still waiting" in researcher.refused("wait", "1", "--timeout", "1")
+
+
+def test_a_job_that_the_owner_kills_by_hand_runs_again(pool):
+    pool.workstation("desk")
+    researcher, marker = pool.researcher(), Marker()
+    researcher.submit_script("while :; do sleep 1; done", f"arguments = {marker}")
+    researcher.wait_for_events(0, 1)
+    wait_until(marker.processes, "the job to show")[0].kill()
+    researcher.wait_for_events(0, 1, 4, 1)

@@ -102,9 +102,13 @@ def use(preset: str, fresh: bool) -> None:
 
 @policy.command("set", context_settings={"ignore_unknown_options": True})
 @click.argument("name")
-@click.argument("value", nargs=-1, required=True)
+@click.argument("value", nargs=-1)
 def set_setting(name: str, value: tuple[str, ...]) -> None:
     """Change one plain setting, as in `set MaxJobMemory 4GB`. A VALUE of "" lifts a cap."""
+    name, equals, joined = name.partition("=")
+    if not (value or equals):
+        raise click.UsageError("Give a NAME and its VALUE.")
+    value = (joined, *value) if joined else value[value[:1] == ("=",) :]
     path, name = agents_home().policy_file, policy_editing.setting_named(name)
     notes = policy_editing.change_settings(path, {name: " ".join(value)})
     click.echo("\n".join((f"{name} = {policy_editing.plain_settings(path)[name]}", *notes)))

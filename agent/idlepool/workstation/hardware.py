@@ -13,10 +13,12 @@ from idlepool.workstation.conditions.kernel_files import system_root
 from idlepool.workstation.conditions.memory import MemoryGauge
 
 _DISK_SHARE = 0.9
+_DISK_RESERVE = 1 << 30
 
 
 def measure(scratch_root: Path) -> Resources:
-    free_kib = int(shutil.disk_usage(scratch_root).free * _DISK_SHARE) // 1024
+    disk = shutil.disk_usage(scratch_root)
+    free_kib = max(min(int(disk.free * _DISK_SHARE), disk.free - min(_DISK_RESERVE, disk.total // 20)), 0) // 1024
     # Five significant bits, so that the advert does not change with every file that the owner saves.
     spare_bits = max(free_kib.bit_length() - 5, 0)
     return Resources(

@@ -3,6 +3,7 @@ import pytest
 from idlepool.formats.userlog import RunUsage
 from idlepool.manager.events import ShadowReported
 from idlepool.protocol import channel
+from idlepool.protocol.files import Outputs
 from idlepool.protocol.ids import HoldCode, JobStatus, VacateCode
 from rigs.manager_bench import FINISHED
 
@@ -103,3 +104,15 @@ def test_a_hold_reason_that_quotes_odd_text_leaves_the_job_readable(bench, name)
     )
     assert bench.ad_of(job)["JobStatus"] == JobStatus.HELD
     assert bench.ad_of(job)["HoldReason"].startswith("cannot run ")
+
+
+@pytest.mark.parametrize(("code", "signal"), [(None, 9), (None, 15), (137, None)])
+def test_a_job_killed_from_outside_runs_again_but_not_for_ever(bench, code, signal):
+    job, _ = bench.start()
+    for _ in range(3):
+        bench.report("desk", bench.attempt_of(job), channel.Started())
+        bench.report("desk", bench.attempt_of(job), channel.Finished(code, signal, RunUsage(), Outputs()))
+        bench.wait(10)
+    assert [event for event in bench.story(job) if event in ("Evicted", "Terminated")] == [
+        *("Evicted", "Evicted", "Terminated")
+    ]

@@ -125,7 +125,7 @@ def test_on_a_nearly_full_disk_the_job_that_writes_is_stopped_and_no_other(bench
     (big := writer.scratch / "big").touch()
     monkeypatch.setattr(disk, "_spare_kib", lambda _: 2 * MIB - big.stat().st_size // 1024)
     bystander = bench.start("exec sleep 60")
-    assert writer.start().wait().excess.resource == "disk"
+    assert writer.start().wait().excess.resource == "room"
     assert bystander.pids()
 
 

@@ -111,6 +111,8 @@ def test_dedicated(text, dedicated):
         ("START_IDLE_TIME = 5", "Did you mean StartIdleTime?"),
         ("SUSPND = True", "Did you mean SUSPEND?"),
         ("MinimumSandbox = some", "full, reduced or none"),
+        ("MaxJobCpus = 0", "nothing at all, or no cap"),
+        ("MaxJobMemory = None", "nothing at all, or no cap"),
         ("WatchTerminals = maybe", "True or False"),
         ("STARTD_ATTRS = Sandbox", "set by idlepool itself"),
         ("STARTD_ATTRS = A # and B", "cannot be an attribute's name"),

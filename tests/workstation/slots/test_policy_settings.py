@@ -23,7 +23,7 @@ def test_the_shipped_settings_are_the_defaults():
     ("text", "field", "value"),
     [
         *[(f"MaxJobMemory = {size}", "max_memory_mib", 4096) for size in ("4GB", "4 g", "4GiB", "4096", "4 * 1024")],
-        *[(f"MaxJobMemory = {nothing}", "max_memory_mib", None) for nothing in ("", "0", "0GB", "none")],
+        *[(f"MaxJobMemory = {nothing}", "max_memory_mib", None) for nothing in ("", "unlimited")],
         ("MaxJobDisk = 1.5 GB", "max_disk_kib", 1536 * 1024),
         ("MemoryReserve = 512mb", "memory_reserve_mib", 512),
         ("MaxJobCpus = 2 cores", "max_cpus", 2),

@@ -240,3 +240,10 @@ def test_leaving_the_pool_leaves_no_job_and_no_result_behind():
         "Not in a pool.",
         False,
     )
+
+
+def test_a_heat_sensor_that_misses_a_reading_costs_no_job():
+    bench = surveyed(celsius=50)
+    bench.run(cpus=10)
+    bench.survey(celsius=None)
+    assert bench.take_acts() == []

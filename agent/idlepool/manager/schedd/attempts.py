@@ -11,6 +11,9 @@ from idlepool.protocol.ids import AttemptId, JobStatus, VacateCode
 from idlepool.text import printable
 
 _LONGEST_REASON = 2000
+_SIGNALS_FROM_OUTSIDE = (9, 15)
+_MOST_OUTSIDE_KILLS = 2
+_KILLED_FROM_OUTSIDE = "something on the workstation killed the job"
 _DISPLACED = "the workstation's owner prefers another job (RANK), so this one made way and will run again"
 
 
@@ -92,6 +95,9 @@ def _end(queue: JobQueue, job: Job, placement: Placement, outcome: channel.Outco
     if isinstance(outcome, channel.Declined) and placement.started_at is not None:
         # An agent that has restarted no longer knows that the job ran.
         outcome = channel.Evicted(outcome.reason, VacateCode.STARTER_ERROR, RunUsage())
+    elif isinstance(outcome, channel.Finished) and _deserves_another_run(job, outcome):
+        _count(job, "NumOutsideKills")
+        outcome = channel.Evicted(_KILLED_FROM_OUTSIDE, VacateCode.STARTER_ERROR, outcome.usage)
     queue.unplace(job, placement)
     job.facts["LastRemoteHost"] = job.facts.pop("RemoteHost")
     if not isinstance(outcome, channel.Declined):
@@ -110,6 +116,15 @@ def _end(queue: JobQueue, job: Job, placement: Placement, outcome: channel.Outco
         job.facts.update(VacateReason=reason, VacateReasonCode=int(outcome.code))
         _count(job, "NumVacates")
         queue.log(job, userlog.Evicted(reason, outcome.code, outcome.usage), at)
+
+
+def _deserves_another_run(job: Job, finished: channel.Finished) -> bool:
+    """A job is first in line for the out-of-memory killer, and for an owner with a task manager.
+
+    A shell passes its child's signal on as an exit code. A job that ends so again and again is doing it itself.
+    """
+    signal = finished.signal or (finished.exit_code or 0) - 128
+    return signal in _SIGNALS_FROM_OUTSIDE and job.facts.get("NumOutsideKills", 0) < _MOST_OUTSIDE_KILLS
 
 
 def _fit_for_an_ad(reason: str) -> str:

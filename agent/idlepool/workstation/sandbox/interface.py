@@ -49,9 +49,9 @@ class Usage:
 
 
 class Excess(NamedTuple):
-    """Why the sandbox stopped a job. Memory and disk are in KiB."""
+    """Why the sandbox stopped a job. Sizes are in KiB. For `room`, the disk was nearly full: no fault of the job's."""
 
-    resource: Literal["memory", "disk", "processes"]
+    resource: Literal["memory", "disk", "processes", "room"]
     used: int
     allowed: int
 

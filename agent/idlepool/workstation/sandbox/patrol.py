@@ -93,7 +93,7 @@ class Patrol:
             spare_then, written_then, used_then = when_low = when_low or (spare, written, self._disk_kib)
             taken = min(spare_then - spare, max(written - written_then, self._disk_kib - used_then))
             if taken > _TRIFLE_KIB:
-                return Excess("disk", used_then + taken, used_then)
+                return Excess("room", used_then + taken, used_then)
 
     async def excess_by_allocating(self, pid: int, descriptor: int, offset: int, length: int) -> Excess | None:
         kib, is_own = await _in(_DISK, lambda: self._disk.growth(pid, descriptor, offset, length))
@@ -103,7 +103,7 @@ class Patrol:
             if self._disk_kib + kib > self._launch.disk_kib:
                 return Excess("disk", self._disk_kib + kib, self._launch.disk_kib)
         if kib > _TRIFLE_KIB and kib > (spare := await _in(_DISK, self._disk.spare_kib)):
-            return Excess("disk", self._disk_kib + kib, self._disk_kib + max(spare, 0))
+            return Excess("room", self._disk_kib + kib, self._disk_kib + max(spare, 0))
         self._disk_kib += kib * is_own
         return None
 

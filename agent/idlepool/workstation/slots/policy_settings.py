@@ -1,5 +1,6 @@
 """Reads the plain settings that act beneath a policy's expressions: caps, power, grants, hours and users."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
@@ -26,6 +27,10 @@ def read_settings(values: Values, warnings: list[UserError]) -> Settings:
     def least(*caps: int | None) -> int | None:
         return min((cap for cap in caps if cap is not None), default=None)
 
+    for name in ("MaxJobCpus", "MaxJobMemory", "MaxJobDisk"):
+        if re.fullmatch(r"none|[0.]+ *[a-z]*", (reading := values.read(name)).text, re.IGNORECASE):
+            fix = "For no cap, leave it empty. To lend nothing, run `idlepool pause`."
+            raise reading.place.error(f"{name} = {reading.text} could mean nothing at all, or no cap", fix)
     memory, reserved = amount("MEMORY", amounts.SIZE, _MIB), amount("RESERVED_MEMORY", amounts.SIZE, _MIB)
     if reserved:
         memory = (memory or amount("DETECTED_MEMORY", amounts.SIZE, _MIB) or 0) - reserved

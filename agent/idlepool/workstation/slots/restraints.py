@@ -39,13 +39,14 @@ class Restraints:
     """For heat."""
     cores_in_owners_use: int = 0
     """Behind a locked screen."""
+    _has_heat_sensor: bool = False
     _shed_changed_at: float = -math.inf
     _cool_since: float | None = None
     _memory_short_at: float = -math.inf
 
     def on_offer(self, hardware: Resources, settings: Settings) -> Resources:
         cpus = hardware.cpus
-        if self.conditions and self.conditions.celsius is None:
+        if self.conditions and self.conditions.celsius is None and not self._has_heat_sensor:
             cpus = min(math.ceil(cpus * settings.cpu_percent_without_heat_sensor / 100), cpus)
         memory_mib = max(hardware.memory_mib - memory_reserve_mib(hardware, settings), 0)
         return hardware._replace(
@@ -71,6 +72,7 @@ class Restraints:
 
     def _review_heat(self, cores: int, settings: Settings, now: float) -> None:
         celsius = self.conditions.celsius if self.conditions else None
+        self._has_heat_sensor |= celsius is not None  # One that misses a reading has not gone.
         excess = -math.inf if celsius is None else celsius - settings.max_celsius
         shed, step = self.cores_shed, max(cores // 4, 1)
         if excess > -_HEAT_MARGIN_CELSIUS:

@@ -13,7 +13,10 @@ def in_words(excess: Excess) -> str:
             "start fewer at once"
         )
     used, allowed = _size(excess.used), _size(excess.allowed)
-    return f"the job used {used} of {excess.resource}, over its request of {allowed}: raise request_{excess.resource}"
+    return (
+        f"the job used {used} of {excess.resource}, over its request of {allowed}, and may need more than that: "
+        f"raise request_{excess.resource}"
+    )
 
 
 def _size(kib: int) -> str:

@@ -159,7 +159,10 @@ class Starter:
             self._job.kill()
         self._tell(events.Launched(self._attempt))
         self._exit = await self._job.wait()
-        self._tell(events.Exited(self._attempt, self._usage()))
+        if self._exit.excess and self._exit.excess.resource == "room":
+            self._give_up("the workstation's disk is nearly full")
+        else:
+            self._tell(events.Exited(self._attempt, self._usage()))
 
     def _launch(self) -> Launch:
         workspace, spec = self._workspace, self._spec

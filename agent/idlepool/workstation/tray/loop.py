@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from idlepool.errors import UserError
-from idlepool.home import Home
+from idlepool.home import Home, system_is_installed
 from idlepool.workstation.control.client import AgentNotRunning, ControlClient
 from idlepool.workstation.control.messages import MachineStatus
 from idlepool.workstation.tray.commands import carry_out
@@ -47,6 +47,7 @@ class _Tray:
         self._status: MachineStatus | None = None
         self._mishap: UserError | None = None
         self._finished = threading.Event()
+        self._has_welcomed = False
         self._button, self._bell = socket.socketpair()
         self._button.setblocking(False)
 
@@ -57,9 +58,11 @@ class _Tray:
         with (
             self._button,
             self._bell,
-            closing(StatusNotifier(at_first, self._clicked, self._ring, self._no_host)) as icon,
+            closing(StatusNotifier(at_first, self._clicked, self._ring, self._welcome)) as icon,
         ):
             _in_background(_join_application_menu)
+            if not Home.current().apart and not system_is_installed():
+                self._welcome()
             _in_background(self._follow_agent)
             _in_background(lambda: self._finish_after(stop))
             try:
@@ -94,9 +97,10 @@ class _Tray:
             self._status = status
             self._ring()
 
-    def _no_host(self) -> None:
-        """With no icon to see, a newcomer would not know that anything had started."""
-        if is_first_run(Home.current()):
+    def _welcome(self) -> None:
+        """For an owner who has just installed it, or who has no icon to see that anything has started."""
+        if is_first_run(Home.current()) and not self._has_welcomed:
+            self._has_welcomed = True
             self._clicked(Command.OPEN_WINDOW)
 
     def _clicked(self, command: Click) -> None:

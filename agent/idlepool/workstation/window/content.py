@@ -88,7 +88,7 @@ def content_of(facts: Facts) -> Content:
     status, policy = facts.status, facts.policy
     joined = status.joined if status else bool(facts.manager)
     preset = next((each.title for each in policy.presets if each.name == policy.in_use), OWN_POLICY)
-    given = hours_given(facts.core_hours) if facts.core_hours else "Nothing has run here yet"
+    given = hours_given(facts.core_hours) if facts.core_hours else "No job has ended here yet"
     pool = _pool(facts) if joined else "None yet"
     note = facts.preset_summary or "Your file has rules of its own, which stay in force over any preset."
     return Content(
