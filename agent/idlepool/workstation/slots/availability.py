@@ -1,6 +1,7 @@
 """Whether the machine would take a job now, and if not, why: in few words for the pool, in full for the owner."""
 
 from bisect import bisect_left
+from collections.abc import Callable
 from typing import NamedTuple
 
 from idlepool.classad import ClassAd, Expr, parse
@@ -17,7 +18,7 @@ _NEVER = parse("false")
 _NO_LOAD = {**load_attributes(0.0, 0.0, 1), "CpuIsBusy": False, "CpuBusyTime": 0}
 _NOT_NOW = "its owner's policy allows no jobs just now"
 _IN_USE = "its owner is using it"
-_COUNTDOWN = (*range(5, 60, 5), *range(60, 7200, 60), *range(7200, _LONG_AWAY, 3600))
+_COUNTDOWN: tuple[int, ...] = (*range(5, 60, 5), *range(60, 7200, 60), *range(7200, _LONG_AWAY, 3600))
 
 
 class Availability(NamedTuple):
@@ -93,5 +94,14 @@ def _obstacle(policy: Policy, ad: ClassAd, when_away: Expr, sign: str, now: Inst
         return Obstacle(_IN_USE, f"No job starts until {until}.")
     if sign:
         return Obstacle(_IN_USE, f"{sign} No job starts meanwhile.")
-    wait = _COUNTDOWN[bisect_left(_COUNTDOWN, True, key=would_start_after, hi=len(_COUNTDOWN) - 1)]
+    wait = _shortest_wait(would_start_after, likely=policy.numbers.get("StartIdleTime", 0) - ad["KeyboardIdle"])
     return Obstacle(_IN_USE, f"You are using this machine. Jobs start in {rough_duration(wait)} if you stay away.")
+
+
+def _shortest_wait(is_enough: Callable[[int], bool], likely: float) -> int:
+    """This runs all day while the owner works, and trying the likely answer first spares most of the search."""
+    last = len(_COUNTDOWN) - 1
+    step = bisect_left(_COUNTDOWN, likely, hi=last)
+    if not is_enough(_COUNTDOWN[step]) or (step and is_enough(_COUNTDOWN[step - 1])):
+        step = bisect_left(_COUNTDOWN, True, key=is_enough, hi=last)
+    return _COUNTDOWN[step]
