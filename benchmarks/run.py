@@ -1,6 +1,7 @@
 """Measures a real pool on loopback, and prints each figure beside its target. Exits 1 if a target is missed."""
 
 import argparse
+import compileall
 import importlib
 import platform
 import sys
@@ -9,9 +10,11 @@ from pathlib import Path
 
 import psutil
 
+import idlepool
+
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 
-BENCHMARKS = ("freezing", "starting", "job_memory")
+BENCHMARKS = ("freezing", "slowdown", "idling", "growth", "starting", "job_memory")
 
 
 def main() -> None:
@@ -21,6 +24,8 @@ def main() -> None:
     if unknown := set(names) - set(BENCHMARKS):
         parser.error(f"there is no benchmark named {unknown.pop()}")
     print(f"{psutil.cpu_count()} cores, {platform.platform()}, Python {platform.python_version()}")
+    # As an install does. Compiling at each start would cost time and memory that no user pays.
+    compileall.compile_dir(Path(idlepool.__file__).parent, quiet=1)
     all_met = True
     for name in names:
         with tempfile.TemporaryDirectory(prefix="idlepool-bench-") as folder:
