@@ -62,7 +62,7 @@ def _measure_as(who: str, user: int | None, folder: Path) -> Iterator[Figure]:
             slower = statistics.median(beside.wall / alone.wall for alone, beside in pairs)
             waiting = statistics.median(b.wall / b.cpu - a.wall / a.cpu for a, b in pairs)
             yield Figure(f"Slowdown of a task {tasks}, agent as {who}", 100 * (slower - 1), "%", 2)
-            yield Figure("  of which waiting for a core", 100 * waiting, "%")
+            yield Figure("  of which waiting for a core", 100 * waiting, "%", 2)
         assert [job.activity for job in workstation.status().jobs] == ["running"] * len(cores)
 
 
