@@ -69,7 +69,7 @@ def lint() -> int:
 def main() -> None:
     if sys.version_info < OLDEST_PYTHON:
         sys.exit("idlepool needs Python {}.{} or newer.".format(*OLDEST_PYTHON))
-    programs = {"demo": ["-m", "idlepool", "demo"], "test": ["-m", "pytest"], "bench": ["benchmarks/run.py"]}
+    programs = {"demo": ["-m", "idlepool", "demo"], "test": ["-m", "pytest", "--numprocesses", "4"], "bench": ["benchmarks/run.py"]}
     task, *arguments = sys.argv[1:] or [""]
     if task not in (*programs, "lint"):
         sys.exit(__doc__)

@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from idlepool.durable import private_folder
 from idlepool.errors import UserError
+from idlepool.locks import try_lock
 from idlepool.text import printable
 
 
@@ -28,17 +27,12 @@ def log_to_stderr() -> None:
 
 @contextmanager
 def sole_instance(folder: Path, role: str) -> Iterator[None]:
-    lock = FileLock(private_folder(folder) / "lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
+    if (lock := try_lock(private_folder(folder) / "lock")) is None:
         raise UserError(
             f"this home's {role} is already running", fix="For a second one, set IDLEPOOL_HOME to another folder."
-        ) from None
-    try:
+        )
+    with lock:
         yield
-    finally:
-        lock.release()
 
 
 def stop_requests() -> asyncio.Event:

@@ -40,12 +40,12 @@ def test_a_broken_policy_names_its_line_and_leaves_the_last_good_one(pool):
     desk = pool.workstation("desk")
     desk.wait_for(state="Unclaimed")
     desk.set_policy(ALWAYS + "START = (1 >\n")
-    wait_until(lambda: "policy.conf:5" in desk.problem("policy"), "the mistake to be shown")
+    wait_until(lambda: "policy.conf:6" in desk.problem("policy"), "the mistake to be shown")
     assert desk.status().state == "Unclaimed"
 
     desk.stop()
     desk.start()
-    assert (desk.status().state, "policy.conf:5" in desk.run("here")) == ("Owner", True)
+    assert (desk.status().state, "policy.conf:6" in desk.run("here")) == ("Owner", True)
     desk.set_policy(ALWAYS)
     desk.wait_for(state="Unclaimed", problems=desk.status().problems[1:])
 

@@ -7,13 +7,13 @@ import sys
 import time
 from contextlib import closing
 from pathlib import Path
-
-from filelock import FileLock, Timeout
+from typing import BinaryIO
 
 from idlepool import clock
 from idlepool.daemon import log_to_stderr
 from idlepool.errors import UserError
 from idlepool.home import Home
+from idlepool.locks import try_lock
 from idlepool.protocol.api import DeliveryRequest
 from idlepool.protocol.backoff import retry_delays
 from idlepool.protocol.https import Unreachable
@@ -78,22 +78,27 @@ def _serve(home: Home, ledger: Ledger) -> None:
             time.sleep(next(delays))
 
 
+def _take_lock(home: Home) -> BinaryIO | None:
+    for _ in range(10):  # A client that looks for us holds it for a moment.
+        if lock := try_lock(home.shadow_folder / "lock"):
+            return lock
+        time.sleep(0.05)
+    return None
+
+
 def run_shadow(home: Home) -> None:
     if not Ledger.exists(home):
         return
-    lock = FileLock(home.shadow_folder / "lock")
     with closing(Ledger(home)) as ledger:
         while True:
-            try:
-                lock.acquire(timeout=0.5)  # A client that looks for us holds it for a moment.
-            except Timeout:
+            if (lock := _take_lock(home)) is None:
                 return
             try:
                 (home.shadow_folder / "pid").write_text(str(os.getpid()))
                 _serve(home, ledger)
             finally:
                 (home.shadow_folder / "pid").unlink(missing_ok=True)
-                lock.release()
+                lock.close()
             # A submit that found the lock still held has left its jobs to us.
             if not ledger.confirmed():
                 return

@@ -8,6 +8,7 @@ import time
 from contextlib import closing, suppress
 
 from idlepool.home import Home
+from idlepool.locks import try_lock
 from idlepool.submitter.ledger import Ledger
 
 _LONGEST_LOG_BYTES = 1 << 20
@@ -43,10 +44,6 @@ def dismiss_shadow(home: Home) -> None:
 
 
 def _is_running(home: Home) -> bool:
-    from filelock import FileLock, Timeout  # Slow to import, and most commands never get here.
-
-    try:
-        with FileLock(home.shadow_folder / "lock", blocking=False):
-            return False
-    except Timeout:
-        return True
+    if lock := try_lock(home.shadow_folder / "lock"):
+        lock.close()
+    return lock is None

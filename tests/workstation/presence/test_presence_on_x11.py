@@ -8,10 +8,12 @@ import sys
 import threading
 import time
 from contextlib import ExitStack, closing
+from functools import partial
 
 import psutil
 import pytest
 
+from idlepool.workstation import presence
 from idlepool.workstation.presence.terminals import TerminalUse, read_access_times
 from idlepool.workstation.presence.tripwire import Tripwire
 from rigs.desktop import Desktop
@@ -150,7 +152,8 @@ def test_the_tripwire_trips_on_mouse_and_keys_and_passes_nothing_on(desktop):
 
 
 @pytest.mark.needs("Xvfb", "xdotool", "pynput")
-def test_hooks_are_set_only_while_jobs_run_and_leave_nothing_behind(desktop, sense):
+def test_hooks_are_set_only_while_jobs_run_and_leave_nothing_behind(desktop, sense, monkeypatch):
+    monkeypatch.setattr(presence, "Monitor", partial(presence.Monitor, hooks=True))
     sensing = sense(jobs_running=True, tripwire=False)
     sensing.next()
     assert not hook_threads()

@@ -70,9 +70,9 @@ def test_on_a_metered_network_a_job_runs_on_but_nothing_is_transferred():
 
 def test_an_idle_agent_asks_for_few_readings_and_does_not_take_the_gaps_for_a_fault():
     bench = StartdBench()
-    assert bench.startd.wishes.watching.report_seconds == 5
+    assert bench.startd.wishes.watching.report_seconds == 10
     bench.idle = None
-    bench.wait(8)
+    bench.wait(13)
     assert not bench.status.problems
     bench.wait(2)
     assert bench.status.problems[0].code == "sensor"

@@ -43,7 +43,9 @@ class SignSource(Protocol):
 
 
 class Monitor:
-    def __init__(self, screen: Screen, signs: SignSource) -> None:
+    def __init__(self, screen: Screen, signs: SignSource, *, hooks: bool = False) -> None:
+        """`hooks` is for a screen that has no alarm of its own."""
+        self._hooks = hooks
         self._screen, self._signs = screen, signs
         self._watcher = ScreenWatcher(screen, self)
         self._tripwire = Tripwire(self.input_arrived)
@@ -63,7 +65,8 @@ class Monitor:
         self._button, bell = socket.socketpair()
         self._button.setblocking(False)
         self._watcher.start()
-        self._tripwire.start()
+        if self._hooks:
+            self._tripwire.start()
         threading.Thread(target=self._run, args=(bell, job_cpu_seconds), name="presence-ticker", daemon=True).start()
 
     def configure(self, watching: Watching) -> None:

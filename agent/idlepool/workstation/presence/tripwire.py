@@ -1,4 +1,4 @@
-"""A second pair of eyes while jobs run: pynput's input hooks, where that optional library is installed.
+"""A second pair of eyes while jobs run: pynput's input hooks, for systems that cannot say at once when input comes.
 
 It can miss input while looking alive, so it only ever says that the owner is there, never that they are away.
 """

@@ -2,7 +2,9 @@
 
 import itertools
 import os
+import re
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from idlepool.workstation.sandbox.launcher.process_tree import Process
@@ -22,6 +24,10 @@ class Cgroup:
         cgroup.path.mkdir()
         # Under a controller only the group's own weight counts.
         cgroup._set({"cpu.weight": 1, "cpu.idle": 1, "io.weight": 1, "io.bfq.weight": 1, "io.prio.class": "idle"})
+        if twin := cgroup._legacy_twin():
+            with suppress(OSError):
+                twin.path.mkdir()
+                twin._set({"cpu.shares": 2, "cpu.idle": 1})
         return cgroup
 
     def limit(self, memory_kib: int, most_tasks: int) -> None:
@@ -36,9 +42,13 @@ class Cgroup:
 
     def leave_idle(self) -> None:
         self._set({"cpu.idle": 0, "cpu.weight": 100})
+        if twin := self._legacy_twin():
+            twin._set({"cpu.idle": 0, "cpu.shares": 1024})
 
     def add(self, pid: int) -> None:
         (self.path / "cgroup.procs").write_text(str(pid))
+        if twin := self._legacy_twin():
+            twin._set({"cgroup.procs": pid})
 
     def set_frozen(self, frozen: bool) -> None:
         (self.path / "cgroup.freeze").write_text("1" if frozen else "0")
@@ -55,8 +65,13 @@ class Cgroup:
             (self.path / "cgroup.kill").write_text("1")
 
     def remove(self) -> None:
-        with suppress(OSError):  # Then the next start removes it.
-            self.path.rmdir()
+        for group in filter(None, (self._legacy_twin(), self)):
+            with suppress(OSError):  # Then the next start removes it.
+                group.path.rmdir()
+
+    def _legacy_twin(self) -> "Cgroup | None":
+        parent = _legacy_cpu_group()
+        return Cgroup(parent / self.path.name) if parent else None
 
     def _figures(self, name: str) -> dict[str, int]:
         return {key: int(value) for key, value in map(str.split, (self.path / name).read_text().splitlines())}
@@ -67,6 +82,13 @@ class Cgroup:
             if (self.path / name).exists():
                 with suppress(OSError):
                     (self.path / name).write_text(str(value))
+
+
+@cache
+def _legacy_cpu_group() -> Path | None:
+    """The agent's own, where the processor is still shared out by version 1 and the agent may make groups there."""
+    own = re.search(r"(?m)^\d+:cpu(?:,cpuacct)?:/(.*)", os.fsdecode(Path("/proc/self/cgroup").read_bytes()))
+    return group if own and os.access(group := Path("/sys/fs/cgroup/cpu", own[1]), os.W_OK) else None
 
 
 def find_parent() -> Path | None:

@@ -12,8 +12,8 @@ from idlepool.workstation.sandbox.launcher.process_tree import Process, ProcessT
 from idlepool.workstation.sandbox.memory import MemoryUse
 from idlepool.workstation.sandbox.priority import set_autogroups
 
-_FIRST_ROUND_SECONDS, _ROUND_SECONDS = 0.1, 0.5
-_LEAST_ROUNDS_OF_REST = 4
+_FIRST_ROUND_SECONDS, _ROUND_SECONDS = 0.1, 1.0
+_LEAST_ROUNDS_OF_REST = 2
 _REST_FOR_EACH_SECOND_OF_WORK = 100
 _LONGEST_REST_SECONDS = 30
 _TRIFLE_KIB = 1024

@@ -17,7 +17,7 @@ from idlepool.workstation.slots.settings import Settings
 
 _LATE_SECONDS = 4
 """A reading this much overdue means that the sensor is dead."""
-_SLOWEST_REPORT_SECONDS = 5
+_SLOWEST_REPORT_SECONDS = 10
 _NO_SETTINGS = Settings()
 _STANDING_BY = Obstacle("another agent is lending it", "Another idlepool agent is lending this machine.")
 _NO_READING = Reading(0, 0, 0, 0)
@@ -80,7 +80,7 @@ class Machine:
     def report_seconds(self) -> float:
         """With no job to stop, a reading matters only for when the next may start."""
         wait = self.policy.numbers.get("StartIdleTime", 900) if self.policy else 900
-        return min(max(wait / 20, 1), _SLOWEST_REPORT_SECONDS)
+        return min(max(wait / 10, 1), _SLOWEST_REPORT_SECONDS)
 
     @property
     def accepts_others_jobs(self) -> bool:

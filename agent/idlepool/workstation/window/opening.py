@@ -5,11 +5,10 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from idlepool.durable import private_folder, write_file
 from idlepool.errors import UserError
 from idlepool.home import Home
+from idlepool.locks import try_lock
 
 _GET_TKINTER = (
     "Install python3-tk (Debian, Ubuntu), python3-tkinter (Fedora), tk (Arch) or python-tk (Homebrew). "
@@ -47,9 +46,7 @@ def show_window(home: Home, page: str) -> None:
             return wanted
         return None
 
-    try:
-        held = FileLock(folder / "lock").acquire(blocking=False)
-    except Timeout:
+    if (held := try_lock(folder / "lock")) is None:
         write_file(summons, page.encode())
         return
     with held:

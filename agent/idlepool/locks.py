@@ -1,0 +1,23 @@
+"""A lock on a file, which the system lifts when its holder dies. A library for this would cost the agent 2 MiB."""
+
+import sys
+from pathlib import Path
+from typing import BinaryIO
+
+
+def try_lock(path: Path) -> BinaryIO | None:
+    """The open file, which holds the lock until it is closed. None if another has it."""
+    file = path.open("ab")
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        file.close()
+        return None
+    return file
