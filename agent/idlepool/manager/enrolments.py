@@ -3,12 +3,14 @@
 import hashlib
 import secrets
 import sqlite3
+from http import HTTPStatus
 from typing import NamedTuple
 
 from idlepool.database import transaction
 from idlepool.errors import UserError
-from idlepool.protocol.api import Enrolled, EnrolRequest, InviteRequest, Role
+from idlepool.protocol.api import Enrolled, EnrolRequest, InviteRequest, Refusal, Role
 from idlepool.protocol.credentials import home_id
+from idlepool.protocol.https import Refused
 from idlepool.protocol.names import checked_name, plain_name
 
 _ASK_AGAIN = "Ask the pool's administrator for a new invite."
@@ -51,6 +53,9 @@ class Enrolments:
                 raise UserError("this invite has expired", fix=_ASK_AGAIN)
             if uses_left <= 0:
                 raise UserError("this invite has already been used", fix=_ASK_AGAIN)
+            if request.only_as not in (None, role):
+                cause = f"this invite is for a {role}, not for a {request.only_as}"
+                raise Refused(HTTPStatus.CONFLICT, Refusal(cause, "Get one from `idlepool invite --machine`."))
             database.execute("UPDATE invites SET uses_left = uses_left - 1 WHERE secret_hash = ?", key)
             return self.enrol(Role(role), user or plain_name(request.host), request.home_key)
 

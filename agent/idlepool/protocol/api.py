@@ -38,6 +38,8 @@ class EnrolRequest(Struct):
     secret: str
     home_key: str
     host: str
+    only_as: Role | None = None
+    """An invite for any other role is refused with 409, and not used up."""
 
 
 class Enrolled(Struct):

@@ -18,7 +18,7 @@ from idlepool.protocol.https import ManagerConnection, Refused, Unreachable
 from idlepool.protocol.invite import Invite, fingerprint_of
 
 
-def join_pool(home: Home, invite: Invite) -> Enrolled:
+def join_pool(home: Home, invite: Invite, *, only_as: Role | None = None) -> Enrolled:
     known = find_credentials(home)
     if known and fingerprint_of(known.authority) != invite.fingerprint:
         raise UserError(
@@ -31,9 +31,12 @@ def join_pool(home: Home, invite: Invite) -> Enrolled:
     address, authority = _find_authority(invite)
     addresses = (address, *(other for other in invite.addresses if other != address))
     credentials = msgspec.structs.replace(known or Credentials.blank(addresses, authority), addresses=addresses)
+    if set(credentials.tokens) == {Role.MACHINE}:
+        # No job is known by this home's key, and a clone must not go on sharing it with its original.
+        credentials = msgspec.structs.replace(Credentials.blank(addresses, authority), tokens=credentials.tokens)
     with closing(ManagerConnection(addresses, authority)) as manager:
         enrolled = manager.call(
-            "enrol", EnrolRequest(invite.secret, credentials.home_key, socket.gethostname()), Enrolled
+            "enrol", EnrolRequest(invite.secret, credentials.home_key, socket.gethostname(), only_as), Enrolled
         )
     save_credentials(home, credentials.with_token(enrolled.role, enrolled.token))
     return enrolled

@@ -1,36 +1,90 @@
 """Joining and leaving a pool, so that a running agent follows at once."""
 
-from contextlib import suppress
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from http import HTTPStatus
 
 from idlepool.errors import UserError
-from idlepool.home import Home
-from idlepool.protocol.api import Enrolled
+from idlepool.home import Home, system_is_installed
+from idlepool.protocol.api import Enrolled, Role
+from idlepool.protocol.credentials import find_credentials
+from idlepool.protocol.https import Refused
 from idlepool.protocol.invite import Invite
 from idlepool.protocol.joining import forget_machine_token, join_pool, withdraw_machine
 from idlepool.workstation.control.client import AgentNotRunning, ControlClient
 from idlepool.workstation.control.messages import PoolChanged
+from idlepool.workstation.waiting_invite import discard_invite, has_invite
 
 ADMINISTRATORS_ONLY = (
     "idlepool is installed for everyone here, so only an administrator of this machine can join or leave a pool, "
-    "by running `idlepool join` or `idlepool leave` as the service's account."
+    f"by running `idlepool join` or `idlepool leave` {'as administrator' if sys.platform == 'win32' else 'with sudo'}."
 )
 
 
 def may_change(home: Home) -> bool:
-    """The system's home is changed by its own account alone, so that its agent can read what is written."""
-    return not home.public or home == Home.current()
+    return not home.public or home == Home.current() or _is_administrator()
+
+
+@contextmanager
+def as_owner_of(home: Home) -> Iterator[None]:
+    """Root acts as the service's account, so that the agent can read what is written, and no link misleads root."""
+    if sys.platform != "win32" and home.public and os.geteuid() == 0:
+        owner, group = home.state.stat(), os.getegid()
+        os.setegid(owner.st_gid)
+        os.seteuid(owner.st_uid)
+        try:
+            yield
+        finally:
+            os.seteuid(0)
+            os.setegid(group)
+    else:
+        yield
 
 
 def join(home: Home, invite: str) -> tuple[Enrolled, bool]:
-    """Also says whether an agent is running."""
+    """Also says whether an agent is running. An administrator's invite for a workstation goes to the system's."""
     if not may_change(home):
         raise UserError(ADMINISTRATORS_ONLY)
-    return join_pool(home, Invite.parse(invite)), _tell_agent(home)
+    parsed = Invite.parse(invite)
+    if not home.apart and system_is_installed() and _is_administrator():
+        try:
+            return join_as_workstation(Home.system(), parsed)
+        except Refused as refusal:
+            if refusal.status != HTTPStatus.CONFLICT:
+                raise
+            if home.public or "SUDO_USER" in os.environ:
+                raise UserError(refusal.cause, fix="To submit jobs, join as yourself, without sudo.") from None
+    return _join(home, parsed, None)
+
+
+def join_as_workstation(home: Home, invite: Invite) -> tuple[Enrolled, bool]:
+    with as_owner_of(home):
+        return _join(home, invite, Role.MACHINE)
 
 
 def leave(home: Home) -> str:
     if not may_change(home):
         raise UserError(ADMINISTRATORS_ONLY)
+    with as_owner_of(home):
+        return _leave(home)
+
+
+def _join(home: Home, invite: Invite, only_as: Role | None) -> tuple[Enrolled, bool]:
+    enrolled = join_pool(home, invite, only_as=only_as)
+    if enrolled.role is Role.MACHINE:
+        discard_invite(home)
+    return enrolled, _tell_agent(home)
+
+
+def _leave(home: Home) -> str:
+    if has_invite(home):
+        discard_invite(home)  # Or the agent would join again by itself.
+        known = find_credentials(home)
+        if not known or Role.MACHINE not in known.tokens:
+            _tell_agent(home)
+            return "This machine had not joined yet, and now will not."
     # The owner has the machine back before the manager, which may be slow or gone, is asked anything.
     former = forget_machine_token(home)
     try:
@@ -50,3 +104,12 @@ def _tell_agent(home: Home) -> bool:
         ControlClient(home.control_socket).ask(PoolChanged())
         return True
     return False
+
+
+def _is_administrator() -> bool:
+    if sys.platform == "win32":
+        import ctypes
+
+        return bool(ctypes.windll.shell32.IsUserAnAdmin())
+    else:
+        return os.geteuid() == 0

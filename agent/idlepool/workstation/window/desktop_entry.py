@@ -30,13 +30,25 @@ StartupWMClass=Idlepool
 def install_desktop_entry(data_folder: Path, command: Sequence[str]) -> None:
     """Writes only what is missing or out of date."""
     # Named by its path, the icon shows without any icon cache being rebuilt.
-    icon = data_folder / "icons" / "idlepool.png"
+    entry, icon = _files(data_folder)
     if not icon.exists():
         _put(icon, icon_png(Mood.AVAILABLE, _ICON_SIZE))
-    entry = data_folder / "applications" / "idlepool.desktop"
-    content = _ENTRY.format(command=_escaped(" ".join(map(_quoted, command))), icon=_escaped(str(icon))).encode()
+    content = _ENTRY.format(command=exec_value(command), icon=_escaped(str(icon))).encode()
     if not entry.exists() or entry.read_bytes() != content:
         _put(entry, content)
+
+
+def remove_desktop_entry(data_folder: Path) -> None:
+    for file in _files(data_folder):
+        file.unlink(missing_ok=True)
+
+
+def exec_value(command: Sequence[str]) -> str:
+    return _escaped(" ".join(map(_quoted, command)))
+
+
+def _files(data_folder: Path) -> tuple[Path, Path]:
+    return data_folder / "applications" / "idlepool.desktop", data_folder / "icons" / "idlepool.png"
 
 
 def _put(path: Path, content: bytes) -> None:

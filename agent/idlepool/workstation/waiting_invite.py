@@ -1,0 +1,46 @@
+"""An invite that an install has left for the agent to redeem, so that each clone of an image enrols by itself."""
+
+from pathlib import Path
+
+from idlepool.durable import private_folder, write_file
+from idlepool.errors import UserError
+from idlepool.home import Home
+from idlepool.protocol.api import Role
+from idlepool.protocol.https import Refused
+from idlepool.protocol.invite import Invite
+from idlepool.protocol.joining import join_pool
+
+
+class InviteIsDead(UserError):
+    """Trying again cannot help."""
+
+
+def leave_invite(home: Home, invite: Invite) -> None:
+    private_folder(home.state)
+    write_file(_file(home), f"{invite}\n".encode())
+
+
+def has_invite(home: Home) -> bool:
+    return _file(home).is_file()
+
+
+def discard_invite(home: Home) -> None:
+    _file(home).unlink(missing_ok=True)
+
+
+def redeem_invite(home: Home) -> None:
+    """Deletes it once it is used. A dead one stays, so that the owner is told again after a restart."""
+    try:
+        invite = Invite.parse(_file(home).read_text(errors="replace"))
+    except UserError as damage:
+        raise InviteIsDead(damage.cause) from None
+    try:
+        join_pool(home, invite, only_as=Role.MACHINE)
+    except Refused as refusal:
+        # A full disk at the manager passes. So may a stranger at its address, which is no `Refused`.
+        raise (InviteIsDead(refusal.cause) if refusal.status < 500 else refusal) from None
+    discard_invite(home)
+
+
+def _file(home: Home) -> Path:
+    return home.state / "invite"
