@@ -1,0 +1,1 @@
+"""Windows' own sensors, sandbox and service, behind the interfaces that every system shares."""
