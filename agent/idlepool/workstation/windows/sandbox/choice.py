@@ -1,0 +1,80 @@
+"""Finds the best sandbox that works on this machine."""
+
+import asyncio
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+assert sys.platform == "win32"
+
+from idlepool.errors import UserError
+from idlepool.protocol.grants import Grants
+from idlepool.workstation.sandbox.interface import Launch, Level, SandboxFailure
+from idlepool.workstation.windows.sandbox import access, advice, native, probing
+from idlepool.workstation.windows.sandbox.job import Job
+from idlepool.workstation.windows.sandbox.leftovers import wipe
+from idlepool.workstation.windows.sandbox.starting import start_job
+
+_AGE_OF_AN_ABANDONED_TRIAL_SECONDS = 600
+
+
+@dataclass
+class WindowsSandbox:
+    level: Level
+    advice: str
+    scratch_root: Path
+
+    def enforceable(self, grants: Grants) -> tuple[Grants, str]:
+        return Grants(), "Only the full sandbox can give jobs the network or folders." if any(grants) else ""
+
+    async def start(self, launch: Launch) -> Job:
+        starting = asyncio.create_task(asyncio.to_thread(self._start, launch))
+        try:
+            return await asyncio.shield(starting)
+        except asyncio.CancelledError:
+            starting.add_done_callback(_kill_unwanted)
+            raise
+
+    def close(self) -> None:
+        """Each job holds all that it needs, so the sandbox has nothing to release."""
+
+    def _start(self, launch: Launch) -> Job:
+        return start_job(launch, self.level)
+
+
+async def find_sandbox(scratch_root: Path) -> WindowsSandbox:
+    """The best level that passes its self-test, or else `none`."""
+    return await asyncio.to_thread(_find, scratch_root.absolute())
+
+
+def _find(root: Path) -> WindowsSandbox:
+    _prepare(root)
+    failures: dict[Level, str] = {}
+    for level in Level:
+        try:
+            probing.self_test(level, root, Grants())
+            break
+        except (SandboxFailure, OSError) as failure:
+            failures[level] = str(failure)
+    return WindowsSandbox(level, advice.explain(failures), root)
+
+
+def _prepare(root: Path) -> None:
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        cause = f"cannot make the folder for jobs' files: {error.strerror}"
+        raise UserError(cause, file=error.filename, fix="Make room for it, or correct its permissions.") from error
+    with suppress(OSError), native.os_errors():  # A disk that keeps no permissions fails the self-test.
+        access.make_private(root)
+    for folder in root.glob(f"{probing.TRIAL_PREFIX}*"):
+        with suppress(OSError):
+            if time.time() - folder.stat().st_mtime > _AGE_OF_AN_ABANDONED_TRIAL_SECONDS:
+                wipe(folder)
+
+
+def _kill_unwanted(starting: asyncio.Task[Job]) -> None:
+    if not starting.cancelled() and not starting.exception():
+        starting.result().kill()
