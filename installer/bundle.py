@@ -20,7 +20,8 @@ _SOURCES = ("agent", "policy", "examples", "installer")
 def build(target: Target) -> Path:
     """The finished folder (on macOS, the .app). It is made again only when something that goes into it has changed."""
     if target != _THIS_SYSTEM and (target, _THIS_SYSTEM) != ("windows", "linux"):
-        raise BuildError(f"The {target} build cannot be made on {_THIS_SYSTEM}: PyInstaller does not cross-compile.")
+        where = {"linux": "Linux", "windows": "Windows, or Linux with wine", "macos": "a Mac"}[target]
+        raise BuildError(f"This can be built only on {where}. The workflow in .github builds for every system.")
     workshop = ROOT / "build" / "bundle" / target
     folder = workshop / ("idlepool.app" if target == "macos" else "idlepool")
     with _alone_in(workshop):
@@ -94,6 +95,10 @@ def _origins(workshop: Path) -> licences.Origins:
 
 
 def _path_here(path: str) -> Path:
-    if sys.platform != "win32" and path[:3].upper() == "Z:\\":
-        path = path[2:].replace("\\", "/")
-    return Path(os.path.normpath(ROOT / path))
+    if sys.platform != "win32":
+        path = path.removeprefix("Z:").replace("\\", "/")
+    found = Path(os.path.normpath(ROOT / path))
+    if found.exists() or not found.parent.is_dir():
+        return found
+    # Under wine, a library is found in whatever case its user spelt it.
+    return next((each for each in found.parent.iterdir() if each.name.lower() == found.name.lower()), found)

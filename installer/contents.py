@@ -1,5 +1,7 @@
 """What goes into the one-folder build. The Python that is being bundled reads this, through idlepool.spec."""
 
+import re
+
 from installer.project import ROOT, Target
 
 DATA = [(str(ROOT / folder), f"idlepool_data/{folder}") for folder in ("policy", "examples")]
@@ -18,6 +20,10 @@ _OTHER_SYSTEMS = {
     "windows": ("Xlib", "jeepney", "uvloop"),
     "macos": ("Xlib", "jeepney"),
 }
+# Every Linux desktop has these, and its own copies fit its drivers, fonts and kernel.
+_LEFT_TO_LINUX = re.compile(
+    r"lib(stdc\+\+|gcc_s|seccomp|expat|X11|Xau|Xdmcp|Xext|Xrender|bsd|md|fontconfig|freetype|png16|brotli\w+)\.so"
+)
 _BACKEND = {"linux": "xorg", "windows": "win32", "macos": "darwin"}
 
 
@@ -41,3 +47,7 @@ def is_needless(bundled_path: str) -> bool:
     return path.startswith(("_tcl_data/tzdata/", "_tcl_data/msgs/", "_tk_data/images/")) or path.endswith(
         ("/direct_url.json", "/RECORD")  # These name the folders of the machine that built it.
     )
+
+
+def is_left_to_the_system(bundled_path: str) -> bool:
+    return bool(_LEFT_TO_LINUX.match(bundled_path))

@@ -22,6 +22,7 @@ main = Analysis(
     module_collection_mode=dict.fromkeys(contents.REPLACEABLE, "py"),
 )
 datas = [entry for entry in main.datas if not contents.is_needless(entry[0])]
+binaries = [entry for entry in main.binaries if not contents.is_left_to_the_system(entry[0])]
 modules = PYZ(main.pure)
 
 
@@ -43,10 +44,11 @@ elif target == "windows":
     look = {"icon": str(icon) if icon.exists() else "NONE"}
     executables = [program("idlepool", **look), program("idlepoolw", console=False, **look)]
 else:
+    datas.append(("uninstall", str(ROOT / "installer" / "scripts" / "macos" / "uninstall"), "DATA"))
     identity = os.environ.get("IDLEPOOL_SIGN_APP")
     executables = [program("idlepool", console=False, codesign_identity=identity)]
 
-folder = COLLECT(*executables, main.binaries, datas, name="idlepool", strip=target == "linux", upx=False)
+folder = COLLECT(*executables, binaries, datas, name="idlepool", strip=target == "linux", upx=False)
 if target == "macos":
     from installer import macos
 
@@ -56,6 +58,6 @@ origins = {
     "prefix": sys.base_prefix,
     "standard_library": sysconfig.get_path("stdlib"),
     "packages": sysconfig.get_path("purelib"),
-    "files": sorted({source for _, source, kind in (*main.pure, *main.binaries, *datas) if kind != "SYMLINK"} - {"-"}),
+    "files": sorted({source for _, source, kind in (*main.pure, *binaries, *datas) if kind != "SYMLINK"} - {"-"}),
 }
 Path(DISTPATH, "origins.json").write_text(json.dumps(origins), encoding="utf-8")

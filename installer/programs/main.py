@@ -9,6 +9,9 @@ def _keep_bundled_libraries_private() -> None:
     # With these set, a second idlepool would count on inheriting the library path that is taken back below.
     for name in [name for name in os.environ if name.startswith("_PYI_")]:
         del os.environ[name]
+    if "window" not in sys.argv:
+        for name in "TCL_LIBRARY", "TK_LIBRARY":
+            os.environ.pop(name, None)
     if sys.platform == "linux":
         # The dynamic linker read the path at start-up, so this process still finds its libraries.
         os.environ.pop("LD_LIBRARY_PATH", None)
@@ -21,13 +24,13 @@ def _keep_bundled_libraries_private() -> None:
         ctypes.windll.kernel32.SetDllDirectoryW(None)  # Children inherit this one, and not the one above.
 
 
-def _supply_missing_streams() -> None:
-    """A windowless program has none."""
-    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
-        if getattr(sys, name) is None:
-            setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: SIM115
+def _choose_command_when_opened_as_an_app() -> None:
+    if sys.platform == "darwin" and not sys.argv[1:] and os.getppid() == 1:
+        from idlepool.home import system_is_installed
+
+        sys.argv.append("tray" if system_is_installed() else "agent")
 
 
 _keep_bundled_libraries_private()
-_supply_missing_streams()
+_choose_command_when_opened_as_an_app()
 runpy.run_module("idlepool.__main__", run_name="__main__")
