@@ -39,3 +39,9 @@ def test_resting_cores_are_not_on_offer_until_they_wake(bench):
     assert bench.why(wide) == "1 machine: resting some cores, for heat or for its owner's programs"
     bench.say("hot", advert(cpus=4))
     assert bench.where(wide) == "hot"
+
+
+def test_the_waiting_reason_names_the_platform(bench):
+    bench.connect("desk", advert('OpSys = "LINUX"'))
+    (job,) = bench.submit('Requirements = Memory > 0 && TARGET.OpSys == "WINDOWS"')
+    assert bench.why(job).endswith("""requirements (has OpSys LINUX, and the job needs OpSys == "WINDOWS")""")

@@ -114,7 +114,7 @@ def test_a_machine_with_no_full_sandbox_is_offered_only_its_own_homes_jobs(bench
         ("", 0, "RequestCpus = 64", "not enough cores for the job's request"),
         ("", 3600, "RequestMemory = 9000", "not enough memory for the job's request"),
         ("", 3600, 'RequestDisk = "lots"', "the job's request for cores, memory or disk is not a number"),
-        ("", 0, 'Requirements = OpSys == "WINDOWS"', "ruled out by the job's requirements"),
+        ("", 0, "Requirements = HasMatlab", "ruled out by the job's requirements"),
         ('START = $(START) && TARGET.Owner != "alice"', 0, "", "ruled out by its owner's policy"),
         ('START = $(START) || TARGET.Owner == "bob"', 0, "", "waiting for its owner to be away"),
         ("START = KeyboardIdle > TARGET.Quiet", 0, "Quiet = 600", "waiting for its owner to be away"),

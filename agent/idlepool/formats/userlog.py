@@ -6,6 +6,8 @@ from typing import assert_never
 
 import msgspec
 
+from idlepool.formats.endings import windows_status
+
 # Readers work line by line, so users' text cannot end or begin an event once it is indented and free of these.
 _NOT_FOR_ONE_LINE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]+")
 _NOT_FOR_AN_ADDRESS = re.compile(r"[^\w.:\[\]-]")
@@ -130,7 +132,7 @@ def _address(host: str) -> str:
 
 def _ending(event: Terminated) -> list[str]:
     if event.exit_code is not None and not event.signal:
-        return [f"(1) Normal termination (return value {event.exit_code})"]
+        return [f"(1) Normal termination (return value {event.exit_code}) {windows_status(event.exit_code)}".rstrip()]
     return [f"(0) Abnormal termination (signal {event.signal or 0})", "(0) No core file"]
 
 

@@ -1,10 +1,11 @@
 """Whether a job may run on a machine. The functions that decide it also say why not."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
-from idlepool.classad import ClassAd
-from idlepool.classad.analysis import is_true
+from idlepool.classad import ClassAd, Expr, parse
+from idlepool.classad.analysis import clauses, is_true, references
 from idlepool.clock import Instant
 from idlepool.manager.collector import Machine
 from idlepool.manager.schedd.queue import JobQueue
@@ -100,9 +101,29 @@ def _weigh_for_good(job: Applicant, machine: Machine, now: float) -> Resources |
     # Requirements are put to the whole machine, not to what is free just now.
     whole = ClassAd(machine.total.attributes(), machine.ad)
     if "Requirements" in job.ad and not is_true(job.ad.evaluate("Requirements", whole, now=now)):
-        return "ruled out by the job's requirements"
+        return f"ruled out by the job's requirements{_platform_at_fault(job.ad, whole, now)}"
     if machine.ad.get("AcceptsOthersJobs") is not True and machine.home != job.cluster.record.home:
         return "no full sandbox, so only its owner's own jobs run"
     if any(job.asks) and (lacking := machine.grants.lacks(job.asks)):
         return f"does not grant {lacking}"
     return claim
+
+
+def _platform_at_fault(job: ClassAd, machine: ClassAd, now: float) -> str:
+    """The first clause on the platform that the machine fails, to follow the obstacle. Empty if there is none."""
+    requirements = job["Requirements"]
+    for clause, attribute in _platform_clauses(str(requirements)) if isinstance(requirements, Expr) else ():
+        if not is_true(clause.evaluate(job, machine, now=now)):
+            needed = str(clause).replace("TARGET.", "")
+            return f" (has {attribute} {machine.get(attribute) or 'none'}, and the job needs {needed})"
+    return ""
+
+
+@lru_cache(maxsize=256)
+def _platform_clauses(requirements: str) -> list[tuple[Expr, str]]:
+    return [
+        (clause, attribute)
+        for clause in clauses(parse(requirements))
+        for attribute in ("OpSys", "Arch", "Interpreters")
+        if any(name.lower() == attribute.lower() for _, name in references(clause))
+    ]

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated
@@ -13,12 +14,19 @@ from idlepool.classad import ClassAd
 Sha256 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 EMPTY_SHA256 = hashlib.sha256().hexdigest()
 MAX_FILES_PER_JOB = 50_000
+_LEADS_ELSEWHERE = 0x20000000
+"""The "name surrogate" bit of a reparse tag. Folders that OneDrive keeps have a tag without it."""
 _PIECE_BYTES = 1 << 18
 
 
 def is_contained(name: str) -> bool:
     """Whether `name`, with `/` between its parts, stays below the folder that it is joined to."""
     return "\0" not in name and all(part not in ("", ".", "..") for part in name.split("/"))
+
+
+def is_link(details: os.stat_result) -> bool:
+    """For the result of `lstat`. A junction on Windows looks like a plain folder but for its tag."""
+    return stat.S_ISLNK(details.st_mode) or bool(getattr(details, "st_reparse_tag", 0) & _LEADS_ELSEWHERE)
 
 
 def is_text(name: str) -> bool:

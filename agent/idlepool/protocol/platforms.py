@@ -1,11 +1,51 @@
-"""Operating systems and processors, by HTCondor's names."""
+"""What a machine says of itself so that jobs can tell whether it could run them."""
 
-import platform
+import os
+import shutil
+import sys
+from collections.abc import Collection, Iterator
+from pathlib import Path
 
-_SYSTEMS = {"Darwin": "macOS"}
-_PROCESSORS = {"x86_64": "X86_64", "AMD64": "X86_64", "i686": "INTEL", "arm64": "aarch64"}
+from idlepool.formats.programs import INTERPRETERS
+from idlepool.formats.systems import ARM64, THIS_SYSTEM, X86, X86_64, this_processor
+
+_WINDOWS_11_BUILD = 22000
+_ROSETTA = "/Library/Apple/usr/libexec/oah/libRosettaRuntime"
+_DEVELOPER_TOOLS = ("/Library/Developer/CommandLineTools/usr/bin", "/Applications/Xcode.app/Contents/Developer/usr/bin")
 
 
-def this_platform() -> dict[str, str]:
-    system, processor = platform.system(), platform.machine()
-    return {"OpSys": _SYSTEMS.get(system, system.upper()), "Arch": _PROCESSORS.get(processor, processor)}
+def this_platform(sandbox_interpreters: Collection[str] = ()) -> dict[str, str]:
+    """On Windows it is the sandbox that finds interpreters, tries them and starts them."""
+    return {
+        "OpSys": THIS_SYSTEM,
+        "Arch": this_processor(),
+        "EmulatedArchs": ",".join(_emulated()),
+        "Interpreters": ",".join(
+            name for name in INTERPRETERS if name in sandbox_interpreters or find_interpreter(name)
+        ),
+    }
+
+
+def _emulated() -> list[str]:
+    processor = this_processor()
+    if sys.platform == "win32":
+        # https://learn.microsoft.com/windows/arm/apps-on-arm-x86-emulation
+        runs_x86_64 = processor == ARM64 and sys.getwindowsversion().build >= _WINDOWS_11_BUILD
+        return [X86, X86_64] if runs_x86_64 else [X86]
+    return [X86_64] if processor == ARM64 and os.path.exists(_ROSETTA) else []
+
+
+def find_interpreter(name: str) -> str | None:
+    """On Linux and macOS, and only among the system's programs: a job cannot read its owner's folders."""
+    return next(filter(None, _candidates(name)), None)
+
+
+def _candidates(name: str) -> Iterator[str | None]:
+    if sys.platform == "darwin":
+        # Without the developer tools, /usr/bin/python3 only offers to install them, in a dialog.
+        folders = ("/opt/homebrew/bin", "/usr/local/bin", *(_DEVELOPER_TOOLS if name == "python3" else ["/usr/bin"]))
+        yield shutil.which(name, path=os.pathsep.join(folders))
+    elif sys.platform == "linux":
+        for folder in ("/usr/local/bin", "/usr/bin", "/bin"):
+            found = shutil.which(name, path=folder)
+            yield found if found and Path(found).resolve().parts[1] in ("usr", "bin") else None

@@ -8,6 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from idlepool.formats.file_names import LONGEST_WINDOWS_PATH, folded, unstorable
+from idlepool.formats.submit.file_lists import with_slashes
+from idlepool.formats.systems import THIS_SYSTEM, WINDOWS, in_words
 from idlepool.formats.userlog import render
 from idlepool.protocol.api import Delivery
 from idlepool.protocol.files import FileEntry, Outputs
@@ -18,6 +21,8 @@ from idlepool.submitter.ledger import Append, Ledger
 from idlepool.submitter.writing import Fetch, finish_append, log_length, write_output
 
 log = logging.getLogger(__name__)
+
+_ROOM_FOR_A_DRAFT = 26
 
 
 @dataclass
@@ -60,13 +65,34 @@ def _write_outputs(delivery: Delivery, outputs: Outputs, destination: Destinatio
     # Folders below it are made as needed. Were it made too, results could land on a disk's empty mount point.
     if not os.path.isdir(destination.folder):
         raise OSError(errno.ENOENT, "the folder is gone", destination.folder)
-    for entry, place in _placed(delivery.job, outputs, destination):
+    placed = list(_placed(delivery.job, outputs, destination))
+    flaws = _unstorable([place for _, place in placed])
+    if flaws and not delivery.abandoned:
+        fix = f"`idlepool rm {delivery.job}` delivers the other outputs; transfer_output_remaps can rename this one"
+        raise OSError(errno.EINVAL, f"{next(iter(flaws.values()))}. {fix}", destination.folder)
+    for entry, place in placed:
         try:
+            if place in flaws:
+                raise OSError(errno.EINVAL, flaws[place], destination.folder)
             write_output(entry, place, fetch)
         except (OSError, Refused) as failure:
             if not delivery.abandoned:
                 raise
             log.warning("Job %s was removed, so %s is dropped: %s", delivery.job, entry.name, _in_words(failure))
+
+
+def _unstorable(places: list[Place]) -> dict[Place, str]:
+    """Those that this system cannot keep under their own names, and why."""
+    flaws = {}
+    spellings: dict[str, str] = {}
+    for place in places:
+        path = with_slashes(place.path)
+        other = spellings.setdefault(folded(path, THIS_SYSTEM), path)
+        if flaw := unstorable(["/".join(place.below)], THIS_SYSTEM):
+            flaws[place] = flaw
+        elif other != path:
+            flaws[place] = f"{in_words(THIS_SYSTEM)} takes {other} and {path} for the same file"
+    return flaws
 
 
 def _placed(job: JobId, outputs: Outputs, destination: Destination) -> Iterator[tuple[FileEntry, Place]]:
@@ -97,7 +123,7 @@ def _log_events(by_log: dict[str | None, list[tuple[Delivery, bool]]], ledger: L
         try:
             finish_append(append)
         except OSError as failure:
-            problems[append.log] = f"cannot write {append.log}: {failure.strerror}"
+            problems[append.log] = f"cannot write {append.log}: {_cause(failure)}"
     ledger.finished(append.log for append in appends if append.log not in problems)
     for path, entries in by_log.items():
         for delivery, _ in entries:
@@ -120,4 +146,12 @@ def _rendered(delivery: Delivery) -> bytes:
 def _in_words(failure: OSError | Refused) -> str:
     if isinstance(failure, Refused):
         return str(failure)
-    return f"cannot write {failure.filename or 'its log'}: {failure.strerror}"
+    return f"cannot write {failure.filename or 'its log'}: {_cause(failure)}"
+
+
+def _cause(failure: OSError) -> str:
+    if THIS_SYSTEM == WINDOWS and isinstance(failure, PermissionError):
+        return "it is open in another program, or read-only. It will be written once it is free"
+    if THIS_SYSTEM == WINDOWS and len(str(failure.filename)) > LONGEST_WINDOWS_PATH - _ROOM_FOR_A_DRAFT:
+        return f"{failure.strerror} (unless long paths are enabled, Windows allows {LONGEST_WINDOWS_PATH} characters)"
+    return str(failure.strerror)

@@ -6,7 +6,9 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from idlepool.classad import ClassAd
-from idlepool.formats.submit.file_lists import parse_remaps, split_file_list
+from idlepool.formats.file_names import folded, unstorable
+from idlepool.formats.submit.file_lists import is_no_file, parse_remaps, split_file_list, with_slashes
+from idlepool.formats.systems import THIS_SYSTEM
 from idlepool.protocol.files import stream_name
 from idlepool.protocol.ids import JobId
 
@@ -47,8 +49,11 @@ class Destination(Struct, frozen=True, omit_defaults=True):
     def place(self, name: str, job: JobId) -> Place | None:
         """Where the file called `name` in scratch belongs, or None if the job was not to write it."""
         place = self._asked_for(tuple(name.split("/")))
+        # Not even looked up: on Windows such a name may lead to a device, another drive or a server.
+        if place and unstorable(["/".join(place.below)], THIS_SYSTEM):
+            return place
         kept = filter(None, (*self.spared, self.log, self.stdout, self.stderr))
-        if place is None or os.path.realpath(place.path) not in map(os.path.realpath, kept):
+        if place is None or _identity(place.path) not in map(_identity, kept):
             return place
         # Neither may be lost, so the job's file goes beside the one that it would replace.
         if place.below:
@@ -74,11 +79,17 @@ class Destination(Struct, frozen=True, omit_defaults=True):
 
     def _remapped(self, parts: tuple[str, ...]) -> Place | None:
         for old, new in self.remaps.items():
-            lead = _parts(old)
+            lead, new = _parts(with_slashes(old)), with_slashes(new)
             if lead and parts[: len(lead)] == lead:
+                if is_no_file(new):
+                    return Place(os.devnull)
                 target = os.path.join(self.folder, new + lead[-1] if new.endswith("/") else new)
                 return Place(target, parts[len(lead) :])
         return None
+
+
+def _identity(path: str) -> str:
+    return folded(os.path.realpath(path), THIS_SYSTEM)
 
 
 def _parts(name: str) -> tuple[str, ...]:

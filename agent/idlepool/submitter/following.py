@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from idlepool import clock
 from idlepool.errors import UserError
+from idlepool.formats.endings import windows_status
 from idlepool.home import Home
 from idlepool.protocol.api import Action, Selection
 from idlepool.protocol.backoff import retry_delays
@@ -60,6 +61,7 @@ def wait(
             answer = client.wait(selection, max(min(deadline - clock.steady(), _POLL_SECONDS), 0))
             if answer.settled:
                 finished = client.history(selection, _WHOLE_HISTORY)
+                _explain_exit_codes(finished, warn)
                 return Ending(sorted(finished, key=itemgetter("ClusterId", "ProcId")), answer.stuck)
         except Unreachable as obstacle:
             if clock.steady() >= deadline:
@@ -72,6 +74,12 @@ def wait(
         if clock.steady() >= deadline:
             waited_for = " ".join(map(str, patterns))
             raise UserError(f"{waited_for} did not finish within {timeout:g} s", fix="`idlepool q` says why.")
+
+
+def _explain_exit_codes(finished: list[AdJson], warn: Callable[[str], None]) -> None:
+    for code in sorted({job["ExitCode"] for job in finished if isinstance(job.get("ExitCode"), int)}):
+        if status := windows_status(code):
+            warn(f"exit code {code} is Windows status {status}")
 
 
 def _covers(pattern: JobPattern, job: AdJson) -> bool:

@@ -13,6 +13,33 @@ READS = frozenset({"cmd", "transferexecutable", "iwd", "in", "transferinput"})
 """The attributes that decide a job's inputs."""
 
 
+def listed(job: ClassAd) -> Iterator[tuple[Path, str]]:
+    """Each file and folder of `transfer_input_files`, and its name in scratch."""
+    names: set[str] = set()
+    for written in split_file_list(str(job.get("TransferInput", ""))):
+        top = Path(str(job["Iwd"])) / written
+        for path, name in _tree(top, "" if written.endswith("/") and top.is_dir() else top.name, ()):
+            names.add(name)
+            if len(names) > MAX_FILES_PER_JOB:
+                cause = f"a job may have at most {MAX_FILES_PER_JOB:,} input files"
+                raise UserError(cause, file=top, fix="Pack them into an archive.")
+            yield path, name
+
+
+def _tree(path: Path, name: str, ancestors: tuple[str, ...]) -> Iterator[tuple[Path, str]]:
+    if not is_text(name):
+        raise UserError("this input's name is not UTF-8", file=ascii(str(path)), fix="Rename it.")
+    if name:
+        yield path, name
+    if not os.path.isdir(path):
+        return
+    real = os.path.realpath(path)
+    if real in ancestors:
+        raise UserError("this link leads back to a folder that holds it", file=path, fix="Remove it.")
+    for child in sorted(path.iterdir()):
+        yield from _tree(child, f"{name}/{child.name}".lstrip("/"), (*ancestors, real))
+
+
 class InputFinder:
     """Reads each file once, however many jobs name it."""
 
@@ -21,35 +48,16 @@ class InputFinder:
         self._hashed: dict[Path, FileEntry] = {}
 
     def inputs_of(self, job: ClassAd) -> Inputs:
-        folder = Path(str(job["Iwd"]))
-        files: dict[str, FileEntry] = {}
-        for listed in split_file_list(str(job.get("TransferInput", ""))):
-            path = folder / listed
-            for entry in self._tree(path, "" if listed.endswith("/") and path.is_dir() else path.name, ()):
-                files[entry.name] = entry
-                if len(files) > MAX_FILES_PER_JOB:
-                    cause = f"a job may have at most {MAX_FILES_PER_JOB:,} input files"
-                    raise UserError(cause, file=path, fix="Pack them into an archive.")
+        files = {
+            name: FileEntry(name, is_folder=True) if path.is_dir() else self._file(path, name)
+            for path, name in listed(job)
+        }
         program, stdin = Path(str(job["Cmd"])), stream_name(job, "In")
         return Inputs(
             executable=self._file(program, program.name) if job.get("TransferExecutable", True) else None,
             stdin=self._file(Path(stdin), "stdin") if stdin else None,
             files=tuple(files.values()),
         )
-
-    def _tree(self, path: Path, name: str, ancestors: tuple[str, ...]) -> Iterator[FileEntry]:
-        if not is_text(name):
-            raise UserError("this input's name is not UTF-8", file=ascii(str(path)), fix="Rename it.")
-        if not path.is_dir():
-            yield self._file(path, name)
-            return
-        real = os.path.realpath(path)
-        if real in ancestors:
-            raise UserError("this link leads back to a folder that holds it", file=path, fix="Remove it.")
-        if name:
-            yield FileEntry(name, is_folder=True)
-        for child in sorted(path.iterdir()):
-            yield from self._tree(child, f"{name}/{child.name}".lstrip("/"), (*ancestors, real))
 
     def _file(self, path: Path, name: str) -> FileEntry:
         if path not in self._hashed:

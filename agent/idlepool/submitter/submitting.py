@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from idlepool.classad import ClassAd, Expr, parse
-from idlepool.classad.analysis import is_true, reachable_names
+from idlepool.classad import ClassAd
 from idlepool.errors import UserError
 from idlepool.formats.submit import Cluster, SubmitFile, read_submit_file
 from idlepool.home import Home
@@ -19,11 +18,11 @@ from idlepool.protocol.backoff import retry_delays
 from idlepool.protocol.files import Inputs
 from idlepool.protocol.https import Refused, Unreachable
 from idlepool.protocol.names import plain_name
-from idlepool.protocol.platforms import this_platform
 from idlepool.protocol.pool_client import PoolClient
 from idlepool.submitter import inputs
 from idlepool.submitter.destination import Destination
 from idlepool.submitter.ledger import Ledger
+from idlepool.submitter.placing import Placer
 
 _TRIES = 10
 
@@ -63,12 +62,9 @@ def _read(path: Path) -> SubmitFile:
 
 def _expand(submit_file: SubmitFile, next_cluster: Callable[[], int]) -> list[Cluster]:
     clusters = submit_file.expand(next_cluster)
+    placer = Placer(submit_file.warnings.append)
     for cluster in clusters:
-        for difference in cluster.differences:
-            if "Requirements" in difference:
-                job = ClassAd.from_json(difference, cluster.ad)
-                difference.update(_with_platform(job).to_json())
-        cluster.ad.update(_with_platform(cluster.ad))
+        placer.place(cluster)
     return clusters
 
 
@@ -77,18 +73,6 @@ def _runnable(submit_file: SubmitFile, next_cluster: Callable[[], int]) -> list[
     if submit_file.unsupported:
         raise submit_file.unsupported[0]
     return clusters
-
-
-def _with_platform(job: ClassAd) -> ClassAd:
-    """Unless it says otherwise, a job needs the kind of machine that it was submitted from."""
-    own = job.get("Requirements", True)
-    own = own if isinstance(own, Expr) else parse(str(is_true(own)).lower())
-    mentioned = reachable_names([own], job)
-    clauses = [] if str(own) == "true" else [f"({own})"]
-    for name, value in this_platform().items():
-        if not any(each.startswith(name.lower()) for each in mentioned):
-            clauses.append(f'TARGET.{name} == "{value}"')
-    return ClassAd({"Requirements": parse(" && ".join(clauses))})
 
 
 def _client(home: Home, submit_file: SubmitFile) -> closing[PoolClient]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from idlepool.durable import replacing, sync_folder
-from idlepool.protocol.files import FileEntry
+from idlepool.protocol.files import FileEntry, is_link
 from idlepool.submitter.destination import Place
 from idlepool.submitter.ledger import Append
 
@@ -20,14 +20,16 @@ _AFTER_EACH_EVENT = re.compile(rb"(?<=\n\.\.\.\n)")
 
 def write_output(entry: FileEntry, place: Place, fetch: Fetch) -> None:
     path = Path(os.path.realpath(place.named))
-    if str(path) == os.devnull:
+    if os.devnull in (place.named, str(path)):
         return
     _make_folder(path.parent)
     for part in place.below:
         _make_folder(path)
         path /= part
-        if path.is_symlink() and path.is_dir():
+        if path.is_dir() and is_link(path.lstat()):
             raise OSError(errno.ELOOP, "a link is in the way, and outputs are not written through links", str(path))
+        if os.name == "nt" and "~" in part and path.resolve().name.lower() != part.lower():
+            raise OSError(errno.EEXIST, f"Windows takes it for the short name of {path.resolve().name}", str(path))
     if entry.is_folder:
         _make_folder(path)
         return

@@ -1,10 +1,21 @@
 """The lists of files in a job ad: `TransferInput`, `TransferOutput` and `TransferOutputRemaps`."""
 
+import os
 import re
 
+NO_FILE = "/dev/null"
 _REMAP = re.compile(r"(?:\\[;=]|[^;])++")
 _BARE_EQUALS = re.compile(r"(?<!\\)=")
 _ESCAPE = re.compile(r"\\([;=])")
+
+
+def with_slashes(name: str) -> str:
+    """A name as this system writes it, with the `/` that every system reads."""
+    return name.replace(os.sep, "/")
+
+
+def is_no_file(name: str) -> bool:
+    return name in (NO_FILE, "NUL") or (os.name == "nt" and name.upper() in ("NUL", "NUL:"))
 
 
 def split_file_list(text: str) -> list[str]:

@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Callable
+from pathlib import PureWindowsPath
 from typing import Any
 
 from idlepool.errors import UserError
 from idlepool.formats.macros.lines import excerpt
 from idlepool.formats.submit import values
 from idlepool.formats.submit.commands import FALSE_WORDS
-from idlepool.formats.submit.file_lists import parse_remaps, split_file_list
+from idlepool.formats.submit.file_lists import NO_FILE, is_no_file, parse_remaps, split_file_list, with_slashes
 from idlepool.formats.submit.job import Job
 from idlepool.formats.submit.local_files import Input, absolute
 
@@ -17,8 +18,6 @@ Attributes = dict[str, Any]
 """Values and expressions by attribute name. None stands for an attribute that the job lacks."""
 Rule = Callable[[Job], Attributes]
 
-NO_FILE = "/dev/null"
-_NO_FILE_NAMES = (NO_FILE, "NUL")
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _AN_INPUT = "an input"
 _DISK_STEP_KIB = 128 * 1024
@@ -35,15 +34,15 @@ def inputs(job: Job) -> Attributes:
     attributes, program = _program(job)
     travelling = [("executable", program)] if program else []
 
-    stdin = job.text("input")
-    if stdin and stdin not in _NO_FILE_NAMES and _is_local(job, "input", stdin):
+    stdin = with_slashes(job.text("input"))
+    if stdin and not is_no_file(stdin) and _is_local(job, "input", stdin):
         try:
             travelling.append(("input", job.files.file(folder, stdin)))
         except UserError as mistake:
             raise job.blame("input", stdin, mistake) from None
 
     listed = job.text("transfer_input_files")
-    names = [_as_contents(name) for name in split_file_list(values.unquoted(listed))]
+    names = [_as_contents(name) for name in split_file_list(with_slashes(values.unquoted(listed)))]
     for name in names:
         if _is_local(job, "transfer_input_files", name):
             try:
@@ -57,7 +56,7 @@ def inputs(job: Job) -> Attributes:
     _check_arrivals(job, travelling)
     _check_use(job, "executable", os.path.abspath(str(job.queue.place.file)), _AN_INPUT)
     return attributes | {
-        "In": NO_FILE if not stdin or stdin in _NO_FILE_NAMES else stdin,
+        "In": NO_FILE if not stdin or is_no_file(stdin) else stdin,
         "TransferInput": ",".join(names) or None,
         "RequestDisk": _disk(job, -(-sum(found.size for _, found in travelling) // values.KIB)),
     }
@@ -68,18 +67,19 @@ def _program(job: Job) -> tuple[Attributes, Input | None]:
     if job.text("shell"):
         if name or job.text("arguments"):
             raise job.place("shell").error("`shell` takes the place of `executable` and `arguments`", "Keep one form.")
-        return {"Cmd": "/bin/sh", "TransferExecutable": False, "ImageSize": 1}, None
+        return {"Cmd": "/bin/sh", "IsShellCommand": True, "TransferExecutable": False, "ImageSize": 1}, None
     if not name:
         raise job.place("executable").error("the job has no executable", "Add `executable = PROGRAM` above `queue`.")
     travels = job.read("transfer_executable", values.boolean) is not False
-    path = name if not travels and name.startswith("/") else absolute(job.files.submit_folder, name)
+    is_full_path = name.startswith("/") or PureWindowsPath(name).is_absolute()
+    path = name if not travels and is_full_path else absolute(job.files.submit_folder, name)
     found = None
     if _is_local(job, "executable", name) and travels:
         try:
             found = job.files.program(name)
         except UserError as mistake:
             raise job.blame("executable", name, mistake) from None
-    if not travels and not name.startswith("/") and not os.path.isabs(name):
+    if not travels and not is_full_path:
         cause = f"{excerpt(name)} is not transferred, and nothing says where the workstation has it"
         job.findings.refuse(job.place("executable"), cause, "Give its full path, such as /usr/bin/python3.")
     size = -(-found.size // values.KIB) if found else 1
@@ -130,8 +130,8 @@ def _disk(job: Job, inputs_kib: int) -> object:
 
 def _destination(job: Job, command: str) -> tuple[str, str] | None:
     """The initial folder, and the name of the file that the command writes."""
-    name = job.text(command)
-    if not name or name in _NO_FILE_NAMES:
+    name = with_slashes(job.text(command))
+    if not name or is_no_file(name):
         return None
     folder = initial_folder(job)
     if _is_local(job, command, name):
@@ -163,8 +163,9 @@ def user_log(job: Job) -> Attributes:
 
 def outputs(job: Job) -> Attributes:
     listed = job.text("transfer_output_files")
-    names = split_file_list(values.unquoted(listed))
+    names = split_file_list(with_slashes(values.unquoted(listed)))
     remaps = job.read("transfer_output_remaps", lambda text: parse_remaps(values.unquoted(text))) or {}
+    remaps = {with_slashes(old): new for old, new in remaps.items()}
     for target in remaps.values():
         _is_local(job, "transfer_output_remaps", target)
 
@@ -172,7 +173,8 @@ def outputs(job: Job) -> Attributes:
     arrivals: dict[str, str] = {}
     for name in names:
         base = name.rpartition("/")[2]
-        if _is_local(job, "transfer_output_files", name) and (name.startswith("/") or ".." in name.split("/")):
+        is_outside = name.startswith("/") or os.path.splitdrive(name)[0] or ".." in name.split("/")
+        if _is_local(job, "transfer_output_files", name) and is_outside:
             cause = f"transfer_output_files: {excerpt(name)} is outside the job's folder"
             job.findings.refuse(
                 place, cause, "Name it as the job writes it; transfer_output_remaps says where it goes."

@@ -6,7 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from idlepool.errors import UserError
+from idlepool.formats.file_names import folded, unstorable
+from idlepool.formats.programs import needs_of
 from idlepool.formats.submit.values import did_you_mean
+from idlepool.formats.systems import THIS_SYSTEM, WINDOWS
 
 MAX_FILES_IN_FOLDER = 100_000
 
@@ -35,7 +38,7 @@ class LocalFiles:
         folder, name = os.path.split(path)
         if folder not in self._real_folders:
             self._real_folders[folder] = os.path.realpath(folder)
-        earlier = self._uses.setdefault(os.path.join(self._real_folders[folder], name), use)
+        earlier = self._uses.setdefault(folded(os.path.join(self._real_folders[folder], name), THIS_SYSTEM), use)
         return None if earlier == use else earlier
 
     def initial_folder(self, name: str) -> str:
@@ -60,7 +63,7 @@ class LocalFiles:
             if first_line.startswith(b"\xef\xbb\xbf#!"):
                 fix = "Save it as UTF-8 without one."
                 raise UserError(f"{path} is a script that begins with a byte-order mark, so it cannot start", fix=fix)
-            if first_line.startswith(b"#!") and b"\r" in first_line:
+            if first_line.startswith(b"#!") and b"\r" in first_line and not _has_known_interpreter(name, first_line):
                 fix = "Save it with Unix (LF) line endings, or run dos2unix on it."
                 raise UserError(f"{path} is a script with Windows (CRLF) line endings, so it cannot start", fix=fix)
             self._programs.add(name)
@@ -92,6 +95,14 @@ class LocalFiles:
             not_files = self._not_files[folder, head + slash] = _not_files(absolute(folder, head + slash))
         if tail in not_files or head == "/dev":
             raise UserError(f"{absolute(folder, name)} is a folder or a device", fix="Give the name of a file.")
+        if THIS_SYSTEM == WINDOWS and (flaw := unstorable([tail], WINDOWS)):
+            raise UserError(flaw, fix="Give it another name.")
+
+
+def _has_known_interpreter(name: str, first_line: bytes) -> bool:
+    """Such a script is handed to its interpreter, which reads either kind of line ending."""
+    needs = needs_of(name, first_line)
+    return bool(needs and needs.interpreter)
 
 
 def absolute(folder: str, name: str) -> str:

@@ -14,6 +14,7 @@ from idlepool.formats.submit import file_rules, values
 from idlepool.formats.submit.commands import COMMANDS, Command, Standing
 from idlepool.formats.submit.file_rules import Attributes, Rule
 from idlepool.formats.submit.job import Job
+from idlepool.formats.systems import THIS_SYSTEM, WINDOWS
 
 DEFAULT_MEMORY_MIB = 128
 _IDLE, _HELD = 1, 5
@@ -25,6 +26,11 @@ _UNIVERSES = {
 }  # fmt: skip
 _CONTAINER_UNIVERSES = ("docker", "container")
 _ATTRIBUTE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_OF_THIS_WINDOWS = re.compile(
+    r"=.*|PATH(EXT)?|COMSPEC|SYSTEM(ROOT|DRIVE)|WINDIR|TE?MP|USERPROFILE|HOME(DRIVE|PATH)|(LOCAL)?APPDATA|OS"
+    r"|(COMMON)?PROGRAM(FILES.*|W6432|DATA)|PSMODULEPATH|COMPUTERNAME|PROCESSOR_.*|NUMBER_OF_PROCESSORS"
+)
+"""They describe the submitter's machine and would mislead a job on another, so `getenv` copies them only by name."""
 _RESERVED_ATTRIBUTES = {
     "clusterid": "The pool numbers clusters.",
     "procid": "The pool numbers jobs.",
@@ -135,6 +141,11 @@ def _arguments(job: Job) -> Attributes:
 
 def _environment(job: Job) -> Attributes:
     copied = job.read("getenv", lambda text: values.chosen_variables(text, job.environ)) or {}
+    if THIS_SYSTEM == WINDOWS:
+        named = re.findall(r"[^\s,;]+", values.unquoted(job.text("getenv")).upper())
+        copied = {
+            name: value for name, value in copied.items() if name in named or not _OF_THIS_WINDOWS.fullmatch(name)
+        }
     for name, value in list(copied.items()):
         if not values.is_text(name + value) or not name or "=" in name:
             job.findings.warn(job.place("getenv"), f"the variable {excerpt(name)} cannot be written in a job; left out")

@@ -1,8 +1,6 @@
 """Reads a submit file's statements, and expands its queue statements into clusters."""
 
 import os
-import platform
-import sys
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -18,6 +16,7 @@ from idlepool.formats.submit.local_files import LocalFiles
 from idlepool.formats.submit.proofreading import look_for_misspelt_executable, proofread
 from idlepool.formats.submit.queue_statement import Queue, read_queue
 from idlepool.formats.submit.rules import rules_for
+from idlepool.formats.systems import LINUX, THIS_SYSTEM, WINDOWS, this_processor
 
 MAX_JOBS = 200_000
 
@@ -129,7 +128,6 @@ def _add_jobs(job: Job, cluster: ClusterBuilder) -> None:
 def _built_in_macros(path: Path) -> dict[str, str]:
     now = time.time()
     today = time.localtime(now)
-    machine = platform.machine()
     return {
         "JobId": "$(ClusterId).$(ProcId)",
         "Node": "",
@@ -138,8 +136,8 @@ def _built_in_macros(path: Path) -> dict[str, str]:
         "YEAR": f"{today.tm_year}",
         "MONTH": f"{today.tm_mon:02}",
         "DAY": f"{today.tm_mday:02}",
-        "ARCH": "X86_64" if machine.lower() in ("x86_64", "amd64") else machine,
-        "OPSYS": {"win32": "WINDOWS", "darwin": "macOS"}.get(sys.platform, "LINUX"),
-        "IsLinux": str(int(sys.platform == "linux")),
-        "IsWindows": str(int(sys.platform == "win32")),
+        "ARCH": this_processor(),
+        "OPSYS": THIS_SYSTEM,
+        "IsLinux": str(int(THIS_SYSTEM == LINUX)),
+        "IsWindows": str(int(THIS_SYSTEM == WINDOWS)),
     }

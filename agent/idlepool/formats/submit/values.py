@@ -14,6 +14,7 @@ from idlepool.classad import ClassAdSyntaxError, Expr, parse
 from idlepool.classad.analysis import FUNCTION_NAMES, functions_called, references
 from idlepool.errors import UserError
 from idlepool.formats.arguments import join_arguments, split_arguments, split_environment, split_variable
+from idlepool.formats.endings import SIGNALS
 from idlepool.formats.macros.lines import excerpt
 from idlepool.formats.submit.commands import FALSE_WORDS, TRUE_WORDS
 from idlepool.formats.submit.file_lists import split_file_list
@@ -30,12 +31,6 @@ _OLD_STYLE_WORD = re.compile(r"[^ \t\r\n]+")
 _CURLY_QUOTES = "\u201c\u201d\u201e\u2018\u2019"
 _RETYPE_QUOTES = "Replace the curly quotes with straight ones."
 _QUOTING = """Put double quotes around the whole value, and single quotes around each part: "-m 'two words'"."""
-# Numbered as on Linux, whatever the submitter runs.
-_SIGNALS = {
-    1: "HUP", 2: "INT", 3: "QUIT", 4: "ILL", 5: "TRAP", 6: "ABRT", 7: "BUS", 8: "FPE", 9: "KILL", 10: "USR1",
-    11: "SEGV", 12: "USR2", 13: "PIPE", 14: "ALRM", 15: "TERM", 17: "CHLD", 18: "CONT", 19: "STOP", 20: "TSTP",
-    21: "TTIN", 22: "TTOU", 24: "XCPU", 25: "XFSZ", 26: "VTALRM", 27: "PROF", 28: "WINCH",
-}  # fmt: skip
 
 
 def did_you_mean(word: str, choices: list[str], cutoff: float = 0.7) -> str:
@@ -163,9 +158,9 @@ def _folder(name: str) -> str:
 
 def signal_name(text: str) -> str:
     name = unquoted(text).upper().removeprefix("SIG")
-    for number, known in _SIGNALS.items():
-        if name in (known, str(number)):
-            return f"SIG{known}"
+    for number, known in SIGNALS.items():
+        if name in (known.removeprefix("SIG"), str(number)):
+            return known
     raise UserError(f"{excerpt(text)} is not a signal", fix="Write a name such as SIGTERM or SIGINT.")
 
 

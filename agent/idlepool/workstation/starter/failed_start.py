@@ -28,6 +28,8 @@ def _cause(first_line: bytes, error: int | None) -> str:
     if first_line.startswith(b"\x7fELF"):
         lack = "its loader is missing here. Link it statically" if error == errno.ENOENT else ""
         return "it is built for another kind of machine" if error == errno.ENOEXEC else lack
+    if first_line.startswith(b"MZ") and error == errno.ENOEXEC:
+        return "it is a Windows program that this machine cannot run"
     if first_line and error == errno.ENOEXEC:
         return "it is no program for this system. If it is a script, begin it with a line such as #!/bin/sh"
     return ""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from idlepool.classad import ClassAd
 from idlepool.formats.arguments import split_arguments, split_environment
+from idlepool.formats.endings import SIGNAL_NUMBERS
 from idlepool.formats.submit.file_lists import split_file_list
 from idlepool.protocol.channel import Offer
 from idlepool.protocol.files import stream_name
@@ -19,6 +20,7 @@ class JobSpec:
     merges_streams: bool
     wanted_outputs: list[str] | None
     kill_signal: int
+    is_shell_command: bool
 
     @classmethod
     def of(cls, offer: Offer) -> "JobSpec":
@@ -35,8 +37,14 @@ class JobSpec:
             keeps_stderr=stderr is not None and not merged,
             merges_streams=merged,
             wanted_outputs=split_file_list(_text(ad, "TransferOutput")) if "TransferOutput" in ad else None,
-            kill_signal=signal.Signals.__members__.get(str(ad.get("KillSig")), signal.SIGTERM),
+            kill_signal=_local_signal(str(ad.get("KillSig"))),
+            is_shell_command=ad.get("IsShellCommand") is True and bool(_text(ad, "Arguments")),
         )
+
+
+def _local_signal(name: str) -> int:
+    """By name, because systems number signals differently. One that Windows lacks keeps its Linux number."""
+    return signal.Signals.__members__.get(name) or SIGNAL_NUMBERS.get(name) or signal.SIGTERM
 
 
 def _text(ad: ClassAd, name: str) -> str:

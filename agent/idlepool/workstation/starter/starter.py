@@ -3,12 +3,15 @@
 import asyncio
 import errno
 import logging
+import signal
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 
 import msgspec
 
+from idlepool.formats.endings import SIGNAL_NUMBERS, exit_code_in_words, signed
 from idlepool.formats.userlog import RunUsage
 from idlepool.protocol import channel
 from idlepool.protocol.files import Outputs
@@ -19,17 +22,19 @@ from idlepool.workstation.sandbox.interface import CannotExecute, ConfinedJob, E
 from idlepool.workstation.slots.states import Act
 from idlepool.workstation.startd import events
 from idlepool.workstation.startd.instructions import Stage
-from idlepool.workstation.starter import excess
+from idlepool.workstation.starter import excess, hindrance
+from idlepool.workstation.starter.command import command_for, environment_for
 from idlepool.workstation.starter.failed_start import why_it_cannot_run
 from idlepool.workstation.starter.job_spec import JobSpec
 from idlepool.workstation.starter.transfers import CalledOff, Conduit, Transfers, in_background, unnoticed
-from idlepool.workstation.starter.workspace import UnfitOutput, Workspace
+from idlepool.workstation.starter.workspace import UnfitInput, UnfitOutput, Workspace
 
 log = logging.getLogger(__name__)
 
 _GONE_FROM_STORE = (404, 410)
 _DISK_UNASKED_KIB = 128 << 10
 _LONGEST_STREAM_OF_A_STOPPED_JOB = 1 << 20
+_WIPE_RETRY_SECONDS = (0.1, 0.5, 2, 10, 60)
 _NAMES_CLASH = (errno.ENAMETOOLONG, errno.EEXIST, errno.ENOTDIR, errno.EISDIR)
 
 
@@ -38,6 +43,13 @@ class SavedResult(msgspec.Struct):
 
     offer: channel.Offer
     outcome: channel.Finished | channel.Faulted
+
+
+def _as_the_pool_tells_it(ended: Exit) -> Exit:
+    if ended.code is not None:
+        return replace(ended, code=signed(ended.code))
+    name = next((known.name for known in signal.Signals if known == ended.signal), "")
+    return replace(ended, signal=SIGNAL_NUMBERS.get(name, ended.signal))
 
 
 class Starter:
@@ -57,6 +69,7 @@ class Starter:
         self._job: ConfinedJob | None = None
         self._exit: Exit | None = None
         self._doomed = False
+        self._told_to_leave = asyncio.Event()
 
     def stage(self) -> None:
         self._begin(self._stage)
@@ -65,6 +78,8 @@ class Starter:
         self._begin(lambda: self._send(outcome))
 
     def direct(self, act: Act) -> None:
+        if act in (Act.KILL, Act.SOFT_KILL):
+            self._told_to_leave.set()
         match act:
             case Act.LAUNCH:
                 self._begin(self._run)
@@ -90,11 +105,18 @@ class Starter:
 
     async def wipe(self) -> None:
         self._transfers.call_off()
+        self._told_to_leave.set()
         if self._job:
             self._job.kill()
         if self._step:
             await self._step
-        await unnoticed(lambda: wipe(self._workspace.folder))
+        wiping = partial(wipe, self._workspace.folder)
+        for delay in _WIPE_RETRY_SECONDS:  # A virus scanner or an indexer may hold a file open for a while.
+            with suppress(OSError):
+                await unnoticed(wiping)
+                return
+            await asyncio.sleep(delay)
+        await unnoticed(wiping)
 
     @cached_property
     def _spec(self) -> JobSpec:
@@ -134,6 +156,8 @@ class Starter:
             if refusal.status not in _GONE_FROM_STORE:
                 raise
             self._fault(f"an input is lost ({refusal}): submit again", HoldCode.TRANSFER_INPUT_ERROR, errno.ENOENT)
+        except UnfitInput as unfit:
+            self._fault(f"the inputs cannot be laid out: {unfit}", HoldCode.TRANSFER_INPUT_ERROR, errno.EINVAL)
         except OSError as failure:
             if failure.errno not in _NAMES_CLASH:
                 raise
@@ -144,32 +168,46 @@ class Starter:
             self._tell(events.Staged(self._attempt))
 
     async def _run(self) -> None:
+        if meddling := await in_background(self._meddling):
+            self._give_up(meddling)
+            return
         try:
-            launch = self._launch()
+            launch = await in_background(self._launch)
         except ValueError as mistake:
             self._fault(f"the job cannot be started: {mistake}", HoldCode.FAILED_TO_CREATE_PROCESS, errno.EINVAL)
             return
         try:
             self._job = await self._sandbox.start(launch)
         except CannotExecute as failure:
+            if meddling := hindrance.what_blocked(failure) or await in_background(self._meddling):
+                self._give_up(meddling)
+                return
             reason = await in_background(partial(why_it_cannot_run, launch, failure))
             self._fault(reason, HoldCode.FAILED_TO_CREATE_PROCESS, failure.errno)
             return
         if self._doomed:
             self._job.kill()
         self._tell(events.Launched(self._attempt))
-        self._exit = await self._job.wait()
+        self._exit = _as_the_pool_tells_it(await self._job.wait())
+        if doubt := hindrance.seconds_of_doubt(self._exit):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._told_to_leave.wait(), doubt)
         if self._exit.excess and self._exit.excess.resource == "room":
             self._give_up("the workstation's disk is nearly full")
         else:
             self._tell(events.Exited(self._attempt, self._usage()))
 
+    def _meddling(self) -> str:
+        executable = self._offer.inputs.executable
+        fate = executable and self._workspace.meddling_with(executable.name)
+        return f"the job's executable was {fate} before it could start, perhaps by antivirus software" if fate else ""
+
     def _launch(self) -> Launch:
         workspace, spec = self._workspace, self._spec
         return Launch(
             scratch=workspace.scratch,
-            argv=spec.argv,
-            environment=spec.environment,
+            argv=command_for(spec, workspace.scratch),
+            environment=environment_for(spec),
             stdin=workspace.stdin if self._offer.inputs.stdin else None,
             stdout=workspace.stdout,
             stderr=workspace.stdout if spec.merges_streams else workspace.stderr,
@@ -202,7 +240,7 @@ class Starter:
         try:
             outputs = msgspec.structs.replace(streams, files=self._workspace.outputs(self._spec.wanted_outputs))
         except UnfitOutput as unfit:
-            ending = f"exit code {ended.code}" if ended.signal is None else f"signal {ended.signal}"
+            ending = exit_code_in_words(ended.code) if ended.code is not None else f"signal {ended.signal}"
             reason = f"{unfit} (it ended with {ending})"
             return channel.Faulted(reason, HoldCode.TRANSFER_OUTPUT_ERROR, unfit.subcode, self._usage(streams), streams)
         return channel.Finished(ended.code, ended.signal, self._usage(outputs), outputs)

@@ -1,0 +1,52 @@
+"""How this system starts a job that may have been written on another."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from idlepool.formats.programs import HEADER_BYTES, needs_of
+from idlepool.formats.systems import THIS_SYSTEM, WINDOWS
+from idlepool.protocol.platforms import find_interpreter
+from idlepool.workstation.starter.job_spec import JobSpec
+
+_SHELL_LINE_FILE = ".idlepool-shell.cmd"
+_UNIX_PLACES = ("PATH", "HOME", "TMPDIR", "TMP", "TEMP", "PWD", "SHELL")
+
+
+def command_for(spec: JobSpec, scratch: Path) -> list[str]:
+    """May read the program, and may write a hidden file in scratch."""
+    program, *arguments = spec.argv
+    if spec.is_shell_command and THIS_SYSTEM == WINDOWS:
+        # No quoting carries every line through `cmd /c` unchanged.
+        (scratch / _SHELL_LINE_FILE).write_text(f"@echo off\n{arguments[-1]}\n", encoding="oem")
+        return [f"./{_SHELL_LINE_FILE}"]
+    if THIS_SYSTEM == WINDOWS or not program.startswith("./"):  # The sandbox for Windows picks the interpreter.
+        return spec.argv
+    with (scratch / program[2:]).open("rb") as file:
+        header = file.read(HEADER_BYTES)
+    needs = needs_of(program, header)
+    if not needs or not needs.interpreter or _starts_by_itself(header, spec.environment):
+        return spec.argv
+    interpreter = find_interpreter(needs.interpreter)
+    return [interpreter, *needs.options, *spec.argv] if interpreter else spec.argv
+
+
+def _starts_by_itself(header: bytes, environment: Mapping[str, str]) -> bool:
+    """Whether the kernel can follow the script's `#!` line, which then has the last word."""
+    line = header.partition(b"\n")[0]
+    if not line.startswith(b"#!") or b"\r" in line:
+        return False
+    command, *rest = os.fsdecode(line[2:]).split()
+    if not (os.path.isabs(command) and os.path.exists(command)):
+        return False
+    if os.path.basename(command) != "env" or "PATH" in environment:
+        return True
+    return bool(shutil.which(rest[0], path=os.defpath))
+
+
+def environment_for(spec: JobSpec) -> dict[str, str]:
+    """A Unix PATH, as `getenv` copies it, would leave a job on Windows without its system programs."""
+    if THIS_SYSTEM != WINDOWS:
+        return spec.environment
+    return {name: value for name, value in spec.environment.items() if name not in _UNIX_PLACES or value[:1] != "/"}
