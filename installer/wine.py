@@ -55,6 +55,7 @@ def shut_down(prefix: Path) -> None:
 
 
 def prepare() -> None:
+    assert sys.platform != "win32"
     CACHE.mkdir(parents=True, exist_ok=True)
     with (CACHE / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

@@ -14,9 +14,12 @@ import asyncio
 import json
 import os
 import signal
+import sys
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
+
+assert sys.platform == "linux"
 
 from idlepool.workstation.sandbox import granting, seccomp
 from idlepool.workstation.sandbox.cgroups import Cgroup

@@ -3,9 +3,12 @@
 import itertools
 import os
 import re
+import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+
+assert sys.platform == "linux"
 
 from idlepool.workstation.sandbox.launcher.process_tree import Process
 

@@ -2,9 +2,12 @@
 
 import os
 import shutil
+import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+
+assert sys.platform == "linux"
 
 from idlepool.errors import UserError
 from idlepool.workstation.sandbox import advice, cgroups, seccomp

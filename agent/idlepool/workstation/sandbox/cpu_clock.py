@@ -6,7 +6,10 @@ Debian and Ubuntu allow one only to root.
 
 import os
 import struct
+import sys
 from contextlib import suppress
+
+assert sys.platform == "linux"
 
 from idlepool.workstation.sandbox import seccomp
 from idlepool.workstation.sandbox.launcher.kernel import call

@@ -2,10 +2,13 @@
 
 import os
 import stat
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
+
+assert sys.platform == "linux"
 
 from idlepool.workstation.sandbox.interface import Launch
 from idlepool.workstation.sandbox.launcher.process_tree import Process

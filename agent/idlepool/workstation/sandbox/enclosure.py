@@ -1,8 +1,11 @@
 """What differs between the levels: the thing that holds one job's processes."""
 
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
+
+assert sys.platform == "linux"
 
 from idlepool.protocol.grants import Grants
 from idlepool.workstation.sandbox.cpu_clock import CpuClock

@@ -3,9 +3,12 @@
 import asyncio
 import os
 import socket
+import sys
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
 from pathlib import Path
+
+assert sys.platform == "linux"
 
 from idlepool.errors import UserError
 from idlepool.protocol.grants import Grants

@@ -7,8 +7,11 @@ import asyncio
 import fcntl
 import select
 import struct
+import sys
 from contextlib import suppress
 from typing import NamedTuple
+
+assert sys.platform == "linux"
 
 _RECEIVE, _SEND = 0xC0502100, 0xC0182101
 _REQUEST = struct.Struct("QIIiIQ6Q")

@@ -3,11 +3,14 @@
 import asyncio
 import os
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+assert sys.platform == "linux"
 
 from idlepool.protocol.grants import Grants
 from idlepool.workstation.sandbox.granting import X11_PORTS, objection_to

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+assert sys.platform == "linux"
+
 from idlepool.home import Home
 from idlepool.protocol.grants import Grants
 from idlepool.workstation.sandbox.interface import Level, SandboxFailure

@@ -2,10 +2,14 @@
 
 import asyncio
 import os
+import sys
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
 from dataclasses import astuple, replace
 from functools import partial
+
+assert sys.platform == "linux"
+
 from signal import SIGCONT, SIGKILL, SIGSTOP
 
 from idlepool.workstation.sandbox import priority, seccomp

@@ -1,7 +1,10 @@
 """The levels that have no namespaces. The launcher stays, as the job's parent and keeper."""
 
 import signal
+import sys
 from pathlib import Path
+
+assert sys.platform == "linux"
 
 from idlepool.workstation.sandbox import seccomp
 from idlepool.workstation.sandbox.cpu_clock import CpuClock

@@ -3,9 +3,12 @@
 import errno
 import os
 import stat
+import sys
 from collections.abc import Generator
 from contextlib import suppress
 from pathlib import Path
+
+assert sys.platform == "linux"
 
 
 def wipe(path: Path) -> None:

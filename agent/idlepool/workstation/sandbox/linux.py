@@ -5,9 +5,12 @@ import errno
 import os
 import re
 import socket
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
+
+assert sys.platform == "linux"
 
 from idlepool.protocol.grants import Grants
 from idlepool.workstation.sandbox.cgroups import Cgroup

@@ -3,9 +3,12 @@
 import os
 import re
 import stat
+import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
+
+assert sys.platform == "linux"
 
 from idlepool.workstation.sandbox.launcher.process_tree import Process
 

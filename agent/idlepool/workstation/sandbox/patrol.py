@@ -1,10 +1,13 @@
 """Measures a job against its allowances. All the walking is done in threads, so that the freeze never waits for it."""
 
 import asyncio
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
+
+assert sys.platform == "linux"
 
 from idlepool.workstation.sandbox.disk import DiskUse, written_kib
 from idlepool.workstation.sandbox.interface import Excess, Launch

@@ -8,10 +8,13 @@ import asyncio
 import ctypes
 import os
 import signal
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+
+assert sys.platform == "linux"
 
 from idlepool.workstation.sandbox.launcher.process_tree import Process
 

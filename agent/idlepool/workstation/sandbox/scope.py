@@ -7,7 +7,10 @@ against the owner's applications; and an idle weight on that unit would slow the
 import asyncio
 import os
 import shutil
+import sys
 from pathlib import Path
+
+assert sys.platform == "linux"
 
 from idlepool.workstation.sandbox import cgroups
 from idlepool.workstation.sandbox.launching import Companion

@@ -5,10 +5,13 @@ import hashlib
 import os
 import pwd
 import stat
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+assert sys.platform == "linux"
 
 from idlepool.workstation.sandbox.leftovers import walk, wipe
 

@@ -4,9 +4,12 @@ import ctypes
 import errno
 import os
 import socket
+import sys
 from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
+
+assert sys.platform == "linux"
 
 from idlepool.protocol.grants import Grants
 from idlepool.workstation.sandbox.interface import SandboxFailure

@@ -2,7 +2,10 @@
 
 import asyncio
 import socket
+import sys
 from pathlib import Path
+
+assert sys.platform == "linux"
 
 from idlepool.workstation.sandbox.interface import CannotExecute, Launch, Level, SandboxFailure
 from idlepool.workstation.sandbox.linux import LinuxSandbox

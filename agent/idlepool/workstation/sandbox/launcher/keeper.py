@@ -4,6 +4,9 @@ import os
 import resource
 import select
 import signal
+import sys
+
+assert sys.platform == "linux"
 
 from .process_tree import ProcessTree
 

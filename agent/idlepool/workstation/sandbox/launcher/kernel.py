@@ -3,6 +3,9 @@
 import ctypes
 import os
 import struct
+import sys
+
+assert sys.platform == "linux"
 
 _libc = ctypes.PyDLL(None, use_errno=True)  # PyDLL keeps the interpreter's lock, which a raw clone must do.
 

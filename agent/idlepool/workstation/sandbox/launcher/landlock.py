@@ -3,6 +3,9 @@
 import os
 import stat
 import struct
+import sys
+
+assert sys.platform == "linux"
 
 from .kernel import call
 

@@ -9,6 +9,9 @@ import _socket
 import os
 import resource
 import struct
+import sys
+
+assert sys.platform == "linux"
 
 from . import kernel, landlock, trial
 from .orders import Orders

@@ -1,7 +1,10 @@
 """Finds a job's processes in /proc by descent. An orphan stays in the tree because the supervisor adopts it."""
 
 import os
+import sys
 from contextlib import suppress
+
+assert sys.platform == "linux"
 
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 _PAGE_KIB = os.sysconf("SC_PAGE_SIZE") // 1024

@@ -2,6 +2,9 @@
 
 import _socket
 import os
+import sys
+
+assert sys.platform == "linux"
 
 
 def attempt(feats: list[tuple[str, str, str | int]]) -> None:
