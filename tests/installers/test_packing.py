@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 from installer import downloads, licences, macos, signing
 from installer.project import ROOT, BuildError
 
