@@ -7,6 +7,7 @@ from datetime import datetime, time, timedelta
 from pathlib import Path
 
 from idlepool.errors import UserError
+from idlepool.relaunch import start_apart
 from idlepool.workstation.control.client import ControlClient
 from idlepool.workstation.control.messages import GetStatus, Pause, Quit, Resume
 from idlepool.workstation.slots.policy_presets import create_if_absent
@@ -50,16 +51,10 @@ def edit_policy(policy_file: Path) -> None:
     by_hand = f"Open {policy_file} in a text editor."
     opener = {"win32": ["notepad"], "darwin": ["open", "-t"]}.get(sys.platform, ["xdg-open"])
     try:
-        # In a session of its own, the editor survives a Ctrl-C meant for the agent.
-        done = subprocess.run(
-            [*opener, os.fspath(policy_file)],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        editor = start_apart([*opener, os.fspath(policy_file)], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
     except OSError:
         raise UserError(f"{opener[0]} is not installed", fix=by_hand) from None
-    if done.returncode:
+    if editor.wait():
         raise UserError("The desktop found no editor for the policy", fix=by_hand)
 
 

@@ -5,11 +5,12 @@ Whatever can block has a thread of its own and rings a bell, so the menu answers
 
 import logging
 import socket
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import msgspec
 
@@ -18,22 +19,27 @@ from idlepool.home import Home, system_is_installed
 from idlepool.workstation.control.client import AgentNotRunning, ControlClient
 from idlepool.workstation.control.messages import MachineStatus
 from idlepool.workstation.tray.commands import carry_out
-from idlepool.workstation.tray.view import Click, Command, view_of
+from idlepool.workstation.tray.view import Click, Command, View, view_of
 from idlepool.workstation.window.opening import is_first_run, join_application_menu
 from idlepool.workstation.window.policy_choice import PolicyChoice, read_choice
-
-if TYPE_CHECKING:
-    from idlepool.workstation.tray.status_notifier import StatusNotifier
 
 _log = logging.getLogger(__name__)
 
 _RECONNECT_SECONDS = 1
 
 
-def run_tray(client: ControlClient, stop: threading.Event) -> None:
-    """Show the icon until `stop` is set or the owner picks Quit.
+class _Icon(Protocol):
+    def show(self, view: View) -> None: ...
 
-    Raises UserError if there is no session bus, or when it goes away.
+    def notify(self, sentence: str) -> None: ...
+
+    def serve_until(self, bell: socket.socket) -> None: ...
+
+
+def run_tray(client: ControlClient, stop: threading.Event) -> None:
+    """Show the icon until `stop` is set or the owner picks Quit. On macOS, call it from the main thread.
+
+    On Linux, raises UserError if there is no session bus, or when it goes away.
     """
     try:
         _Tray(client).run(stop)
@@ -52,25 +58,31 @@ class _Tray:
         self._button.setblocking(False)
 
     def run(self, stop: threading.Event) -> None:
-        from idlepool.workstation.tray.status_notifier import StatusNotifier
-
         at_first = view_of(None, PolicyChoice())
-        with (
-            self._button,
-            self._bell,
-            closing(StatusNotifier(at_first, self._clicked, self._ring, self._welcome)) as icon,
-        ):
-            _in_background(_join_application_menu)
-            if not Home.current().apart and not system_is_installed():
-                self._welcome()
-            _in_background(self._follow_agent)
-            _in_background(lambda: self._finish_after(stop))
-            try:
-                self._keep_up_to_date(icon)
-            finally:
-                self._finished.set()
+        with self._button, self._bell:
+            if sys.platform == "linux":
+                from idlepool.workstation.tray.status_notifier import StatusNotifier
 
-    def _keep_up_to_date(self, icon: "StatusNotifier") -> None:
+                with closing(StatusNotifier(at_first, self._clicked, self._ring, self._welcome)) as icon:
+                    self._serve(icon, stop)
+            else:
+                from idlepool.workstation.tray.pystray_tray import PystrayTray
+
+                tray = PystrayTray(at_first, self._clicked)
+                tray.run(lambda: self._serve(tray, stop))
+
+    def _serve(self, icon: _Icon, stop: threading.Event) -> None:
+        _in_background(_join_application_menu)
+        if not Home.current().apart and not system_is_installed():
+            self._welcome()
+        _in_background(self._follow_agent)
+        _in_background(lambda: self._finish_after(stop))
+        try:
+            self._keep_up_to_date(icon)
+        finally:
+            self._finished.set()
+
+    def _keep_up_to_date(self, icon: _Icon) -> None:
         announced = None
         while not self._finished.is_set():
             status, mishap = self._status, self._mishap

@@ -12,6 +12,7 @@ from idlepool.errors import UserError
 from idlepool.home import Home
 from idlepool.protocol.api import Role
 from idlepool.protocol.credentials import find_credentials
+from idlepool.relaunch import own_command, start_apart
 from idlepool.workstation import membership
 from idlepool.workstation.conditions.battery import is_laptop
 from idlepool.workstation.control.client import ControlClient
@@ -22,7 +23,6 @@ from idlepool.workstation.slots.policy_presets import preset_summary, use_preset
 from idlepool.workstation.tray.commands import edit_policy, pause_seconds
 from idlepool.workstation.tray.view import Command
 from idlepool.workstation.window.content import Facts
-from idlepool.workstation.window.opening import own_command
 from idlepool.workstation.window.plain_form import changes_of
 from idlepool.workstation.window.policy_choice import changing, choose_preset, is_writable, read_choice, version_of
 
@@ -99,10 +99,8 @@ class Desk:
     def start_agent(self) -> str:
         log_file = self._home.state / "agent.log"
         with log_file.open("wb") as log:
-            # In a session of its own, the agent outlives the window.
-            agent = subprocess.Popen(
-                own_command("agent"), stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
-            )
+            # The agent outlives the window.
+            agent = start_apart(own_command("agent"), stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         deadline = time.monotonic() + _START_SECONDS
         while not self._status():
             if agent.poll() is not None or time.monotonic() > deadline:

@@ -14,8 +14,9 @@ from idlepool.workstation.control.messages import Mood
 from idlepool.workstation.window.content import Content, content_of
 from idlepool.workstation.window.desk import Desk
 from idlepool.workstation.window.history_page import HistoryPage
-from idlepool.workstation.window.look import Look, claim_real_pixels
+from idlepool.workstation.window.look import Look
 from idlepool.workstation.window.page import MARGIN, WIDTH, Page, Surroundings
+from idlepool.workstation.window.pixels import claim_real_pixels
 from idlepool.workstation.window.pool_page import PoolPage
 from idlepool.workstation.window.privacy_page import PrivacyPage
 from idlepool.workstation.window.settings_page import SettingsPage

@@ -1,9 +1,6 @@
 """The window's colours, type and spacing. Every length follows the font, so that all of it scales on HiDPI."""
 
-import ctypes
-import sys
 import tkinter as tk
-from contextlib import suppress
 from tkinter import font, ttk
 from typing import Any
 
@@ -15,13 +12,6 @@ PAPER, BAND, RULE = "#ffffff", "#f2f4f7", "#c9d0da"
 INK, FAINT, ACCENT, ALARM = "#1c2430", "#5b6676", "#1f6ad1", "#b3261e"
 _DEEP_ACCENT, _TINT = "#17539f", "#e3edfb"
 _TICK = union(line((6, 11.5), (9.5, 15), 1.2), line((9.5, 15), (16, 7.5), 1.2))
-
-
-def claim_real_pixels() -> None:
-    """Otherwise Windows stretches the window, and blurs it."""
-    if sys.platform == "win32":
-        with suppress(OSError):
-            ctypes.windll.shcore.SetProcessDpiAwareness(1)
 
 
 class Look:

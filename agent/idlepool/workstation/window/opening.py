@@ -9,15 +9,12 @@ from idlepool.durable import private_folder, write_file
 from idlepool.errors import UserError
 from idlepool.home import Home
 from idlepool.locks import try_lock
+from idlepool.relaunch import own_command, start_apart
 
 _GET_TKINTER = (
     "Install python3-tk (Debian, Ubuntu), python3-tkinter (Fedora), tk (Arch) or python-tk (Homebrew). "
     "Meanwhile `idlepool here`, `pause` and `policy edit` do the same in a terminal."
 )
-
-
-def own_command(*arguments: str) -> list[str]:
-    return [sys.executable, "-P", "-m", "idlepool", *arguments]
 
 
 def is_first_run(home: Home) -> bool:
@@ -27,10 +24,10 @@ def is_first_run(home: Home) -> bool:
 def open_window(page: str = "") -> None:
     """In a process of its own. Blocks until that ends."""
     command = own_command("window", *filter(None, [page]))
-    # In a session of its own, the window survives a Ctrl-C meant for the agent.
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, start_new_session=True)
-    if done.returncode > 0:
-        raise UserError(done.stderr.strip().rpartition("\n")[2].removeprefix("idlepool: "))
+    window = start_apart(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    complaint = window.communicate()[1].decode(errors="replace")
+    if window.returncode > 0:
+        raise UserError(complaint.strip().rpartition("\n")[2].removeprefix("idlepool: "))
 
 
 def show_window(home: Home, page: str) -> None:

@@ -12,7 +12,7 @@ from idlepool.accounts import Account, this_account
 from idlepool.text import count_of
 from idlepool.workstation.findings import Finding, Verdict
 from idlepool.workstation.logins.login import Login
-from idlepool.workstation.windows.session_states import Session, logins_among
+from idlepool.workstation.windows.session_states import SERVICES, Session, logins_among
 from idlepool.workstation.windows.sessions import list_sessions, own_session_id
 
 
@@ -30,11 +30,14 @@ def this_login() -> str:
 
 def examine() -> list[Finding]:
     try:
-        people = sum(not login.greeter for login in list_logins())
+        people = [login.id for login in list_logins() if not login.greeter]
     except OSError as failure:
         sentence = f"Who is logged in cannot be read ({failure})."
         return [Finding("Logins", Verdict.FAILS, sentence, "If this lasts, restart the machine.")]
-    return [Finding("Logins", Verdict.HOLDS, f"Windows lists {count_of(people, 'login')}.")]
+    if own_session_id() != SERVICES and this_login() not in people:
+        sentence = "Windows does not list this login, so someone at another screen may not be seen."
+        return [Finding("Logins", Verdict.WEAK, sentence, "Run `idlepool pause` while others use this machine.")]
+    return [Finding("Logins", Verdict.HOLDS, f"Windows lists {count_of(len(people), 'login')}.")]
 
 
 def _account_of(session: Session) -> Account:

@@ -33,7 +33,7 @@ def read_charge() -> Charge | None:
     if not present or not full or (_ask(*_CAPABILITIES) or [False])[-1]:
         return None
     watts = abs(milliwatts) / 1000 if discharging and milliwatts != _UNKNOWN_RATE else 0.0
-    return Charge(min(100 * left / full, 100), plugged_in, watts)
+    return Charge(min(100 * left / full, 100), bool(plugged_in), watts)
 
 
 def display_is_required() -> bool | None:

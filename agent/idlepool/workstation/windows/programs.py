@@ -4,7 +4,7 @@ import ctypes
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from ctypes import wintypes
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from idlepool.workstation.presence.programs import plain_name
 
 _SNAPSHOT_OF_PROCESSES = 2
 _IDLE_BASE_PRIORITY = 4
+_ANY_JOB = 0
 
 _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
 _kernel.CreateToolhelp32Snapshot.restype = ctypes.c_ssize_t
@@ -84,9 +85,9 @@ def _is_a_job(process: _Process) -> bool:
     """A job's process can outlive its parent, but not leave its job object or its idle priority."""
     if process.priority == _IDLE_BASE_PRIORITY:
         try:
-            with closing(win32api.OpenProcess(win32con.PROCESS_QUERY_LIMITED_INFORMATION, False, process.pid)) as held:
-                if win32job.IsProcessInJob(held, None):
-                    return True
+            opened = win32api.OpenProcess(win32con.PROCESS_QUERY_LIMITED_INFORMATION, False, process.pid)
+            if win32job.IsProcessInJob(opened, _ANY_JOB):
+                return True
         except pywintypes.error:
             return True  # The service's jobs are another account's.
     with suppress(psutil.Error):

@@ -35,12 +35,13 @@ class _Info(ctypes.Structure):
 
 
 def own_session_id() -> int:
-    return int(win32ts.ProcessIdToSessionId(os.getpid()))
+    return int(win32ts.ProcessIdToSessionId(os.getpid()))  # type: ignore[no-untyped-call]
 
 
 def list_sessions() -> list[Session]:
     listed = win32ts.WTSEnumerateSessions(win32ts.WTS_CURRENT_SERVER_HANDLE)
-    return [_named(session_details(each["SessionId"]) or Session(each["SessionId"], each["State"])) for each in listed]
+    sessions = [Session(int(each["SessionId"]), int(each["State"])) for each in listed]
+    return [_named(session_details(session.id) or session) for session in sessions]
 
 
 def session_details(number: int) -> Session | None:
