@@ -1,6 +1,7 @@
 """System parts that some tests need: how to tell that each is there, and how to get it."""
 
 import importlib.util
+import os
 import shutil
 import subprocess
 import sys
@@ -20,9 +21,15 @@ def _module(name, remedy):
 
 
 def _has_landlock():
-    from idlepool.workstation.sandbox import reduced_sandbox_is_possible
+    from idlepool.workstation.sandbox.choice import reduced_sandbox_is_possible
 
     return reduced_sandbox_is_possible()
+
+
+def _can_boot_debian():
+    from rigs.debian import can_boot
+
+    return can_boot()
 
 
 PARTS = {
@@ -40,7 +47,14 @@ PARTS = {
         lambda: all(map(shutil.which, ("wine", "wineserver", "micromamba", "x86_64-w64-mingw32-ld"))),
         "apt-get install wine wine64 binutils-mingw-w64-x86-64, and put micromamba on the PATH",
     ),
+    "debian": (
+        lambda: sys.platform == "linux" and _can_boot_debian(),
+        "apt-get install debootstrap binutils, and run as root with cgroup v2 mounted",
+    ),
+    "root": (lambda: sys.platform == "linux" and os.geteuid() == 0, "run the tests as root, in a container"),
+    "systemd-analyze": _program("systemd-analyze", "systemd"),
     "git": _program("git", "git"),
+    "nsis": _program("makensis", "nsis"),
     "utmpdump": _program("utmpdump", "util-linux"),
     "bubblewrap": (
         lambda: _succeeds("bwrap", "--unshare-all", "--unshare-user", "--ro-bind", "/", "/", "true"),

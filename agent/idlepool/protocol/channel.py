@@ -14,6 +14,8 @@ from idlepool.protocol.ids import AttemptId
 from idlepool.protocol.resources import Resources
 
 CHANNEL_PATH = "/v1/agent"
+SECOND_HEADER = "Idlepool-Second"
+"""Sent by an agent that was turned away because its token is in use, so that it displaces none of the first's jobs."""
 MAX_MESSAGE_BYTES = 32 << 20
 
 AdJson = dict[str, Any]
@@ -138,4 +140,10 @@ class Demand(_Message, frozen=True):
     waiting: bool
 
 
-FromManager = LeaseGranted | Offer | Cancel | Vacate | Demand | Acknowledged
+class TokenShared(_Message, frozen=True):
+    """Another machine calls with this one's token. The address is empty once it has stopped."""
+
+    address: str
+
+
+FromManager = LeaseGranted | Offer | Cancel | Vacate | Demand | Acknowledged | TokenShared

@@ -4,6 +4,7 @@ import asyncio
 import ssl
 from collections.abc import Callable
 from contextlib import suppress
+from http import HTTPStatus
 
 import msgspec
 from websockets.asyncio.client import ClientConnection, connect
@@ -16,10 +17,11 @@ from idlepool.protocol import channel
 from idlepool.protocol.api import Refusal, Role
 from idlepool.protocol.backoff import retry_delays
 from idlepool.protocol.credentials import Credentials, find_credentials, home_id
-from idlepool.protocol.https import ManagerConnection, plain_cause
+from idlepool.protocol.https import ManagerConnection, Refused, plain_cause
 from idlepool.protocol.tls import MANAGER_NAME, client_context, is_loopback
 from idlepool.workstation.startd import events
 from idlepool.workstation.starter.transfers import in_background
+from idlepool.workstation.waiting_invite import InviteIsDead, has_invite, redeem_invite
 
 _STEADY_SECONDS = 10
 """A connection that lasted this long was no failed attempt, so the next is tried soon."""
@@ -39,6 +41,8 @@ class ManagerLink:
         self._https = ManagerConnection((), self._tls)
         self._session: asyncio.Task[None] | None = None
         self._why_unjoined = _HOW_TO_JOIN
+        self._is_second = False
+        """Whether the manager last said that another machine is using this token."""
         self._adopt(self._read_credentials())
 
     @property
@@ -52,6 +56,8 @@ class ManagerLink:
         return home_id(self._credentials.home_key) if self._credentials else ""
 
     def pool_changed(self) -> None:
+        if self._session and not self._token:
+            self._session.cancel()  # An invite may have been left, or taken away.
         self._follow(self._read_credentials())
 
     def file_store(self) -> ManagerConnection:
@@ -63,7 +69,8 @@ class ManagerLink:
     async def run(self) -> None:
         """Each enrolment has a session, which is cancelled when the enrolment ends."""
         if not self._token:
-            self._tell(events.Disconnected(self._why_unjoined, joined=False))
+            joining = has_invite(self._home)
+            self._tell(events.Disconnected("Joining the pool." if joining else self._why_unjoined, joined=False))
         while True:
             self._session = asyncio.create_task(self._stay_connected() if self._token else self._wait_to_join())
             try:
@@ -74,8 +81,26 @@ class ManagerLink:
                     await self._session
 
     async def _wait_to_join(self) -> None:
-        await asyncio.sleep(_UNJOINED_SECONDS)
-        self._follow(await in_background(self._read_credentials))
+        delays = retry_delays()
+        while not self._token:
+            obstacle = await in_background(self._redeem)
+            self._follow(await in_background(self._read_credentials))
+            if self._token:
+                return
+            may_pass = obstacle is not None and not isinstance(obstacle, InviteIsDead)
+            self._tell(events.Disconnected(_not_joined(obstacle) if obstacle else self._why_unjoined, joined=False))
+            await asyncio.sleep(next(delays) if may_pass else _UNJOINED_SECONDS)
+
+    def _redeem(self) -> UserError | None:
+        """Uses the invite that an install left, if there is one. Returns what kept it from being used."""
+        try:
+            if has_invite(self._home):
+                redeem_invite(self._home)
+        except UserError as obstacle:
+            return obstacle
+        except OSError as failure:
+            return InviteIsDead(str(failure))
+        return None
 
     async def _stay_connected(self) -> None:
         delays, token = retry_delays(), self._token
@@ -83,8 +108,16 @@ class ManagerLink:
             try:
                 socket = await self._dial()
             except UserError as failure:
+                is_second = isinstance(failure, Refused) and failure.status == HTTPStatus.CONFLICT
+                if is_second and not self._is_second:
+                    # The other machine has said which jobs the token holds, so any here are already running elsewhere.
+                    self._is_second = True
+                    self._tell(events.Disconnected(_sentence(failure), joined=False))
                 self._tell(events.Disconnected(_sentence(failure)))
+                if is_second:
+                    await in_background(self._redeem)
             else:
+                self._is_second = False
                 opened = clock.steady()
                 async with socket:
                     await self._converse(socket)
@@ -109,6 +142,7 @@ class ManagerLink:
         self._adopt(credentials)
         if self._token == former:
             return
+        self._is_second = False
         if self._session:
             self._session.cancel()
         if former:
@@ -127,13 +161,14 @@ class ManagerLink:
 
     async def _dial(self) -> ClientConnection:
         causes = []
+        headers = {"Authorization": f"Bearer {self._token}"} | ({channel.SECOND_HEADER: "1"} if self._is_second else {})
         for address in self._https.addresses:
             try:
                 socket = await connect(
                     f"wss://{address}{channel.CHANNEL_PATH}",
                     ssl=self._tls,
                     server_hostname=MANAGER_NAME,
-                    additional_headers={"Authorization": f"Bearer {self._token}"},
+                    additional_headers=headers,
                     proxy=None if is_loopback(address) else True,
                     compression=None,
                     max_size=channel.MAX_MESSAGE_BYTES,
@@ -173,9 +208,14 @@ def _sentence(failure: UserError) -> str:
     return text[0].upper() + text[1:]
 
 
+def _not_joined(obstacle: UserError) -> str:
+    fix = "Get a new one, and run `idlepool join INVITE`." if isinstance(obstacle, InviteIsDead) else "It keeps trying."
+    return f"The agent cannot join with the invite that it was installed with: {obstacle.cause}. {fix}"
+
+
 def _explained(refused: InvalidStatus) -> UserError:
     try:
         refusal = msgspec.json.decode(refused.response.body, type=Refusal)
     except msgspec.DecodeError:
         refusal = Refusal(f"the manager answered {refused.response.status_code}")
-    return UserError(refusal.cause, fix=refusal.fix)
+    return Refused(refused.response.status_code, refusal)

@@ -15,7 +15,7 @@ from idlepool.protocol.invite import Invite
 from idlepool.protocol.joining import forget_machine_token, join_pool, withdraw_machine
 from idlepool.workstation.control.client import AgentNotRunning, ControlClient
 from idlepool.workstation.control.messages import PoolChanged
-from idlepool.workstation.waiting_invite import discard_invite, has_invite
+from idlepool.workstation.waiting_invite import discard_invite, has_invite, leave_invite
 
 ADMINISTRATORS_ONLY = (
     "idlepool is installed for everyone here, so only an administrator of this machine can join or leave a pool, "
@@ -78,6 +78,11 @@ def _join(home: Home, invite: Invite, only_as: Role | None) -> tuple[Enrolled, b
     return enrolled, _tell_agent(home)
 
 
+def join_later(home: Home, invite: Invite) -> None:
+    leave_invite(home, invite)
+    _tell_agent(home)
+
+
 def _leave(home: Home) -> str:
     if has_invite(home):
         discard_invite(home)  # Or the agent would join again by itself.
@@ -111,5 +116,4 @@ def _is_administrator() -> bool:
         import ctypes
 
         return bool(ctypes.windll.shell32.IsUserAnAdmin())
-    else:
-        return os.geteuid() == 0
+    return os.geteuid() == 0

@@ -1,6 +1,7 @@
 """What installing and uninstalling do to an agent's home, on every system."""
 
 import shutil
+import sys
 import time
 from contextlib import suppress
 
@@ -65,7 +66,7 @@ def clear(home: Home, *, purge: bool) -> list[str]:
 def _enrol(plan: Plan, home: Home) -> str:
     known = find_credentials(home)
     is_member = known is not None and Role.MACHINE in known.tokens
-    join = f"`{'sudo ' if home.public else ''}idlepool join INVITE`"
+    join = f"`{'sudo ' if home.public and sys.platform != 'win32' else ''}idlepool join INVITE`"
     if not plan.invite:
         if is_member:
             return "This machine keeps its place in its pool."
@@ -74,6 +75,7 @@ def _enrol(plan: Plan, home: Home) -> str:
     if known and fingerprint_of(known.authority) != invite.fingerprint:
         raise UserError("this machine belongs to a different pool", fix="Run `idlepool leave` first.")
     if not plan.start_now:
+        stop_agent(home)  # Or it would enrol the image itself.
         waiting_invite.leave_invite(home, invite)
         if is_member:
             return "This machine has joined already. A clone of it will use the invite when it finds its token in use."
@@ -83,7 +85,7 @@ def _enrol(plan: Plan, home: Home) -> str:
     try:
         membership.join_as_workstation(home, invite)
     except Unreachable as obstacle:
-        waiting_invite.leave_invite(home, invite)
+        membership.join_later(home, invite)
         return f"Not joined yet: {obstacle.cause}. The agent keeps trying."
     return "Joined as a workstation."
 

@@ -17,6 +17,7 @@ from idlepool.app.install.plan import Plan, Role, Scope
 from idlepool.app.install.posix import Account, put, run
 from idlepool.durable import private_folder
 from idlepool.home import Home, machine_root
+from idlepool.relaunch import start_apart
 from idlepool.workstation.sandbox import wipe
 from idlepool.workstation.sandbox.scratch import ScratchRoot
 from idlepool.workstation.window.desktop_entry import install_desktop_entry, remove_desktop_entry
@@ -42,7 +43,6 @@ def uninstall(role: Role, scope: Scope, purge: bool) -> list[str]:
     if scope == "system":
         return _uninstall_for_system(role, purge)
     _autostart_file(role).unlink(missing_ok=True)
-    (Home.current().state / f"{role}.log").unlink(missing_ok=True)
     processes.end_all(role, scope)
     if role == "agent":
         remove_desktop_entry(platformdirs.user_data_path())
@@ -55,11 +55,8 @@ def _install_for_system(plan: Plan) -> list[str]:
     root, home = machine_root(), Home.system()
     state = home.state if plan.role == "agent" else root / _MANAGERS_HOME
     account = _find_account(ACCOUNTS[plan.role]) or _add_account(ACCOUNTS[plan.role], state)
-    posix.check_can_run(account, plan.program)
-    posix.give(state, account, 0o700)
+    posix.prepare_system_folders(plan, account, state)
     if plan.role == "agent":
-        posix.give(home.control_socket.parent, account, 0o755)
-        home.config.mkdir(parents=True, exist_ok=True)
         notes = agents_home.settle(plan, home)
         put(root / _SLICE, linux_files.SLICE.encode())
         put(root / _TRAY, linux_files.autostart_entry([*plan.program, "tray"]).encode())
@@ -120,7 +117,7 @@ def _start_in_desktop(plan: Plan, command: list[str], changed: bool) -> str:
     if changed or not earlier or any(map(processes.is_outdated, earlier)):
         processes.end(earlier)
         with (private_folder(Home.current().state) / f"{plan.role}.log").open("wb") as log:
-            subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd="/", start_new_session=True)
+            start_apart(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd="/")
     return f"The {plan.role} is started, and starts at each desktop login."
 
 

@@ -21,7 +21,7 @@ CPUWeight=1
 IOWeight=1
 """
 
-# No Protect* or Private* setting: they cover parts of /proc, and the kernel then refuses the sandbox a /proc of its own.
+# No Protect* or Private* setting: they cover parts of /proc, and the kernel then refuses the sandbox its own /proc.
 _SYSTEM_AGENT = """\
 Slice=idlepool.slice
 Delegate=yes

@@ -12,6 +12,7 @@ from idlepool.app.install.plan import Plan, Role, Scope
 from idlepool.durable import write_file
 from idlepool.errors import UserError
 from idlepool.home import Home
+from idlepool.relaunch import is_bundled
 from idlepool.workstation.sandbox import wipe
 
 assert sys.platform != "win32"
@@ -37,7 +38,7 @@ def check_rights(scope: Scope) -> None:
 def run(*command: str, check: bool = True) -> "subprocess.CompletedProcess[str]":
     """A system tool. After a plain `su`, or under cron, PATH lacks their folders."""
     environment = {**os.environ, "PATH": os.pathsep.join([*os.get_exec_path(), *_SYSTEM_FOLDERS])}
-    if getattr(sys, "frozen", False):  # The bundle's libraries are not the tools' own.
+    if is_bundled():  # The bundle's libraries are not the tools' own.
         environment["LD_LIBRARY_PATH"] = environment.get("LD_LIBRARY_PATH_ORIG", "")
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, env=environment)
@@ -57,13 +58,21 @@ def put(path: Path, content: bytes) -> bool:
     return True
 
 
-def give(folder: Path, account: Account, mode: int) -> None:
+def prepare_system_folders(plan: Plan, account: Account, state: Path) -> None:
+    _check_can_run(account, plan.program)
+    _give(state, account, 0o700)
+    if plan.role == "agent":
+        Home.system().config.mkdir(parents=True, exist_ok=True)
+        _give(Home.system().control_socket.parent, account, 0o755)
+
+
+def _give(folder: Path, account: Account, mode: int) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     os.chown(folder, account.uid, account.gid)
     folder.chmod(mode)
 
 
-def check_can_run(account: Account, program: Sequence[str]) -> None:
+def _check_can_run(account: Account, program: Sequence[str]) -> None:
     try:
         trial = [*program, "--version"]
         subprocess.run(
@@ -95,6 +104,7 @@ def clear_manager(folder: Path, purge: bool) -> list[str]:
 
 def clear_users(role: Role, purge: bool) -> list[str]:
     home = Home.current()
+    (home.state / f"{role}.log").unlink(missing_ok=True)
     if role == "agent":
         return agents_home.clear(home, purge=purge)
     if purge and home.manager_folder.exists():

@@ -3,17 +3,20 @@
 import asyncio
 import logging
 from contextlib import suppress
+from http import HTTPStatus
 
 import msgspec
 from aiohttp import WSCloseCode, WSMsgType, web
 
 from idlepool.classad import ClassAd, ClassAdSyntaxError
 from idlepool.errors import UserError
+from idlepool.manager.api.connections import Connection
 from idlepool.manager.api.routing import Call, Route
 from idlepool.manager.events import AgentLeft, AgentSpoke
 from idlepool.manager.hub import CannotSave, Outbox
 from idlepool.protocol import channel
-from idlepool.protocol.api import Role
+from idlepool.protocol.api import Refusal, Role
+from idlepool.protocol.https import Refused
 from idlepool.protocol.ids import VacateCode
 from idlepool.protocol.names import checked_name
 
@@ -25,7 +28,10 @@ _decode = msgspec.json.Decoder(channel.FromAgent).decode
 
 async def _converse(call: Call) -> web.WebSocketResponse:
     hub, machine = call.pool.hub, call.caller
-    socket = web.WebSocketResponse(heartbeat=_PING_SECONDS, max_msg_size=channel.MAX_MESSAGE_BYTES, compress=False)
+    await _turn_away_twin(call)
+    socket = web.WebSocketResponse(
+        heartbeat=_PING_SECONDS, autoping=False, max_msg_size=channel.MAX_MESSAGE_BYTES, compress=False
+    )
     await socket.prepare(call.request)
     # What was decided for an earlier connection must not reach this one.
     hub.hang_up(machine.id)
@@ -33,25 +39,48 @@ async def _converse(call: Call) -> web.WebSocketResponse:
     hub.commit()
     outbox = hub.outboxes[machine.id] = Outbox()
     sender = asyncio.create_task(_send_all(outbox, socket))
-    name = machine.name
+    connection = call.pool.connections[machine.id] = Connection(socket, outbox, machine.name, call.request.remote)
     try:
         async for frame in socket:
+            if frame.type == WSMsgType.PING:
+                await socket.pong(frame.data)
+                continue
+            if frame.type == WSMsgType.PONG:
+                connection.hear_pong(bytes(frame.data))
+                continue
             if hub.outboxes.get(machine.id) is not outbox or frame.type != WSMsgType.BINARY:
                 break
             message = _vetted(call, _decode(frame.data))
             if isinstance(message, channel.Hello):
-                call.pool.enrolments.rename(machine, name := message.name)
-                log.info("%s connected, from %s", name, call.request.remote)
+                call.pool.enrolments.rename(machine, message.name)
+                connection.name = message.name
+                log.info("%s connected, from %s", message.name, call.request.remote)
             hub.handle(AgentSpoke(machine.id, machine.home, message))
-    except (msgspec.DecodeError, ClassAdSyntaxError, UserError, CannotSave) as failure:
-        log.warning("Hanging up on %s: %s", name, failure)
+    except (msgspec.DecodeError, ClassAdSyntaxError, UserError, CannotSave, ConnectionError) as failure:
+        log.warning("Hanging up on %s: %s", connection.name, failure)
     finally:
         sender.cancel()
+        connection.close()
+        if call.pool.connections.get(machine.id) is connection:
+            del call.pool.connections[machine.id]
         if hub.outboxes.get(machine.id) is outbox:
             del hub.outboxes[machine.id]
             hub.handle(AgentLeft(machine.id))
-        log.info("%s disconnected", name)
+        log.info("%s disconnected", connection.name)
     return socket
+
+
+async def _turn_away_twin(call: Call) -> None:
+    """The machine that is connected keeps its place and its jobs."""
+    machine = call.caller
+    first = call.pool.connections.get(machine.id)
+    if first and await first.still_answers():
+        first.note_twin(call.request.remote or "an unknown address")
+    elif not (channel.SECOND_HEADER in call.request.headers and call.pool.hub.core.queue.placed.get(machine.id)):
+        return
+    cause = f"this machine's token is in use by another, {machine.name}, as happens when a disk is cloned"
+    fix = "Get a new invite, and run `idlepool join INVITE` here. Do not leave first: that would put both out."
+    raise Refused(HTTPStatus.CONFLICT, Refusal(cause, fix))
 
 
 async def _send_all(outbox: Outbox, socket: web.WebSocketResponse) -> None:

@@ -6,6 +6,7 @@ from idlepool import clock
 from idlepool.classad import ClassAd
 from idlepool.manager import negotiator
 from idlepool.manager.api.routing import SUBMITTERS, Call, Route
+from idlepool.manager.collector import Machine
 from idlepool.manager.events import UserActed
 from idlepool.manager.schedd.records import Job
 from idlepool.manager.schedd.requests import applies
@@ -105,7 +106,15 @@ async def _wait(call: Call) -> Settled:
 
 async def _machines(call: Call) -> list[AdJson]:
     machines = call.pool.hub.core.collector.machines.values()
-    return [machine.ad.to_json() for machine in sorted(machines, key=lambda machine: machine.name)]
+    return [_machine_ad(call, machine) for machine in sorted(machines, key=lambda machine: machine.name)]
+
+
+def _machine_ad(call: Call, machine: Machine) -> AdJson:
+    ad = machine.ad.to_json()
+    if (connection := call.pool.connections.get(machine.id)) and connection.twin:
+        warning = f"Its token is also in use at {connection.twin}: run `idlepool join` there with a new invite."
+        ad |= {"TokenAlsoUsedAt": connection.twin, "Reason": f"{warning} {ad.get('Reason', '')}".strip()}
+    return ad
 
 
 ROUTES = (

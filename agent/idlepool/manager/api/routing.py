@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,6 +11,7 @@ from aiohttp import web
 
 from idlepool.classad import ClassAdSyntaxError
 from idlepool.errors import UserError
+from idlepool.manager.api.connections import Connection
 from idlepool.manager.authority import Authority
 from idlepool.manager.enrolments import Enrolments, Member
 from idlepool.manager.file_store import FileStore
@@ -32,6 +33,7 @@ class Pool:
     files: FileStore
     authority: Authority
     addresses: tuple[str, ...]
+    connections: dict[str, Connection] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

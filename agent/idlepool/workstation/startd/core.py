@@ -97,6 +97,8 @@ class Startd:
                 slot.ask_to_leave(Eviction(reason, code), now.steady)
             case channel.Demand(waiting):
                 self.uplink.work_is_waiting = waiting
+            case channel.TokenShared(address):
+                self.uplink.note_twin(address)
             case channel.Acknowledged(attempt, number):
                 self.uplink.acknowledge(message)
                 if number == channel.OUTCOME_NUMBER:

@@ -41,6 +41,12 @@ class Uplink:
     def disconnect(self, problem: str, *, joined: bool) -> None:
         self.connected, self.joined, self.problem, self.work_is_waiting = False, joined, problem, False
 
+    def note_twin(self, address: str) -> None:
+        self.problem = address and (
+            f"A machine at {address} uses this one's token, as a clone would. This one keeps working. "
+            "Ask the pool's administrator to give that one a new invite."
+        )
+
     def forget_pool(self) -> list[AttemptId]:
         """Returns the attempts whose reports nobody will now acknowledge."""
         forgotten, self._unacknowledged, self._lease_ends = list(self._unacknowledged), {}, -1.0

@@ -143,7 +143,7 @@ def _problems(machine: Machine, uplink: Uplink, now: Instant) -> tuple[Problem, 
     candidates = (
         Problem("sensor", machine.sensor_fault(now), blocking=True),
         Problem("policy", machine.policy_problem and machine.policy_problem + in_force, blocking=not machine.policy),
-        Problem("manager", uplink.problem, blocking=True),
+        Problem("manager", uplink.problem, blocking=not uplink.connected),
         Problem("grants", machine.grants_problem, blocking=False),
         Problem("sandbox", advice and advice + only_own, blocking=False),
     )
