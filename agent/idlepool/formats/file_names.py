@@ -49,7 +49,7 @@ def unstorable(names: Iterable[str], system: str, longest_on_windows: int | None
 
 def _flaw(part: str, system: str) -> str:
     if _length(part, system) > _LONGEST_PART:
-        return f"a name is longer than {_LONGEST_PART} {'bytes' if system == LINUX else 'characters'}"
+        return f"the name is too long, at over {_LONGEST_PART} {'bytes' if system == LINUX else 'characters'}"
     if system != WINDOWS:
         return ""
     if forbidden := _FORBIDDEN.search(part):

@@ -3,11 +3,11 @@
 import os
 import shutil
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
 
 from idlepool.formats.programs import INTERPRETERS
-from idlepool.formats.systems import ARM64, THIS_SYSTEM, X86, X86_64, this_processor
+from idlepool.formats.systems import ARM64, LINUX, MACOS, THIS_SYSTEM, X86, X86_64, this_processor
 
 _WINDOWS_11_BUILD = 22000
 _ROSETTA = "/Library/Apple/usr/libexec/oah/libRosettaRuntime"
@@ -37,15 +37,11 @@ def _emulated() -> list[str]:
 
 def find_interpreter(name: str) -> str | None:
     """On Linux and macOS, and only among the system's programs: a job cannot read its owner's folders."""
-    return next(filter(None, _candidates(name)), None)
-
-
-def _candidates(name: str) -> Iterator[str | None]:
-    if sys.platform == "darwin":
+    if THIS_SYSTEM == MACOS:
         # Without the developer tools, /usr/bin/python3 only offers to install them, in a dialog.
         folders = ("/opt/homebrew/bin", "/usr/local/bin", *(_DEVELOPER_TOOLS if name == "python3" else ["/usr/bin"]))
-        yield shutil.which(name, path=os.pathsep.join(folders))
-    elif sys.platform == "linux":
-        for folder in ("/usr/local/bin", "/usr/bin", "/bin"):
-            found = shutil.which(name, path=folder)
-            yield found if found and Path(found).resolve().parts[1] in ("usr", "bin") else None
+        return shutil.which(name, path=os.pathsep.join(folders))
+    for folder in ("/usr/local/bin", "/usr/bin", "/bin") if THIS_SYSTEM == LINUX else ():
+        if (found := shutil.which(name, path=folder)) and Path(found).resolve().parts[1] in ("usr", "bin"):
+            return found
+    return None

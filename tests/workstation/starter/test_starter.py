@@ -26,16 +26,19 @@ SCRIPT = b"#!/bin/sh\n"
 def with_staged_job(root, story):
     async def run():
         sandbox, heard = await find_sandbox(root), asyncio.Queue()
+        folder = sandbox.scratch_root / str(ATTEMPT)
         store = SimpleNamespace(download=lambda entry, into, **_: into.write(SCRIPT))
         offer = channel.Offer(ATTEMPT, {}, Inputs(entry_for("job.sh", SCRIPT)), Resources(1, 100, 1000))
         starter = Starter(Stage(offer, Grants(), 100), sandbox, Conduit(lambda: store), heard.put_nowait)
         try:
             starter.stage()
             assert isinstance(await heard.get(), events.Staged)
-            await story(starter, root / str(ATTEMPT) / "work" / "job.sh", heard)
+            await story(starter, folder / "work" / "job.sh", heard)
         finally:
             await starter.wipe()
+            is_wiped = not folder.exists()
             sandbox.close()
+        assert is_wiped
 
     asyncio.run(asyncio.wait_for(run(), 60))
 
@@ -70,4 +73,4 @@ def test_clean_up_tries_again_while_a_file_is_held(tmp_path, monkeypatch):
         monkeypatch.setattr(starter_module, "wipe", held_at_first)
 
     with_staged_job(tmp_path, story)
-    assert not refusals and not (tmp_path / str(ATTEMPT)).exists()
+    assert not refusals

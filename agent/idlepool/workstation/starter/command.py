@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from idlepool.formats.programs import HEADER_BYTES, needs_of
-from idlepool.formats.systems import THIS_SYSTEM, WINDOWS
+from idlepool.formats.systems import MACOS, THIS_SYSTEM, WINDOWS
 from idlepool.protocol.platforms import find_interpreter
 from idlepool.workstation.starter.job_spec import JobSpec
 
@@ -38,6 +38,8 @@ def _starts_by_itself(header: bytes, environment: Mapping[str, str]) -> bool:
     if not line.startswith(b"#!") or b"\r" in line:
         return False
     command, *rest = os.fsdecode(line[2:]).split()
+    if THIS_SYSTEM == MACOS and command == "/usr/bin/python3":  # It is there even where Python is not.
+        return False
     if not (os.path.isabs(command) and os.path.exists(command)):
         return False
     if os.path.basename(command) != "env" or "PATH" in environment:
