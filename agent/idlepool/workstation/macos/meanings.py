@@ -60,7 +60,7 @@ def celsius_for(thermal_pressure: int) -> float:
 
 
 def sleep_timer_seconds(pmset_custom: str) -> int | None:
-    """On mains, from `pmset -g custom`. 0 is never, and None unknown. A Mac does not idle to sleep before its display."""
+    """On mains, from `pmset -g custom`. 0 is never, and None unknown. A Mac never sleeps before its display."""
     section = re.search(r"^AC Power:\n((?: .*\n?)*)", pmset_custom, re.MULTILINE)
     minutes = dict(re.findall(r"^ (sleep|displaysleep) +(\d+)", section[1] if section else "", re.MULTILINE))
     if "sleep" not in minutes:

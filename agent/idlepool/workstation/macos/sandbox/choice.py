@@ -4,17 +4,21 @@ import asyncio
 import os
 import shutil
 import sys
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from idlepool.errors import UserError
+from idlepool.workstation.macos.sandbox.leftovers import wipe
 from idlepool.workstation.macos.sandbox.seatbelt import MacSandbox, kill_orphans
-from idlepool.workstation.macos.sandbox.trials import self_test
+from idlepool.workstation.macos.sandbox.trials import PREFIX, self_test
 from idlepool.workstation.sandbox.interface import SandboxFailure
 
 assert sys.platform != "win32"
 
 _SANDBOX_EXEC = "/usr/bin/sandbox-exec"
+_OLDEST_TRIAL_SECONDS = 600
 
 
 async def find_sandbox(scratch_root: Path) -> MacSandbox:
@@ -29,6 +33,7 @@ async def find_sandbox(scratch_root: Path) -> MacSandbox:
 async def choose(scratch_root: Path, sandbox_exec: str, in_background: Sequence[str]) -> MacSandbox:
     root = _made(scratch_root)
     await asyncio.to_thread(kill_orphans, root)
+    await asyncio.to_thread(_sweep_trials, root)
     try:
         await self_test(confined := MacSandbox(root, sandbox_exec, in_background))
     except SandboxFailure as failure:
@@ -41,6 +46,14 @@ async def choose(scratch_root: Path, sandbox_exec: str, in_background: Sequence[
         return _refusing(root, str(failure))
     bare.advice = advice
     return bare
+
+
+def _sweep_trials(root: Path) -> None:
+    """Those that a crash left. A young one may be another program's."""
+    for path in root.glob(f"{PREFIX}*"):
+        with suppress(OSError):
+            if time.time() - path.lstat().st_mtime > _OLDEST_TRIAL_SECONDS:
+                wipe(path)
 
 
 def _refusing(scratch_root: Path, cause: str) -> MacSandbox:

@@ -61,7 +61,8 @@ async def _limit(sandbox: MacSandbox, resource: str) -> str:
         excess = (await trial.job.wait()).excess
     if not excess or excess.resource != resource:
         raise SandboxFailure("a test job was not stopped for going over its allowance")
-    return f"A test job that was allowed {excess.allowed:,}{' KiB' * (resource != 'processes')} was stopped at {excess.used:,}."
+    unit = " KiB" * (resource != "processes")
+    return f"A test job that was allowed {excess.allowed:,}{unit} was stopped at {excess.used:,}."
 
 
 async def _freeze(sandbox: MacSandbox) -> str:

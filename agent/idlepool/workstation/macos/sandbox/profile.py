@@ -1,4 +1,4 @@
-"""The Seatbelt profile. Paths reach it as parameters, so no name can change its meaning. The last rule to match wins."""
+"""The Seatbelt profile. Paths reach it as parameters, so no name can change its meaning. The last match wins."""
 
 from collections.abc import Sequence
 from pathlib import PurePath
@@ -49,6 +49,7 @@ _BASE = r"""(version 1)
   (sysctl-name "kern.maxfilesperproc") (sysctl-name "kern.ngroups") (sysctl-name "kern.secure_kernel")
   (sysctl-name "kern.usrstack64") (sysctl-name "kern.version") (sysctl-name "vm.loadavg")
   (sysctl-name "sysctl.proc_cputype") (sysctl-name "sysctl.proc_translated"))
+(allow system-socket (socket-domain AF_UNIX))
 ; For getpwuid.
 (allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
 ; For Python's multiprocessing, joblib and OpenMP.

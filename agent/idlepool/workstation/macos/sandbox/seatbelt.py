@@ -64,7 +64,7 @@ class MacSandbox:
         except BaseException:
             keeper.hang_up()
             raise
-        job = Job(keeper, detail, Tree(mark, detail, strangers), Patrol(launch, temporary))
+        job = Job(keeper, int(detail), Tree(mark, int(detail), strangers), Patrol(launch, temporary))
         self._endings.add(job.ending)
         job.ending.add_done_callback(self._endings.discard)
         return job
@@ -74,7 +74,7 @@ class MacSandbox:
         self, script: str, *arguments: object, idle: bool = False, **changes: Any
     ) -> AsyncIterator[trials.Trial]:
         """A shell script as a real job. At idle priority it could take seconds on a busy machine."""
-        folder = Path(tempfile.mkdtemp(prefix="self-test-", dir=self.scratch_root))
+        folder = Path(tempfile.mkdtemp(prefix=trials.PREFIX, dir=self.scratch_root))
         try:
             (scratch := folder / "work").mkdir()
             argv = ["/bin/sh", "-c", script, "trial", *map(str, arguments)]

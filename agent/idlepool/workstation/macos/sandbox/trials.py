@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 assert sys.platform != "win32"
 
+PREFIX = "self-test-"
 _OWN, _NETWORK, _LIST, _WRITE = "write its own folder", "use the network", "list the folder", "write in the folder"
 # It prints each thing that it could do, and then stays, so that the kernel can be asked about it.
 _PROBE = f"""
@@ -75,7 +76,7 @@ async def self_test(sandbox: "MacSandbox", grant: Grants | None = None) -> None:
 
 async def _probe(sandbox: "MacSandbox", grant: Grants) -> list[str]:
     with ExitStack() as made:
-        outside = made.enter_context(tempfile.NamedTemporaryFile(prefix="self-test-", dir=sandbox.scratch_root))
+        outside = made.enter_context(tempfile.NamedTemporaryFile(prefix=PREFIX, dir=sandbox.scratch_root))
         os.write(outside.fileno(), b"private\n")
         port = made.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
         # A socket's path must be short.
