@@ -4,7 +4,8 @@ import sys
 
 if sys.platform == "win32":  # The decisions in this package are tested on every system.
     from idlepool.workstation.windows.sandbox.choice import find_sandbox
+    from idlepool.workstation.windows.sandbox.examination import examine
     from idlepool.workstation.windows.sandbox.installed import interpreters
     from idlepool.workstation.windows.sandbox.leftovers import reclaim, wipe
 
-    __all__ = ["find_sandbox", "interpreters", "reclaim", "wipe"]
+    __all__ = ["examine", "find_sandbox", "interpreters", "reclaim", "wipe"]

@@ -4,7 +4,6 @@ import asyncio
 import sys
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 assert sys.platform == "win32"
@@ -13,6 +12,7 @@ from idlepool.errors import UserError
 from idlepool.protocol.grants import Grants
 from idlepool.workstation.sandbox.interface import Launch, Level, SandboxFailure
 from idlepool.workstation.windows.sandbox import access, advice, native, probing
+from idlepool.workstation.windows.sandbox.granting import Granting
 from idlepool.workstation.windows.sandbox.job import Job
 from idlepool.workstation.windows.sandbox.leftovers import wipe
 from idlepool.workstation.windows.sandbox.starting import start_job
@@ -20,14 +20,13 @@ from idlepool.workstation.windows.sandbox.starting import start_job
 _AGE_OF_AN_ABANDONED_TRIAL_SECONDS = 600
 
 
-@dataclass
 class WindowsSandbox:
-    level: Level
-    advice: str
-    scratch_root: Path
+    def __init__(self, level: Level, advice: str, scratch_root: Path) -> None:
+        self.level, self.advice, self.scratch_root = level, advice, scratch_root
+        self._granting = Granting(level, scratch_root)
 
     def enforceable(self, grants: Grants) -> tuple[Grants, str]:
-        return Grants(), "Only the full sandbox can give jobs the network or folders." if any(grants) else ""
+        return self._granting.enforceable(grants)
 
     async def start(self, launch: Launch) -> Job:
         starting = asyncio.create_task(asyncio.to_thread(self._start, launch))
@@ -41,6 +40,7 @@ class WindowsSandbox:
         """Each job holds all that it needs, so the sandbox has nothing to release."""
 
     def _start(self, launch: Launch) -> Job:
+        self._granting.check_at_launch(launch.grants)
         return start_job(launch, self.level)
 
 
@@ -58,6 +58,8 @@ def _find(root: Path) -> WindowsSandbox:
             break
         except (SandboxFailure, OSError) as failure:
             failures[level] = str(failure)
+    if level is not Level.NONE:
+        probing.weed_interpreters(level, root)
     return WindowsSandbox(level, advice.explain(failures), root)
 
 

@@ -44,6 +44,8 @@ def command_for(
     if not (interpreter := interpreter_called(name, interpreters)):
         raise CannotExecute(errno.ENOENT, f"its interpreter, {name}, is not installed for jobs on the workstation")
     if interpreter.stem.lower() in ("powershell", "pwsh"):
+        if ending != ".ps1":
+            raise CannotExecute(errno.ENOEXEC, "PowerShell runs only files whose names end in .ps1")
         options = list(_POWERSHELL_OPTIONS)
     return _direct([str(interpreter), *options, str(program), *arguments])
 

@@ -19,7 +19,7 @@ from idlepool.workstation.windows.sandbox.patrol import Patrol
 log = logging.getLogger(__name__)
 
 _SIGKILL = 9
-_ENDED_BY_CTRL_BREAK = 0xC000013A
+_ENDED_BY_A_KEY = 0xC000013A
 _MOMENT_SECONDS = 0.01
 _MOST_SECONDS_OF_CPU_WHILE_FROZEN = 0.5
 _MOST_NEWS_AT_THE_END = 10_000
@@ -31,7 +31,6 @@ class Job:
         self.tree, self._first, self._patrol, self._desktop, self._held = tree, first, patrol, desktop, held
         self._excess: Excess | None = None
         self._asked_with: int | None = None
-        self._cpu_when_frozen: float | None = None
         self._over = threading.Event()
         self.ended: Future[Exit] = Future()
         self.ended.set_running_or_notify_cancel()  # So that a waiter who gives up does not cancel it.
@@ -44,7 +43,6 @@ class Job:
 
     def thaw(self) -> None:
         self.tree.thaw()
-        self._cpu_when_frozen = None
 
     def soft_kill(self, signal: int) -> None:
         if signal == _SIGKILL:
@@ -52,7 +50,8 @@ class Job:
         elif not self._over.is_set():
             self._asked_with = signal
             self.thaw()
-            threading.Thread(target=knock.ask_to_stop, args=(self.tree.pids(), self._desktop), daemon=True).start()
+            whom = signal, self.tree.pids(), self._desktop
+            threading.Thread(target=knock.ask_to_stop, args=whom, name="job-knock", daemon=True).start()
 
     def kill(self) -> None:
         self.tree.kill()
@@ -68,16 +67,23 @@ class Job:
 
     def _see_through(self) -> None:
         try:
-            with self._held:
-                try:
-                    self._watch_processes()
-                finally:
-                    self._clear_away()
-                fate = self._fate(_winapi.GetExitCodeProcess(self._first))
+            try:
+                self._watch_processes()
+            finally:
+                self._clear_away()
+            fate = self._fate(_winapi.GetExitCodeProcess(self._first))
         except Exception as failure:
+            self._release()
             self.ended.set_exception(SandboxFailure(f"lost track of the job: {failure}"))
         else:
+            self._release()
             self.ended.set_result(fate)
+
+    def _release(self) -> None:
+        try:
+            self._held.close()
+        except Exception as failure:  # Its result still stands.
+            log.warning("Could not release all that a job held: %s", failure)
 
     def _watch_processes(self) -> None:
         due = time.monotonic() + self._patrol.round_seconds
@@ -86,19 +92,12 @@ class Job:
         while _winapi.WaitForSingleObject(self._first, 0) == _winapi.WAIT_TIMEOUT:
             news = self.tree.next_news(_MOMENT_SECONDS * 5 if news else max(due - time.monotonic(), _MOMENT_SECONDS))
             self._stop_for(self._patrol.excess_in(news))
-            self.tree.keep_frozen()
+            if self.tree.keep_frozen() > _MOST_SECONDS_OF_CPU_WHILE_FROZEN:
+                log.warning("A frozen job kept running, and so was killed")
+                self.kill()
             if time.monotonic() >= due:
                 self._stop_for(self._patrol.look_at_processes())
-                self._check_stillness()
                 due = time.monotonic() + self._patrol.round_seconds
-
-    def _check_stillness(self) -> None:
-        spent, then = sum(self.tree.cpu_seconds()), self._cpu_when_frozen
-        if not self.tree.is_frozen or then is None:
-            self._cpu_when_frozen = spent if self.tree.is_frozen else None
-        elif spent - then > _MOST_SECONDS_OF_CPU_WHILE_FROZEN:
-            log.warning("A frozen job kept running, and so was killed")
-            self.kill()
 
     def _clear_away(self) -> None:
         self._over.set()
@@ -121,5 +120,5 @@ class Job:
             self.kill()
 
     def _fate(self, code: int) -> Exit:
-        signal = {KILLED: _SIGKILL, _ENDED_BY_CTRL_BREAK: self._asked_with}.get(code)
+        signal = {KILLED: _SIGKILL, _ENDED_BY_A_KEY: self._asked_with}.get(code)
         return Exit(None if signal else code, signal, self.usage(), self._excess)

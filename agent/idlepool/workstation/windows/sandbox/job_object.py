@@ -41,12 +41,12 @@ class JobObject:
 
     def __init__(self, committed_kib: int, processes: int, *, idle: bool, ui_limits: bool = True) -> None:
         self._handle: Any = _jobs.CreateJobObject(None, "")
-        self._port: Any = win32file.CreateIoCompletionPort(win32file.INVALID_HANDLE_VALUE, None, 0, 1)
+        self._port: Any = win32file.CreateIoCompletionPort(win32file.INVALID_HANDLE_VALUE, 0, 0, 1)
         self._most_processes, self._idle = processes, idle
         self._lock = threading.RLock()
         self._suspended: dict[int, Any] = {}  # An open handle keeps a process's number from being used again.
         self._seconds = 0.0, 0.0
-        self.is_frozen = False
+        self._cpu_when_frozen: float | None = None
         self._limit(committed_kib)
         self._set(win32job.JobObjectBasicUIRestrictions, {"UIRestrictionsClass": _EVERY_UI_LIMIT * ui_limits})
         port = struct.pack("PP", 0, int(self._port))
@@ -66,9 +66,8 @@ class JobObject:
     def freeze(self) -> int:
         """May be repeated. A sweep that finds nobody new shows that nobody is left to start another."""
         with self._lock:
-            if not self.is_frozen:
+            if self._cpu_when_frozen is None:
                 self._freeze_in_kernel(True)
-            self.is_frozen = True
             tried = set(self._suspended)
             for _ in range(_MOST_SWEEPS):
                 living = set(self.pids())
@@ -78,26 +77,31 @@ class JobObject:
                     if (process := self._open(pid)) and native.SuspendProcess(int(process)) == 0:
                         self._suspended[pid] = process
                 tried |= living
+            if self._cpu_when_frozen is None:
+                self._cpu_when_frozen = sum(self.cpu_seconds())
             return len(living)
 
-    def keep_frozen(self) -> None:
+    def keep_frozen(self) -> float:
+        """If it is frozen, catches any latecomer, and returns the CPU seconds that it has used in spite of that."""
         with self._lock:
-            if self.is_frozen:
-                self.freeze()
+            if self._cpu_when_frozen is None:
+                return 0.0
+            self.freeze()
+            return sum(self.cpu_seconds()) - self._cpu_when_frozen
 
     def thaw(self) -> None:
         with self._lock:
             while self._suspended:
                 _, process = self._suspended.popitem()
                 native.ResumeProcess(int(process))
-            if self.is_frozen:
+            if self._cpu_when_frozen is not None:
                 self._freeze_in_kernel(False)
-            self.is_frozen = False
+            self._cpu_when_frozen = None
 
     def kill(self) -> None:
         with self._lock:
             if self._handle:
-                _jobs.TerminateJobObject(self._handle, ctypes.c_int32(KILLED).value)
+                native.TerminateJob(int(self), KILLED)
 
     def cpu_seconds(self) -> tuple[float, float]:
         """User and system, processes that have ended included."""

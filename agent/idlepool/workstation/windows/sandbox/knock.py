@@ -1,4 +1,4 @@
-"""Asks a job to stop, in the two ways that Windows has: Ctrl+Break on its consoles, and closing its windows.
+"""Asks a job to stop, in the two ways that Windows has: a key press on its consoles, and closing its windows.
 
 Either works only from the same console or desktop, so this module runs as a short program there.
 """
@@ -32,11 +32,12 @@ log = logging.getLogger(__name__)
 _PATIENCE_MS = 30_000
 _MEMORY_KIB, _PROCESSES = 1 << 20, 16
 _MOST_PIDS = 2000
+_SIGINT = 2
 
 
-def ask_to_stop(pids: Sequence[int], desktop: str) -> None:
+def ask_to_stop(signal: int, pids: Sequence[int], desktop: str) -> None:
     """Blocks until it has asked."""
-    argv = relaunch.module_command(__name__, *map(str, pids[:_MOST_PIDS]))
+    argv = relaunch.module_command(__name__, str(signal), *map(str, pids[:_MOST_PIDS]))
     command = Command(argv[0], list2cmdline(argv), {})
     try:
         with (
@@ -53,7 +54,7 @@ def ask_to_stop(pids: Sequence[int], desktop: str) -> None:
 
 
 def main() -> None:
-    pids = set(map(int, sys.argv[1:]))
+    signal, pids = int(sys.argv[1]), set(map(int, sys.argv[2:]))
     _close_windows(pids)
     kernel32 = ctypes.WinDLL("kernel32")
     ignore = ctypes.WINFUNCTYPE(ctypes.c_int, ctypes.c_uint)(lambda event: True)
@@ -63,7 +64,8 @@ def main() -> None:
             kernel32.SetConsoleCtrlHandler(ignore, True)  # Attaching clears the handlers.
             sharing = (ctypes.c_uint32 * _MOST_PIDS)()
             pids -= set(sharing[: kernel32.GetConsoleProcessList(sharing, _MOST_PIDS)])
-            kernel32.GenerateConsoleCtrlEvent(win32con.CTRL_BREAK_EVENT, 0)
+            if signal == _SIGINT or not kernel32.GenerateConsoleCtrlEvent(win32con.CTRL_BREAK_EVENT, 0):
+                kernel32.GenerateConsoleCtrlEvent(win32con.CTRL_C_EVENT, 0)
     kernel32.FreeConsole()
 
 

@@ -38,7 +38,7 @@ def wipe(path: Path) -> None:
 def reclaim(path: Path) -> None:
     """Make every folder and file readable by the agent. Links are removed, because a junction passes for a folder."""
     for name, details in walk(path):
-        if _is_link(details):
+        if is_link(details):
             _unlocking(name, partial(_remove, details=details))
         elif stat.S_ISREG(details.st_mode):
             _unlocking(name, lambda name: os.close(os.open(name, os.O_RDONLY)))
@@ -51,7 +51,7 @@ def walk(path: Path) -> Iterator[tuple[str, os.stat_result]]:
         name, is_entered = unvisited.pop()
         with suppress(FileNotFoundError):
             details = _unlocking(name, os.lstat)
-            if stat.S_ISDIR(details.st_mode) and not is_entered and not _is_link(details):
+            if stat.S_ISDIR(details.st_mode) and not is_entered and not is_link(details):
                 unvisited += [(name, True), *((f"{name}\\{each}", False) for each in _unlocking(name, os.listdir))]
             else:
                 yield name, details
@@ -59,13 +59,13 @@ def walk(path: Path) -> Iterator[tuple[str, os.stat_result]]:
 
 def _verbatim(path: Path) -> str:
     """The form in which a name may be overlong, end in a dot, or be NUL."""
-    name = os.path.abspath(path)
+    name = os.path.join(os.path.realpath(path.parent), path.name)
     if name.startswith("\\\\?\\"):
         return name
     return f"\\\\?\\UNC{name[1:]}" if name.startswith("\\\\") else f"\\\\?\\{name}"
 
 
-def _is_link(details: os.stat_result) -> bool:
+def is_link(details: os.stat_result) -> bool:
     return bool(details.st_reparse_tag & _LINK_BIT)
 
 
@@ -102,11 +102,6 @@ def _remove(name: str, details: os.stat_result) -> None:
 
 def _remove_read_only(name: str) -> bool:
     """Leaves the attribute alone, which a hard link shares with a file elsewhere. Only NTFS can, since 2018."""
-    flags = win32file.FILE_FLAG_BACKUP_SEMANTICS | win32file.FILE_FLAG_OPEN_REPARSE_POINT
-    with native.os_errors():
-        handle = win32file.CreateFile(name, win32con.DELETE, 7, None, win32con.OPEN_EXISTING, flags, None)
-    try:
-        order = ctypes.c_uint32(_DELETE_AT_ONCE_EVEN_IF_READ_ONLY)
+    order = ctypes.c_uint32(_DELETE_AT_ONCE_EVEN_IF_READ_ONLY)
+    with native.os_errors(), access.opened(name, win32con.DELETE) as handle:
         return bool(native.SetFileInformation(int(handle), _DISPOSITION_EX, ctypes.byref(order), ctypes.sizeof(order)))
-    finally:
-        handle.Close()

@@ -16,7 +16,7 @@ import win32file
 
 from idlepool.workstation.sandbox.interface import Excess, Launch
 from idlepool.workstation.windows.sandbox.job_object import JobObject
-from idlepool.workstation.windows.sandbox.leftovers import walk
+from idlepool.workstation.windows.sandbox.leftovers import is_link, walk
 
 _FIRST_ROUND_SECONDS, _ROUND_SECONDS = 0.1, 1.0
 _REST_FOR_EACH_SECOND_OF_WORK, _LONGEST_REST_SECONDS = 100, 30
@@ -85,7 +85,8 @@ class Patrol:
             with suppress(OSError):  # The job may move a folder from under the walk. What was found still counts.
                 for name, details in walk(path):
                     if details.st_nlink < 2 or details.st_ino not in seen:
-                        total += max((details.st_size + _side_streams_size(name)) >> 10, _LEAST_KIB_A_FILE)
+                        size = 0 if is_link(details) else details.st_size + _side_streams_size(name)
+                        total += max(size >> 10, _LEAST_KIB_A_FILE)
                     if details.st_nlink > 1:
                         seen.add(details.st_ino)
                     if over.is_set() or time.monotonic() > deadline:
@@ -96,7 +97,7 @@ class Patrol:
     def _spare_kib(self) -> int:
         """On the fullest disk that the job writes to, above the reserve that is left to the owner."""
         spare = []
-        for folder in (self._launch.scratch, *self._launch.grants.writable):
+        for folder in (str(self._launch.scratch), *self._launch.grants.writable):
             with suppress(OSError):
                 disk = shutil.disk_usage(folder)
                 spare.append((disk.free >> 10) - min(_MOST_RESERVE_KIB, int(disk.total * _RESERVE_SHARE) >> 10))

@@ -5,7 +5,8 @@ import socket
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ assert sys.platform == "win32"
 
 from idlepool.protocol.grants import Grants
 from idlepool.workstation.sandbox.interface import CannotExecute, Exit, Launch, Level, SandboxFailure
+from idlepool.workstation.windows.sandbox import installed
 from idlepool.workstation.windows.sandbox.job import Job
 from idlepool.workstation.windows.sandbox.leftovers import wipe
 from idlepool.workstation.windows.sandbox.starting import start_job
@@ -21,7 +23,8 @@ from idlepool.workstation.windows.sandbox.starting import start_job
 TRIAL_PREFIX = "self-test-"
 _PATIENCE_SECONDS = 30
 _SECRET = "for the owner alone"
-_PROBE = """echo written> own-file
+_PROBE = """@echo off
+echo written> own-file
 type "%~1"
 echo written> "%~2"
 if "%~3"=="" exit 0
@@ -44,14 +47,14 @@ def trial_folder(root: Path) -> Iterator[Path]:
 
 @contextmanager
 def running(
-    level: Level, folder: Path, script: str, arguments: Sequence[str] = (), *, idle: bool = False, **changes: Any
+    level: Level, folder: Path, script: str, argv: Sequence[str] = ("./probe.bat",), *, idle: bool = False, **given: Any
 ) -> Iterator[Job]:
     """What it prints goes to `output` in the folder. At idle priority it would take seconds on a busy machine."""
-    (folder / "work" / "probe.bat").write_text(f"@echo off\n{script}")
+    (folder / "work" / argv[0]).write_text(script)
     output = folder / "output"
-    launch = Launch(folder / "work", ["./probe.bat", *arguments], {}, None, output, output, cpus=1, memory_mib=512)
+    launch = Launch(folder / "work", argv, {}, None, output, output, cpus=1, memory_mib=2048)
     try:
-        job = start_job(replace(launch, **changes), level, idle=idle)
+        job = start_job(replace(launch, **given), level, idle=idle)
     except CannotExecute as error:
         raise SandboxFailure(f"a test job could not start: {error.strerror}") from error
     try:
@@ -68,16 +71,34 @@ def end_of(job: Job) -> Exit:
         raise SandboxFailure("a test job did not finish") from None
 
 
-def succeeds(level: Level, root: Path, script: str, arguments: Sequence[str] = (), **changes: Any) -> bool:
-    with trial_folder(root) as folder, running(level, folder, script, arguments, **changes) as job:
-        return end_of(job).code == 0
+def exit_code(level: Level, root: Path, script: str, argv: Sequence[str], grants: Grants) -> int | None:
+    with trial_folder(root) as folder, running(level, folder, script, argv, grants=grants) as job:
+        return end_of(job).code
+
+
+def weed_interpreters(level: Level, root: Path) -> None:
+    """A confined job cannot read one that was installed for the owner alone, and some do not work confined."""
+
+    def works(name: str) -> bool:
+        with suppress(SandboxFailure, OSError):
+            file = "./probe.ps1" if name in ("powershell", "pwsh") else "./probe"
+            return exit_code(level, root, f"#!{name}\n", [file], Grants()) == 0
+        return False
+
+    installed.unusable.clear()
+    tried: set[Path] = set()
+    while untried := {program: name for name, program in installed.interpreters().items() if program not in tried}:
+        with ThreadPoolExecutor() as threads:
+            verdicts = list(threads.map(works, untried.values()))
+        installed.unusable.update(program for program, good in zip(untried, verdicts, strict=True) if not good)
+        tried.update(untried)
 
 
 def self_test(level: Level, root: Path, grants: Grants) -> None:
     """Raises `SandboxFailure`, saying what did not hold. The job's own word counts only where nothing else can."""
     with trial_folder(root) as folder, socket.create_server(("127.0.0.1", 0)) as listener:
         (folder / "private").write_text(_SECRET)
-        arguments = [str(folder / "private"), str(folder / "planted")]
+        arguments = ["./probe.bat", str(folder / "private"), str(folder / "planted")]
         arguments += [str(listener.getsockname()[1])] if level is Level.FULL else []
         with running(level, folder, _PROBE, arguments, grants=grants) as job:
             if (code := end_of(job).code) != 0:

@@ -1,6 +1,7 @@
 """Creates a process, suspended and already inside its job object, so that it has no moment outside."""
 
 import ctypes
+import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -11,7 +12,6 @@ from typing import Any, NamedTuple
 assert sys.platform == "win32"
 
 import msvcrt
-import os
 
 import win32con
 import win32process
@@ -72,6 +72,7 @@ def spawn(
     variables = sorted({**environment, **command.variables}.items())
     block = ctypes.create_unicode_buffer("".join(f"{name}={value}\0" for name, value in variables) + "\0")
     created = native.ProcessInformation()
+    native.SetConsoleCtrlHandler(None, False)  # Or else it inherits a background agent's deafness to Ctrl+C.
     native.SetThreadErrorMode(_NO_ERROR_BOXES, None)
     with _attributes(values) as attributes:
         startup = native.StartupInfo(
@@ -96,7 +97,8 @@ def _sid_bytes(sid: str) -> "ctypes.Array[ctypes.c_char]":
 
 def _capabilities(container: str, capabilities: Sequence[str]) -> native.SecurityCapabilities:
     own, *others = (ctypes.cast(_sid_bytes(sid), ctypes.c_void_p) for sid in (container, *capabilities))
-    held = (native.SidAndAttributes * len(others))(*((sid, win32security.SE_GROUP_ENABLED) for sid in others))
+    enabled = [native.SidAndAttributes(sid, win32security.SE_GROUP_ENABLED) for sid in others]
+    held = (native.SidAndAttributes * len(enabled))(*enabled)
     whole = native.SecurityCapabilities(own, held if others else None, len(others))
     whole.kept_alive = own, others
     return whole

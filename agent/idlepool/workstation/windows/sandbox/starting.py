@@ -12,6 +12,7 @@ from idlepool.workstation.sandbox.interface import CannotExecute, Launch, Level,
 from idlepool.workstation.windows.sandbox import access, installed, names, native
 from idlepool.workstation.windows.sandbox.command import Command, Interpreters, command_for, interpreter_called
 from idlepool.workstation.windows.sandbox.confinement import confinement
+from idlepool.workstation.windows.sandbox.desktop import own_desktop
 from idlepool.workstation.windows.sandbox.environment import environment_for
 from idlepool.workstation.windows.sandbox.job import Job
 from idlepool.workstation.windows.sandbox.job_object import JobObject
@@ -54,7 +55,7 @@ def _start(launch: Launch, level: Level, idle: bool) -> Job:
             access.hand_over(temporary, sid)
         if storage:  # Windows derives an AppContainer's TEMP and LOCALAPPDATA from this, and has made only those.
             environment["LOCALAPPDATA"] = str(storage[0].parents[2])
-        desktop = held.enter_context(access.own_desktop(names.job_name(attempt), sid))
+        desktop = held.enter_context(own_desktop(names.job_name(attempt), sid))
         tree = held.enter_context(closing(JobObject(committed_limit_kib(launch), launch.processes, idle=idle)))
         source = opened.enter_context(open(launch.stdin or os.devnull, "rb"))
         sinks = {path: opened.enter_context(path.open("wb")) for path in {launch.stdout, launch.stderr}}
