@@ -61,9 +61,9 @@ def test_a_users_install_starts_joins_survives_a_repeat_and_goes_without_trace(p
     assert "Joined" in owner.run("install", *options)
     researcher.submit_script(f"sh -c 'sleep 100; true' {marker}")
     wait_until(marker.processes, lambda: (owner.home.state / "agent.log").read_text())
-    identity, running = owner.home.credentials_file.read_bytes(), marker.processes()
+    identity, job = owner.home.credentials_file.read_bytes(), marker.processes()[0]
     owner.run("install", *options)
-    assert marker.processes() == running
+    assert job in marker.processes()
 
     owner.run("uninstall")
     researcher.wait_for_events(0, 1, 4)

@@ -1,5 +1,6 @@
 """Installing on Linux. Units are enabled by their links, so that it works where systemd is not running."""
 
+# ruff: noqa: E402
 import os
 import pwd
 import re
@@ -8,6 +9,8 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+
+assert sys.platform == "linux"
 
 import platformdirs
 
@@ -21,8 +24,6 @@ from idlepool.relaunch import start_apart
 from idlepool.workstation.sandbox import wipe
 from idlepool.workstation.sandbox.scratch import ScratchRoot
 from idlepool.workstation.window.desktop_entry import install_desktop_entry, remove_desktop_entry
-
-assert sys.platform == "linux"
 
 _SLICE = "etc/systemd/system/idlepool.slice"
 _TRAY = "etc/xdg/autostart/idlepool-tray.desktop"

@@ -1,9 +1,12 @@
 """Installing on macOS: LaunchAgents for logins, and LaunchDaemons under accounts of their own."""
 
+# ruff: noqa: E402
 import os
 import sys
 import time
 from pathlib import Path
+
+assert sys.platform != "win32"
 
 from idlepool.app.install import agents_home, macos_files, posix, processes
 from idlepool.app.install.macos_files import ACCOUNTS, Part, label, launchd_plist
@@ -12,8 +15,6 @@ from idlepool.app.install.posix import Account, put, run
 from idlepool.durable import private_folder
 from idlepool.home import Home, machine_root
 from idlepool.workstation.sandbox import wipe
-
-assert sys.platform != "win32"
 
 _MANAGERS_HOME = "private/var/db/idlepool-manager"
 _UNLOAD_SECONDS = 25

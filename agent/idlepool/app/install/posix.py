@@ -1,11 +1,14 @@
 """What installing on Linux and on macOS have in common."""
 
+# ruff: noqa: E402
 import os
 import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+assert sys.platform != "win32"
 
 from idlepool.app.install import agents_home
 from idlepool.app.install.plan import Plan, Role, Scope
@@ -14,8 +17,6 @@ from idlepool.errors import UserError
 from idlepool.home import Home
 from idlepool.relaunch import is_bundled
 from idlepool.workstation.sandbox import wipe
-
-assert sys.platform != "win32"
 
 _SYSTEM_FOLDERS = ("/usr/sbin", "/sbin", "/usr/bin", "/bin")
 
