@@ -8,6 +8,8 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 
+assert sys.platform != "win32"
+
 from idlepool import clock
 from idlepool.workstation.findings import Finding, Verdict
 from idlepool.workstation.macos.native import desktop, power
@@ -19,8 +21,6 @@ from idlepool.workstation.presence.reading import Presence, Reading, Watching
 from idlepool.workstation.presence.screen import ScreenFault
 from idlepool.workstation.presence.terminals import TerminalUse
 from idlepool.workstation.presence.tripwire import Tripwire
-
-assert sys.platform != "win32"
 
 
 def system_presence() -> Presence:

@@ -3,8 +3,11 @@
 Every job's keeper imports this package, so it loads the rest only when asked.
 """
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+assert sys.platform != "win32"
 
 from idlepool.workstation.macos.sandbox.leftovers import reclaim, wipe
 

@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+assert sys.platform != "win32"
+
 from idlepool.errors import UserError
 from idlepool.workstation.macos.sandbox.leftovers import wipe
 from idlepool.workstation.macos.sandbox.seatbelt import MacSandbox, kill_orphans
 from idlepool.workstation.macos.sandbox.trials import PREFIX, self_test
 from idlepool.workstation.sandbox.interface import SandboxFailure
-
-assert sys.platform != "win32"
 
 _SANDBOX_EXEC = "/usr/bin/sandbox-exec"
 _OLDEST_TRIAL_SECONDS = 600

@@ -2,9 +2,12 @@
 
 import asyncio
 import subprocess
+import sys
 from collections.abc import Awaitable
 from pathlib import Path
 from typing import Any
+
+assert sys.platform != "win32"
 
 from idlepool.errors import UserError
 from idlepool.protocol.grants import Grants

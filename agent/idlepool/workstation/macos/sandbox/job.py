@@ -13,13 +13,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
+assert sys.platform != "win32"
+
 from idlepool import relaunch
 from idlepool.workstation.macos.sandbox import keeper
 from idlepool.workstation.macos.sandbox.patrol import Patrol
 from idlepool.workstation.macos.sandbox.tree import Tree
 from idlepool.workstation.sandbox.interface import Excess, Exit, Usage
-
-assert sys.platform != "win32"
 
 _QUICK_ROUND_SECONDS, _ROUND_SECONDS = 0.05, 0.5
 _REST_FOR_EACH_SECOND_OF_WORK = 50

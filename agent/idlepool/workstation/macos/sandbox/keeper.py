@@ -15,9 +15,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-from idlepool.workstation.macos.sandbox.tree import Mark, Tree
-
 assert sys.platform != "win32"
+
+from idlepool.workstation.macos.sandbox.tree import Mark, Tree
 
 READY = "ready"
 SPARE_STDERR = 3

@@ -7,14 +7,14 @@ from collections.abc import Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 
+assert sys.platform != "win32"
+
 import psutil
 
 from idlepool.workstation.macos.native import kernel
 from idlepool.workstation.macos.native.kernel import Meter
 from idlepool.workstation.macos.sandbox.leftovers import walk
 from idlepool.workstation.sandbox.interface import Excess, Launch, Usage
-
-assert sys.platform != "win32"
 
 _LEAST_KIB_A_FILE = 4
 _TRIFLE_KIB = 1024

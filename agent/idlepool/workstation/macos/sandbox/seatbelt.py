@@ -11,6 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+assert sys.platform != "win32"
+
 import psutil
 
 from idlepool.protocol.grants import Grants
@@ -23,8 +25,6 @@ from idlepool.workstation.macos.sandbox.profile import sandbox_arguments
 from idlepool.workstation.macos.sandbox.start_script import check_program, start_script
 from idlepool.workstation.macos.sandbox.tree import Mark, Tree
 from idlepool.workstation.sandbox.interface import CannotExecute, Launch, Level, SandboxFailure
-
-assert sys.platform != "win32"
 
 _SCRIPT_ENDING = ".start"
 _LOWEST_PRIORITY = 19

@@ -6,6 +6,8 @@ import shlex
 import sys
 from pathlib import Path
 
+assert sys.platform != "win32"
+
 from idlepool.workstation.macos.sandbox.keeper import READY, SPARE_STDERR
 from idlepool.workstation.macos.sandbox.tree import MARK_VARIABLE, Mark
 from idlepool.workstation.sandbox.interface import CannotExecute, Launch

@@ -10,6 +10,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+assert sys.platform != "win32"
+
 from idlepool.protocol.grants import Grants
 from idlepool.workstation.macos.native import kernel
 from idlepool.workstation.macos.sandbox.granting import objection_to
@@ -20,8 +22,6 @@ from idlepool.workstation.sandbox.interface import Level, SandboxFailure
 
 if TYPE_CHECKING:
     from idlepool.workstation.macos.sandbox.seatbelt import MacSandbox
-
-assert sys.platform != "win32"
 
 PREFIX = "self-test-"
 _OWN, _NETWORK, _LIST, _WRITE = "write its own folder", "use the network", "list the folder", "write in the folder"
