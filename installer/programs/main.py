@@ -24,6 +24,12 @@ def _keep_bundled_libraries_private() -> None:
         ctypes.windll.kernel32.SetDllDirectoryW(None)  # Children inherit this one, and not the one above.
 
 
+def _outlast_an_upgrade() -> None:
+    """PyInstaller opens the program by name for each import. A login's tray runs on after that file is replaced."""
+    if sys.platform == "linux":
+        sys.modules["pyimod02_importers"].pyz_archive._filename = "/proc/self/exe"
+
+
 def _choose_command_when_opened_as_an_app() -> None:
     if sys.platform == "darwin" and not sys.argv[1:] and os.getppid() == 1:
         from idlepool.home import system_is_installed
@@ -32,5 +38,6 @@ def _choose_command_when_opened_as_an_app() -> None:
 
 
 _keep_bundled_libraries_private()
+_outlast_an_upgrade()
 _choose_command_when_opened_as_an_app()
 runpy.run_module("idlepool.__main__", run_name="__main__")

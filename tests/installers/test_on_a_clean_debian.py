@@ -1,10 +1,10 @@
 """The .deb and the tarball, on a Debian with real systemd and logind and no Python. The pool is the bundle's too."""
 
 import json
-import os
 import re
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -12,7 +12,7 @@ import pytest
 if sys.platform != "linux":
     pytest.skip("these installers are Linux's", allow_module_level=True)
 
-from installer import bundle, linux
+from installer import linux
 from installer.project import VERSION
 
 from rigs.debian import Debian, SharedDesktop
@@ -33,11 +33,6 @@ echo "process $$"
 while [ ! -e go ]; do sleep 0.1; done
 """
 SUBMIT_FILE = "executable = job.sh\narguments = a-guest\noutput = out\nerror = err\nlog = log\nqueue"
-
-
-@pytest.fixture(scope="module")
-def built():
-    return bundle.build("linux")
 
 
 @pytest.fixture
@@ -95,10 +90,12 @@ def running_job(debian, account, here):
 
 def gives_way_and_then_finishes(job, desktop, researcher):
     assert not is_frozen(job)
+    sandboxes = [each for each in job.parent().children() if each.name() == "bwrap"]
+    assert [each.environ() for each in sandboxes] == [{}]
     desktop.move_mouse()
     wait_until(lambda: is_frozen(job), "the job to freeze")
     wait_until(lambda: not is_frozen(job), "the job to go on")
-    os.close(os.open(f"/proc/{job.pid}/cwd/go", os.O_CREAT))
+    Path(f"/proc/{job.pid}/cwd/go").touch()
     researcher.run("wait 1 --timeout 60")
     output = researcher.read("out")
     assert int(re.search(r"process (\d+)", output)[1]) < 10, "the job has process ids of its own"
@@ -120,10 +117,10 @@ def test_the_deb_joins_shows_the_tray_runs_a_job_gives_way_upgrades_and_goes(bui
     debian.run(f"cat >/etc/idlepool/policy.conf <<'END'\n{POLICY}END")
     researcher.submit()
     job = running_job(debian, "idlepool", here)  # With nobody logged in.
-    assert "/idlepool.service/" in open(f"/proc/{job.pid}/cgroup").read()  # noqa: SIM115
+    assert "/idlepool.service/" in Path(f"/proc/{job.pid}/cgroup").read_text()
 
     autostart = debian.run("sed -n s/^Exec=//p /etc/xdg/autostart/idlepool*.desktop")
-    debian.log_in("owner", desktop, f"{autostart} & idlepool window & true")
+    debian.log_in("owner", desktop, autostart)
     desktop.wait_for_tray_icon()
     identity = debian.run("cat /var/lib/idlepool/credentials.json")
 
@@ -150,6 +147,22 @@ def test_the_deb_joins_shows_the_tray_runs_a_job_gives_way_upgrades_and_goes(bui
     assert debian.run(files) == ""
     assert debian.attempt("id idlepool").returncode != 0
     assert debian.run("systemctl list-units --no-legend 'idlepool*'") == ""
+
+
+def test_a_server_keeps_its_manager_and_no_agent_through_an_upgrade_and_its_queue_through_a_purge(built, debian):
+    install = f"dpkg -i /media/shared/{linux.build_deb(built, debian.shared, compress=False).name}"
+    refused = debian.attempt(f"IDLEPOOL_INVITE=mistyped {install}")
+    assert refused.returncode != 0
+    assert "invite" in refused.stderr
+    debian.run("dpkg --configure idlepool; idlepool uninstall --system; idlepool install --system --manager")
+
+    debian.run(install)
+    wait_until(lambda: debian.attempt("idlepool status", "idlepool-manager").returncode == 0, debian.journal)
+    assert debian.processes("idlepool") == []
+
+    debian.run("dpkg --purge idlepool")
+    assert debian.processes("idlepool-manager") == []
+    assert debian.run("find /var/lib/idlepool-manager -type f -path '*/manager/*'")
 
 
 def test_the_tarball_does_as_much_for_one_user_with_no_root(built, debian, desktop):

@@ -1,0 +1,7 @@
+import pytest
+from installer import bundle
+
+
+@pytest.fixture(scope="session")
+def built():
+    return bundle.build("linux")
