@@ -8,7 +8,8 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 
-assert sys.platform != "win32"
+assert sys.platform != "win32"  # Before the imports that have the same guard.
+# ruff: noqa: E402
 
 from idlepool import clock
 from idlepool.workstation.findings import Finding, Verdict

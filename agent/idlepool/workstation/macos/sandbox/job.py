@@ -13,7 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
-assert sys.platform != "win32"
+assert sys.platform != "win32"  # Before the imports that have the same guard.
+# ruff: noqa: E402
 
 from idlepool import relaunch
 from idlepool.workstation.macos.sandbox import keeper

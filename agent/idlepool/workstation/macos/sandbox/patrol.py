@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 
-assert sys.platform != "win32"
+assert sys.platform != "win32"  # Before the imports that have the same guard.
+# ruff: noqa: E402
 
 import psutil
 

@@ -11,7 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-assert sys.platform != "win32"
+assert sys.platform != "win32"  # Before the imports that have the same guard.
+# ruff: noqa: E402
 
 import psutil
 

@@ -10,7 +10,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-assert sys.platform != "win32"
+assert sys.platform != "win32"  # Before the imports that have the same guard.
+# ruff: noqa: E402
 
 from idlepool.protocol.grants import Grants
 from idlepool.workstation.macos.native import kernel
