@@ -7,11 +7,11 @@ from pathlib import PurePath, PureWindowsPath
 from subprocess import list2cmdline
 from typing import NamedTuple
 
+from idlepool.formats.programs import INTERPRETER_BY_SUFFIX
 from idlepool.workstation.sandbox.interface import CannotExecute
 
 _LONGEST_LINE, _LONGEST_BATCH_LINE = 32766, 8191
-_BY_ENDING = {".ps1": "powershell", ".py": "python", ".pl": "perl", ".r": "Rscript", ".rb": "ruby", ".sh": "bash"}
-_BY_ENDING |= {".js": "node", ".jl": "julia"}
+_BY_ENDING = INTERPRETER_BY_SUFFIX | {".ps1": "powershell", ".sh": "bash", ".js": "node"}
 _POWERSHELL_OPTIONS = ("-NoLogo", "-NoProfile", "-NonInteractive", "-ExecutionPolicy", "Bypass", "-File")
 _PLAIN_TO_CMD = re.compile(r"[A-Za-z0-9_.:/\\+@#$*?-]+")
 
