@@ -1,5 +1,6 @@
 """The one-folder build, run where it was made."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -16,24 +17,26 @@ from rigs.waiting import wait_until
 pytestmark = [pytest.mark.installers, pytest.mark.needs("tkinter"), pytest.mark.timeout(600)]
 
 
-def edit_policy(folder, home, editor, **variables):
-    environment = {"PATH": os.environ["PATH"], "IDLEPOOL_HOME": str(home), "EDITOR": editor, **variables}
-    return subprocess.check_output([folder / "idlepool", "policy", "edit"], env=environment, text=True)
-
-
 @pytest.mark.parametrize("own", [{}, {"LD_LIBRARY_PATH": "/the/owners"}])
 def test_other_programs_get_the_owners_environment_and_none_of_the_bundles(built, tmp_path, own):
-    seen = edit_policy(built, tmp_path, "sh -c env", **own).splitlines()
+    environment = {"PATH": os.environ["PATH"], "IDLEPOOL_HOME": str(tmp_path), "EDITOR": "sh -c env", **own}
+    seen = subprocess.check_output([built / "idlepool", "policy", "edit"], env=environment, text=True).splitlines()
     assert [line for line in seen if line.startswith(("LD_", "_PYI", "TCL_", "TK_"))] == [*map("=".join, own.items())]
 
 
 def test_a_running_program_can_still_import_after_an_upgrade_replaces_it(built, tmp_path):
     folder = tmp_path / "installed"
     shutil.copytree(built, folder, symlinks=True)
-    editor = tmp_path / "editor"
-    needs_a_late_import = 'START = regexp("a", "a")'
-    editor.write_text(f"rm {folder}/idlepool; echo newer >{folder}/idlepool; echo '{needs_a_late_import}' >$1")
-    assert "is valid" in edit_policy(folder, tmp_path / "home", f"sh {editor}")
+    policy, machine = tmp_path / "policy.conf", tmp_path / "machine.json"
+    policy.write_text('START = regexp("^lab", Name)')  # The first pattern to be matched imports its library.
+    os.mkfifo(machine)
+    command = [folder / "idlepool", "policy", "eval", policy, "--machine", machine, "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as running:
+        with machine.open("w") as awaited:
+            (folder / "idlepool").unlink()
+            (folder / "idlepool").write_text("a newer version")
+            awaited.write('{"Name": "lab-1"}')
+        assert json.load(running.stdout)["START"] is True
 
 
 @pytest.mark.needs("Xvfb", "xdotool")
