@@ -19,6 +19,8 @@ SetCompressor /SOLID lzma
 !include WinVer.nsh
 
 Name idlepool
+ShowInstDetails nevershow
+ShowUninstDetails nevershow
 BrandingText "idlepool ${VERSION}"
 VIProductVersion "${NUMERIC_VERSION}"
 VIAddVersionKey ProductName idlepool
@@ -123,6 +125,7 @@ Function Register
 FunctionEnd
 
 Section
+  SetAutoClose true
   Call CopyProgram
   Call Register
   DetailPrint "Starting idlepool..."

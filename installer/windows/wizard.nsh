@@ -23,7 +23,7 @@ Page custom ShowDone
 !macroend
 
 !macro Text LEFT TOP HEIGHT WORDS
-  ${NSD_CreateLabel} ${LEFT} ${TOP} -${LEFT} ${HEIGHT} "${WORDS}"
+  ${NSD_CreateLabel} ${LEFT} ${TOP} 96% ${HEIGHT} "${WORDS}"
   Pop $0
   ${NSD_AddStyle} $0 ${SS_NOPREFIX}
 !macroend
@@ -46,7 +46,7 @@ Function PresetChanged
   Pop $0
   ${NSD_GetText} $PresetList $0
   StrCpy $Preset ""
-  StrCpy $1 "If this computer has no settings yet, jobs run only while you are away."
+  StrCpy $1 "This computer's settings stay as they are."
   !insertmacro EachPreset TakePreset
   ${NSD_SetText} $PresetSummary $1
 FunctionEnd
@@ -64,7 +64,7 @@ Function ShowChoices
   ${IfThen} $Chosen == yes ${|} Abort ${|}
   ${If} $Upgrading == ""
     !insertmacro BeginPage "Install idlepool" \
-      "Lend this computer to research while you are away. It is yours again the moment you return." "&Install"
+      "Lend this computer while you are away. It is yours again when you return." "&Install"
   ${Else}
     !insertmacro BeginPage "Upgrade idlepool" \
       "Version ${VERSION} replaces $Upgrading. This computer keeps its pool and its settings." "&Upgrade"
@@ -87,13 +87,15 @@ Function ShowChoices
   Pop $0
   ${NSD_CreateDropList} 0 84u 170u 100u ""
   Pop $PresetList
-  ${NSD_CB_AddString} $PresetList "Keep the present settings"
-  SendMessage $PresetList ${CB_SETCURSEL} 0 0
-  ${If} $Upgrading == ""
-  ${AndIf} $Preset == ""
-    ${NSD_CB_DelItem} $PresetList 0
-    ${NSD_CB_AddString} $PresetList "Standard"
+  ReadEnvStr $0 ProgramData
+  ReadEnvStr $1 LocalAppData
+  ${If} $Upgrading != ""
+  ${OrIf} ${FileExists} "$0\idlepool\policy.conf"
+  ${OrIf} ${FileExists} "$1\idlepool\policy.conf"
+    ${NSD_CB_AddString} $PresetList "As they do now"
     SendMessage $PresetList ${CB_SETCURSEL} 0 0
+  ${ElseIf} $Preset == ""
+    StrCpy $Preset desktop
   ${EndIf}
   !insertmacro EachPreset ListPreset
   ${NSD_OnChange} $PresetList PresetChanged
@@ -160,7 +162,7 @@ FunctionEnd
 Function LeaveInvite
   ${NSD_GetText} $InviteBox $Invite
   ${If} $Invite == ""
-    StrCpy $Outcome "To join a pool later, run this setup program again."
+    StrCpy $Outcome "To join a pool later, open idlepool in the Start menu."
     ${IfThen} $Upgrading != "" ${|} StrCpy $Outcome "This computer has kept its pool and its settings." ${|}
     Return
   ${EndIf}
@@ -169,7 +171,7 @@ Function LeaveInvite
     SetCtlColors $Verdict 505050 transparent
     !insertmacro Say "Asking the pool..."
     Call InstallAndJoin
-    StrCpy $Outcome "This computer has joined the pool."
+    StrCpy $Outcome $Said ; It may say that the manager is not answering yet.
     ${IfThen} $0 == 0 ${|} Return ${|}
   ${EndIf}
   SetCtlColors $Verdict B3261E transparent
@@ -183,14 +185,15 @@ Function ShowLicences
 FunctionEnd
 
 Function ShowDone
-  !insertmacro BeginPage "idlepool is running" $Outcome "&Finish"
+  !insertmacro BeginPage "idlepool is running" "It starts by itself from now on." "&Finish"
   GetDlgItem $0 $HWNDPARENT 2
   EnableWindow $0 0
-  !insertmacro Text 0 0 100u "Its icon is by the clock, perhaps behind the ^ arrow. Click it to see what this \
-    computer is doing, or to pause.$\r$\n$\r$\nFor settings and a list of what has run, open idlepool in the Start \
-    menu.$\r$\n$\r$\nThe idlepool command works in any new terminal."
+  !insertmacro Text 0 0 30u "Its icon is by the clock, perhaps behind the ^ arrow. Click it to see what this \
+    computer is doing, or to pause. The idlepool command works in any new terminal."
+  !insertmacro Text 0 32u 80u $Outcome
   ${NSD_CreateLink} 0 -12u 50% 10u "Licences of the software inside"
   Pop $0
+  SetCtlColors $0 0B57D0 transparent
   ${NSD_OnClick} $0 ShowLicences
   nsDialogs::Show
 FunctionEnd

@@ -1,4 +1,4 @@
-"""The parts of an install that change nothing outside a test's folder. tests/installer runs the whole."""
+"""The parts of an install that change nothing outside a test's folder. tests/installers runs the whole."""
 
 import queue
 
