@@ -9,6 +9,7 @@ from ctypes import wintypes
 from typing import Any, Literal
 
 assert sys.platform == "win32"
+# ruff: noqa: E402
 
 import pywintypes
 import win32con
@@ -68,6 +69,7 @@ class FarewellWindow:
                 self._announce("shutdown")
             case win32con.WM_ENDSESSION:
                 self._announce("shutdown" if first and not second & _ONLY_THIS_PROGRAM else "")
+                return 0
             case win32con.WM_POWERBROADCAST if first in _POWER_EVENTS:
                 self._announce(_POWER_EVENTS[first])
             case win32con.WM_APP if self._closed:

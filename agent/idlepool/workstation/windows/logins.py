@@ -4,6 +4,7 @@ import sys
 from functools import lru_cache
 
 assert sys.platform == "win32"
+# ruff: noqa: E402
 
 import pywintypes
 import win32security

@@ -8,6 +8,7 @@ from ctypes import wintypes
 from typing import Any
 
 assert sys.platform == "win32"
+# ruff: noqa: E402
 
 from idlepool.workstation.conditions.battery import Charge
 

@@ -4,6 +4,7 @@ import sys
 import time
 
 assert sys.platform == "win32"
+# ruff: noqa: E402
 
 from idlepool.workstation.findings import Finding, Verdict
 from idlepool.workstation.presence.monitor import Monitor
@@ -11,7 +12,7 @@ from idlepool.workstation.presence.reading import Presence
 from idlepool.workstation.presence.screen import ScreenFault
 from idlepool.workstation.windows.gamepads import Gamepads
 from idlepool.workstation.windows.power import display_is_required
-from idlepool.workstation.windows.screen import LastInput
+from idlepool.workstation.windows.screen import LastInput, NoScreen
 from idlepool.workstation.windows.sessions import own_session_id, session_details
 from idlepool.workstation.windows.signs import LoginSigns, MachineSigns
 
@@ -21,9 +22,7 @@ def system_presence() -> Presence:
 
 
 def screenless_presence() -> Presence:
-    from idlepool.workstation.logins.screenless import _Untouched
-
-    return Monitor(_Untouched(), MachineSigns())
+    return Monitor(NoScreen(), MachineSigns())
 
 
 def examine() -> list[Finding]:

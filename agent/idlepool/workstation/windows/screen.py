@@ -5,6 +5,7 @@ import socket
 import sys
 
 assert sys.platform == "win32"
+# ruff: noqa: E402
 
 import pywintypes
 import win32api
@@ -57,3 +58,16 @@ class LastInput:
             raise ScreenFault(
                 f"Windows does not say when the last input was (error {failure.winerror}). Sign out and in again."
             ) from None
+
+
+class NoScreen(LastInput):
+    """A service's, whose last input was its start: what came before that is unknown."""
+
+    def connect(self) -> None:
+        pass
+
+    def _saw_input(self) -> bool:
+        return self._counter.saw_input(0, 0, clock.steady())
+
+    def set_alarm(self, armed: bool) -> None:
+        pass
