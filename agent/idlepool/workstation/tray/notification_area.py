@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable
 
 assert sys.platform == "win32"
-# ruff: noqa: E402
 
 import pystray
 import win32api

@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import Any
 
 assert sys.platform == "win32"
-# ruff: noqa: E402
 
 from idlepool import clock
 from idlepool.workstation.conditions.battery import DrainJudge

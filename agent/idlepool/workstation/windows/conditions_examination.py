@@ -4,7 +4,6 @@ import sys
 from contextlib import closing
 
 assert sys.platform == "win32"
-# ruff: noqa: E402
 
 from idlepool.text import rough_duration
 from idlepool.workstation.findings import Finding, Verdict

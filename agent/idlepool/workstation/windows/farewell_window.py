@@ -9,7 +9,6 @@ from ctypes import wintypes
 from typing import Any, Literal
 
 assert sys.platform == "win32"
-# ruff: noqa: E402
 
 import pywintypes
 import win32con

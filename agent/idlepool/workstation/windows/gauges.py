@@ -7,7 +7,6 @@ from ctypes import wintypes
 from functools import cache
 
 assert sys.platform == "win32"
-# ruff: noqa: E402
 
 import psutil
 

@@ -4,7 +4,6 @@ import sys
 from functools import lru_cache
 
 assert sys.platform == "win32"
-# ruff: noqa: E402
 
 import pywintypes
 import win32security

@@ -8,7 +8,6 @@ from contextlib import suppress
 from itertools import count
 
 assert sys.platform == "win32"
-# ruff: noqa: E402
 
 import psutil
 

@@ -8,7 +8,6 @@ from ctypes import wintypes
 from typing import Any
 
 assert sys.platform == "win32"
-# ruff: noqa: E402
 
 from idlepool.workstation.conditions.battery import Charge
 

@@ -4,7 +4,6 @@ import sys
 import time
 
 assert sys.platform == "win32"
-# ruff: noqa: E402
 
 from idlepool.workstation.findings import Finding, Verdict
 from idlepool.workstation.presence.monitor import Monitor

@@ -9,7 +9,6 @@ from ctypes import wintypes
 from typing import NamedTuple
 
 assert sys.platform == "win32"
-# ruff: noqa: E402
 
 import psutil
 import pywintypes

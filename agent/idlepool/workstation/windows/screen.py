@@ -5,7 +5,6 @@ import socket
 import sys
 
 assert sys.platform == "win32"
-# ruff: noqa: E402
 
 import pywintypes
 import win32api

@@ -6,7 +6,6 @@ import sys
 from ctypes import wintypes
 
 assert sys.platform == "win32"
-# ruff: noqa: E402
 
 import pywintypes
 import win32ts

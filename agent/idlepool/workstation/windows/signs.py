@@ -7,7 +7,6 @@ import sys
 import time
 
 assert sys.platform == "win32"
-# ruff: noqa: E402
 
 from idlepool.workstation.presence.sightings import Signs
 from idlepool.workstation.windows import media
