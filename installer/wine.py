@@ -55,7 +55,8 @@ def shut_down(prefix: Path) -> None:
 
 
 def prepare() -> None:
-    assert sys.platform != "win32"
+    if sys.platform == "win32":
+        raise RuntimeError("Windows needs no wine.")
     CACHE.mkdir(parents=True, exist_ok=True)
     with (CACHE / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
