@@ -5,6 +5,7 @@ python3 dev.py demo          a throw-away pool shows the whole story
 python3 dev.py test [ARGS]   the tests; ARGS go to pytest
 python3 dev.py lint          ruff, mypy and import-linter
 python3 dev.py bench [ARGS]  the benchmarks
+python3 dev.py installer KIND   an installer in dist/: deb, tar, windows or macos
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import venv
@@ -19,9 +21,12 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
-PYTHON = VENV / "bin" / "python"
+WINDOWS = sys.platform == "win32"
+TOOLS = VENV / ("Scripts" if WINDOWS else "bin")
+PYTHON = TOOLS / ("python.exe" if WINDOWS else "python")
 PINS = ROOT / "requirements-dev.txt"
 OLDEST_PYTHON = (3, 11)
+PLATFORMS = ("linux", "win32", "darwin")
 
 
 def run(*command: str | Path) -> int:
@@ -41,7 +46,7 @@ def make_venv() -> None:
         import ensurepip  # noqa: F401
     except ImportError:
         sys.exit("This Python cannot make a virtual environment. On Debian and Ubuntu: sudo apt install python3-venv")
-    venv.create(VENV, with_pip=True, symlinks=True)
+    venv.create(VENV, with_pip=True, symlinks=not WINDOWS)
 
 
 def install(*, tools: bool) -> None:
@@ -62,14 +67,21 @@ def install(*, tools: bool) -> None:
 
 
 def lint() -> int:
-    checks = (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"])
-    return max(run(VENV / "bin" / tool, *arguments) for tool, *arguments in checks)
+    # A cache holds one platform's results.
+    types = (["mypy", "--platform", each, "--cache-dir", f".mypy_cache/{each}"] for each in PLATFORMS)
+    checks = (["ruff", "check"], ["ruff", "format", "--check"], *types, ["lint-imports"])
+    return max(run(TOOLS / tool, *arguments) for tool, *arguments in checks)
 
 
 def main() -> None:
     if sys.version_info < OLDEST_PYTHON:
         sys.exit("idlepool needs Python {}.{} or newer.".format(*OLDEST_PYTHON))
-    programs = {"demo": ["-m", "idlepool", "demo"], "test": ["-m", "pytest", "--numprocesses", "4"], "bench": ["benchmarks/run.py"]}
+    programs = {
+        "demo": ["-m", "idlepool", "demo"],
+        "test": ["-m", "pytest", "--numprocesses", "4"],
+        "bench": ["benchmarks/run.py"],
+        "installer": ["-m", "installer"],
+    }
     task, *arguments = sys.argv[1:] or [""]
     if task not in (*programs, "lint"):
         sys.exit(__doc__)
@@ -78,6 +90,10 @@ def main() -> None:
         sys.exit(lint())
     # Starting a command takes twice as long without bytecode, which some environments never write.
     run(PYTHON, "-m", "compileall", "-q", "agent")
+    if WINDOWS:
+        # Its exec would hand the prompt back at once. Ctrl-C reaches the child, which stops in its own way.
+        signal.signal(signal.SIGINT, lambda *_: None)
+        sys.exit(run(PYTHON, *programs[task], *arguments))
     os.chdir(ROOT)
     os.execv(PYTHON, [str(PYTHON), *programs[task], *arguments])
 

@@ -3,8 +3,12 @@
 import asyncio
 import logging
 import signal
-from collections.abc import Iterator
-from contextlib import contextmanager
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from idlepool.durable import private_folder
@@ -12,14 +16,27 @@ from idlepool.errors import UserError
 from idlepool.locks import try_lock
 from idlepool.text import printable
 
+_LOG_FILE_BYTES = 1 << 20
+_CONSOLE_CLOSED, _SHUTTING_DOWN = 2, 6
+_CONSOLE_GRACE_SECONDS = 20
+
+_stop_requested = threading.Event()
+_on_stop: list[Callable[[], object]] = []
+
 
 class _OneLineEach(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         return printable(super().formatMessage(record))
 
 
-def log_to_stderr() -> None:
-    handler = logging.StreamHandler()
+def log_to_stderr(otherwise: Path | None = None) -> None:
+    """A windowless program has no stderr, and logs to the file `otherwise`."""
+    handler: logging.Handler = logging.StreamHandler()
+    if otherwise and sys.__stderr__ is None:
+        from logging.handlers import RotatingFileHandler
+
+        private_folder(otherwise.parent)
+        handler = RotatingFileHandler(otherwise, maxBytes=_LOG_FILE_BYTES, backupCount=1, encoding="utf-8")
     handler.setFormatter(_OneLineEach("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("idlepool").setLevel(logging.INFO)
@@ -35,10 +52,61 @@ def sole_instance(folder: Path, role: str) -> Iterator[None]:
         yield
 
 
+def request_stop() -> None:
+    """From any thread, and even before anything waits in `stop_requests`."""
+    _stop_requested.set()
+    for tell in _on_stop:
+        with suppress(RuntimeError):  # That loop has closed.
+            tell()
+
+
 def stop_requests() -> asyncio.Event:
-    stop = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        # Under nohup, a closed terminal is no request to stop.
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    """Set by `request_stop` and, for a loop on the main thread, by signals."""
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
+    _on_stop.append(lambda: loop.call_soon_threadsafe(stop.set))
+    if _stop_requested.is_set():
+        stop.set()
+    if threading.current_thread() is not threading.main_thread():
+        return stop
+    if sys.platform == "win32":
+        import win32api
+
+        for number in stop_signals():
+            signal.signal(number, lambda *_: request_stop())
+        win32api.SetConsoleCtrlHandler(_hear_console, True)
+    else:
+        for number in stop_signals():
+            loop.add_signal_handler(number, stop.set)
     return stop
+
+
+def stop_signals() -> list[signal.Signals]:
+    if sys.platform == "win32":
+        return [signal.SIGINT, signal.SIGTERM, signal.SIGBREAK]
+    # Under nohup, a closed terminal is no request to stop.
+    hang_up = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
+    return [signal.SIGINT, signal.SIGTERM, *hang_up]
+
+
+def hear_signals_aside(then: Callable[[], None] = request_stop) -> None:
+    """For a main thread that is about to vanish into a toolkit's loop, where Python's handlers never run."""
+    button, bell = socket.socketpair()
+    button.setblocking(False)
+    signal.set_wakeup_fd(button.detach())
+    for number in (numbers := stop_signals()):
+        signal.signal(number, lambda *_: None)
+
+    def listen() -> None:
+        while heard := bell.recv(1):
+            if heard[0] in numbers:
+                then()
+
+    threading.Thread(target=listen, name="signals", daemon=True).start()
+
+
+def _hear_console(event: int) -> bool:
+    if event not in (_CONSOLE_CLOSED, _SHUTTING_DOWN):
+        return False
+    request_stop()
+    time.sleep(_CONSOLE_GRACE_SECONDS)  # Windows ends the process as soon as this returns.
+    return True

@@ -14,6 +14,7 @@ def open_database(path: Path | str, migrations: Sequence[str]) -> sqlite3.Connec
     try:
         database = sqlite3.connect(path, isolation_level=None, timeout=30)
         database.execute("PRAGMA synchronous = FULL")
+        database.execute("PRAGMA fullfsync = ON")  # For macOS; others ignore it.
         if _version(database) != len(migrations):
             _migrate(database, path, migrations)
     except sqlite3.DatabaseError as failure:

@@ -1,16 +1,20 @@
 """Where one account keeps its idlepool configuration and state on one machine."""
 
 import os
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
 
+from idlepool.accounts import is_ours
+
 
 def machine_root() -> Path:
     """Where /etc, /var and /run are looked for. Tests move it, to have a machine of their own."""
-    return Path(os.environ.get("IDLEPOOL_ROOT") or "/").absolute()
+    top = os.environ.get("SYSTEMDRIVE", "C:") + "\\" if sys.platform == "win32" else "/"
+    return Path(os.environ.get("IDLEPOOL_ROOT") or top).absolute()
 
 
 def system_is_installed() -> bool:
@@ -33,6 +37,14 @@ class Home:
     @classmethod
     def system(cls) -> "Home":
         root = machine_root()
+        if sys.platform == "win32":
+            usual = None if os.environ.get("IDLEPOOL_ROOT") else os.environ.get("PROGRAMDATA")
+            folder = Path(usual or root / "ProgramData") / "idlepool"
+            return cls(folder, folder / "state", public=folder / "run")
+        if sys.platform == "darwin":
+            # Only root can make a folder in /var/run, which is emptied at each start. Jobs dislike spaces in paths.
+            folder = root / "Library/Application Support/idlepool"
+            return cls(folder, root / "private/var/db/idlepool", public=folder / "run")
         return cls(root / "etc/idlepool", root / "var/lib/idlepool", public=root / "run/idlepool")
 
     @classmethod
@@ -40,9 +52,10 @@ class Home:
         if folder := os.environ.get("IDLEPOOL_HOME"):
             return cls.at(Path(folder))
         with suppress(OSError):
-            if cls.system().state.stat().st_uid == os.geteuid():
+            if is_ours(cls.system().state):
                 return cls.system()
-        return cls(platformdirs.user_config_path("idlepool"), platformdirs.user_state_path("idlepool"))
+        folders = platformdirs.PlatformDirs("idlepool", appauthor=False)
+        return cls(folders.user_config_path, folders.user_state_path)
 
     @property
     def policy_file(self) -> Path:
@@ -70,4 +83,5 @@ class Home:
 
     @property
     def control_socket(self) -> Path:
+        """On Windows no such file exists: a pipe is named after it."""
         return (self.public or self.agent_folder) / "control.sock"

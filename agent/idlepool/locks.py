@@ -12,6 +12,7 @@ def try_lock(path: Path) -> BinaryIO | None:
         if sys.platform == "win32":
             import msvcrt
 
+            file.seek(0)  # The lock is on a byte, counted from here.
             msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
         else:
             import fcntl

@@ -1,7 +1,5 @@
 """Being a manager, a workstation, or both. Each role is imported only when taken, to keep the others out of memory."""
 
-import os
-import signal
 import subprocess
 import threading
 import time
@@ -11,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from idlepool.app.tethered import tethered
-from idlepool.daemon import log_to_stderr
+from idlepool.daemon import log_to_stderr, request_stop
 from idlepool.errors import UserError
 from idlepool.home import Home
 from idlepool.protocol.api import InviteRequest, Role
@@ -29,14 +27,14 @@ def be_manager(home: Home, listen: str | None, known_as: Sequence[str], lease_se
 
     if lease_seconds < _SHORTEST_LEASE_SECONDS:
         raise UserError(f"a lease must be at least {_SHORTEST_LEASE_SECONDS} s")
-    log_to_stderr()
+    log_to_stderr(home.manager_folder / "manager.log")
     run_manager(home, listen, known_as, lease_seconds)
 
 
 def be_workstation(home: Home, *, policy_file: Path | None, name: str | None, tray: bool) -> None:
     from idlepool.workstation.launch import run_agent
 
-    log_to_stderr()
+    log_to_stderr(home.agent_folder / "agent.log")
     if not home.public and home.shadow_folder.exists():
         from idlepool.submitter.summon import summon_shadow
 
@@ -83,4 +81,4 @@ def _answers(home: Home) -> bool:
 
 def _stop_after(manager: "subprocess.Popen[bytes]") -> None:
     if manager.wait():
-        os.kill(os.getpid(), signal.SIGTERM)
+        request_stop()

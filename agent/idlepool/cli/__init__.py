@@ -1,11 +1,14 @@
 """The command line. Each command's module is imported only when that command runs."""
 
+import io
+import os
 import sys
 from importlib import import_module
 
 import click
 
 from idlepool.errors import UserError
+from idlepool.relaunch import RUN_MODULE, is_bundled
 
 _MODULES = {
     "pool": ("demo", "up", "manager", "invite", "join", "revoke"),
@@ -48,9 +51,43 @@ def _idlepool() -> None:
 
 
 def main() -> None:
+    if sys.platform == "win32":
+        _mend_streams()
+    if is_bundled() and sys.argv[1:] and sys.argv[1].startswith("-"):
+        _stand_in_for_python()
     try:
-        _idlepool(prog_name="idlepool")
+        # On Windows click would expand the *, ~ and %NAME% in a ClassAd expression.
+        _idlepool(prog_name="idlepool", windows_expand_args=False)
     except UserError as mistake:
-        sys.exit(f"idlepool: {mistake}")
+        _give_up(mistake)
     except OSError as failure:
-        sys.exit(f"idlepool: {UserError(failure.strerror or str(failure), file=failure.filename)}")
+        _give_up(UserError(failure.strerror or str(failure), file=failure.filename))
+
+
+def _give_up(mistake: UserError) -> None:
+    if sys.__stderr__ is None:
+        import logging
+
+        logging.getLogger("idlepool").error("Stopping: %s", mistake)
+    sys.exit(f"idlepool: {mistake}")
+
+
+def _mend_streams() -> None:
+    """Windows gives a pipe a code page that lacks most letters, and a windowless program no streams at all."""
+    for name in ("stdout", "stderr"):
+        if (stream := getattr(sys, name)) is None:
+            setattr(sys, name, open(os.devnull, "w", encoding="utf-8"))  # noqa: SIM115
+        elif isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+
+def _stand_in_for_python() -> None:
+    import multiprocessing
+    import runpy
+
+    multiprocessing.freeze_support()
+    match sys.argv[1:]:
+        case [flag, module, *arguments] if flag == RUN_MODULE and module.startswith("idlepool."):
+            sys.argv[1:] = arguments
+            runpy.run_module(module, run_name="__main__", alter_sys=True)
+            sys.exit()

@@ -4,15 +4,15 @@ import asyncio
 import logging
 import socket
 import sqlite3
+import sys
 import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
 
 import msgspec
-import psutil
-import uvloop
 from aiohttp import web
 
+from idlepool.accounts import account_name, this_account
 from idlepool.daemon import sole_instance, stop_requests
 from idlepool.database import open_database
 from idlepool.durable import private_folder
@@ -68,12 +68,17 @@ def run_manager(home: Home, listen_at: str | None, known_as: Sequence[str], leas
             )
             _enrol_as_admin(home, credentials, pool.enrolments, endpoint)
             log.info("The manager is listening on %s. Invite others with `idlepool invite`.", endpoint)
-            uvloop.run(_serve(pool, listener))
+            if sys.platform == "win32":
+                asyncio.run(_serve(pool, listener))
+            else:
+                import uvloop
+
+                uvloop.run(_serve(pool, listener))
 
 
 def _enrol_as_admin(home: Home, credentials: Credentials, enrolments: Enrolments, endpoint: Endpoint) -> None:
     if enrolments.bearer_of(credentials.tokens.get(Role.ADMIN, "")) is None:
-        admin = enrolments.enrol(Role.ADMIN, plain_name(psutil.Process().username()), credentials.home_key)
+        admin = enrolments.enrol(Role.ADMIN, plain_name(account_name(this_account())), credentials.home_key)
         credentials = credentials.with_token(Role.ADMIN, admin.token)
     save_credentials(home, msgspec.structs.replace(credentials, addresses=(str(endpoint.from_this_machine),)))
 

@@ -3,12 +3,12 @@
 import os
 import signal
 import subprocess
-import sys
 import time
 from contextlib import closing, suppress
 
 from idlepool.home import Home
 from idlepool.locks import try_lock
+from idlepool.relaunch import module_command, start_apart
 from idlepool.submitter.ledger import Ledger
 
 _LONGEST_LOG_BYTES = 1 << 20
@@ -25,20 +25,19 @@ def summon_shadow(home: Home) -> None:
     log_file = home.shadow_folder / "shadow.log"
     is_long = log_file.exists() and log_file.stat().st_size > _LONGEST_LOG_BYTES
     with log_file.open("wb" if is_long else "ab") as log:
-        subprocess.Popen(
-            [sys.executable, "-m", "idlepool.submitter.shadow", home.state],
+        start_apart(
+            module_command("idlepool.submitter.shadow", home.state),
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
-            cwd="/",
-            start_new_session=True,
+            cwd=home.state.anchor,
         )
 
 
 def dismiss_shadow(home: Home) -> None:
     """Stop it now. Nothing is lost: the next one carries on from the ledger."""
     while home.shadow_folder.exists() and _is_running(home):
-        with suppress(FileNotFoundError, ValueError, ProcessLookupError):
+        with suppress(OSError, ValueError):
             os.kill(int((home.shadow_folder / "pid").read_text()), signal.SIGTERM)
         time.sleep(0.05)
 

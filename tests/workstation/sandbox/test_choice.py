@@ -45,7 +45,7 @@ def shadow_bubblewrap(monkeypatch):
 
 
 def test_the_public_surface():
-    assert idlepool.workstation.sandbox.__all__ == ["find_sandbox", "reclaim", "reduced_sandbox_is_possible", "wipe"]
+    assert idlepool.workstation.sandbox.__all__ == ["find_sandbox", "reclaim", "wipe"]
 
 
 @pytest.mark.needs("bubblewrap")

@@ -1,9 +1,19 @@
 """Picks this operating system's sensor of conditions."""
 
+import sys
+
 from idlepool.workstation.conditions.reading import ConditionSensor
 
 
 def system_conditions() -> ConditionSensor:
+    if sys.platform == "win32":
+        from idlepool.workstation.windows import conditions
+
+        return conditions.system_conditions()
+    if sys.platform == "darwin":
+        from idlepool.workstation.macos import conditions
+
+        return conditions.system_conditions()
     from idlepool.workstation.conditions.kernel_files import system_root
     from idlepool.workstation.conditions.linux import LinuxConditions
 

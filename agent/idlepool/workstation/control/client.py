@@ -1,6 +1,5 @@
 """The calling end of the control socket."""
 
-import socket
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -8,8 +7,8 @@ from pathlib import Path
 import msgspec
 
 from idlepool.errors import UserError
-from idlepool.workstation.control.address import short_address
 from idlepool.workstation.control.messages import Answer, MachineStatus, Report, Request, Watch
+from idlepool.workstation.control.transport import Connection, dial
 
 _ANSWER_SECONDS = 10
 
@@ -35,12 +34,12 @@ class ControlClient:
         with closing(self.connect(Watch(), None)) as connection:
             yield from _statuses(connection)
 
-    def connect(self, request: Request | Report, timeout: float | None) -> socket.socket:
-        connection = socket.socket(socket.AF_UNIX)
-        connection.settimeout(timeout)
+    def connect(self, request: Request | Report, timeout: float | None) -> Connection:
         try:
-            with short_address(self._socket_path) as address:
-                connection.connect(address)
+            connection = dial(self._socket_path, timeout)
+        except OSError:
+            raise AgentNotRunning from None
+        try:
             connection.sendall(msgspec.json.encode(request) + b"\n")
         except OSError:
             connection.close()
@@ -48,7 +47,7 @@ class ControlClient:
         return connection
 
 
-def _statuses(connection: socket.socket) -> Iterator[MachineStatus]:
+def _statuses(connection: Connection) -> Iterator[MachineStatus]:
     with connection.makefile("rb") as lines:
         try:
             for line in lines:

@@ -1,9 +1,7 @@
 """Which agent an account's commands are about."""
 
-import socket
-
 from idlepool.home import Home, system_is_installed
-from idlepool.workstation.control.address import short_address
+from idlepool.workstation.control.transport import dial
 
 
 def agents_home() -> Home:
@@ -14,9 +12,7 @@ def agents_home() -> Home:
 
 def _is_listening(home: Home) -> bool:
     try:
-        with socket.socket(socket.AF_UNIX) as probe, short_address(home.control_socket) as address:
-            probe.settimeout(1)
-            probe.connect(address)
+        dial(home.control_socket, 1).close()
     except OSError:
         return False
     return True

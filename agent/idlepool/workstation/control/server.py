@@ -1,8 +1,6 @@
 """The agent's end of the control socket. Only its own account can call, unless a `Gate` deals with the others."""
 
 import asyncio
-import socket
-import struct
 from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
@@ -11,8 +9,9 @@ from typing import Protocol
 
 import msgspec
 
+from idlepool.accounts import Account
 from idlepool.errors import UserError
-from idlepool.workstation.control.address import short_address
+from idlepool.workstation.control import transport
 from idlepool.workstation.control.messages import Answer, MachineStatus, Report, Request, Watch
 from idlepool.workstation.presence.reading import Reading, Watching
 
@@ -24,7 +23,6 @@ Instruct = Callable[[Watching | None], None]
 MAX_CALLS_PER_ACCOUNT = 32
 _MAX_UNREAD_BYTES = 1 << 20
 _MAX_LINE_BYTES = 4096
-_PEER = struct.Struct("iII")  # pid, uid, gid
 _decode_request = msgspec.json.Decoder(Request | Report).decode
 _decode_reading = msgspec.json.Decoder(Reading).decode
 
@@ -34,49 +32,44 @@ class Gate(Protocol):
 
     def open(self, answer: Answerer) -> None: ...
 
-    def answer(self, account: int, request: Request) -> MachineStatus:
+    def answer(self, account: Account, request: Request) -> MachineStatus:
         """Raises UserError to refuse."""
 
-    def shown_to(self, account: int, status: MachineStatus) -> MachineStatus: ...
+    def shown_to(self, account: Account, status: MachineStatus) -> MachineStatus: ...
 
-    def reporter(self, account: int, login: str, instruct: Instruct) -> AbstractContextManager[Hear]: ...
+    def reporter(self, account: Account, login: str, instruct: Instruct) -> AbstractContextManager[Hear]: ...
 
 
 class ControlServer:
     def __init__(self, socket_path: Path, gate: Gate | None = None) -> None:
         self._socket_path, self._gate = socket_path, gate
-        self._callers: dict[asyncio.StreamWriter, int] = {}
+        self._callers: dict[asyncio.StreamWriter, Account] = {}
         self._watchers: set[asyncio.StreamWriter] = set()
-        self._server: asyncio.Server | None = None
+        self._stop_listening: Callable[[], None] = lambda: None
 
     async def start(self, answer: Answerer) -> None:
         self._answer = answer
         if self._gate:
             self._gate.open(answer)
-        self._socket_path.unlink(missing_ok=True)
-        listener = socket.socket(socket.AF_UNIX)
-        with short_address(self._socket_path) as address:
-            listener.bind(address)
-        self._socket_path.chmod(0o666 if self._gate else 0o600)
-        self._server = await asyncio.start_unix_server(self._serve, sock=listener, limit=_MAX_LINE_BYTES)
+        self._stop_listening = await transport.listen(
+            self._socket_path, self._serve, public=self._gate is not None, limit=_MAX_LINE_BYTES
+        )
 
     def publish(self, status: MachineStatus) -> None:
         for watcher in self._watchers:
             self._show(watcher, status)
 
     def close(self) -> None:
-        if self._server:
-            self._server.close()
+        self._stop_listening()
         for caller in self._callers:
             caller.close()
-        self._socket_path.unlink(missing_ok=True)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        account = self._callers[writer] = _account_of(writer)
+        self._callers[writer] = transport.origin_of(writer)
         try:
             with suppress(ValueError, msgspec.DecodeError, ConnectionError, asyncio.CancelledError):
-                if Counter(self._callers.values())[account] <= MAX_CALLS_PER_ACCOUNT:
-                    await self._converse(account, reader, writer)
+                if self._has_room_for(writer):
+                    await self._converse(reader, writer)
         except UserError as refusal:
             _send(writer, Answer(refusal=refusal.cause, fix=refusal.fix))
         finally:
@@ -84,8 +77,15 @@ class ControlServer:
             self._watchers.discard(writer)
             writer.close()
 
-    async def _converse(self, account: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    def _has_room_for(self, caller: asyncio.StreamWriter) -> bool:
+        return Counter(self._callers.values())[self._callers[caller]] <= MAX_CALLS_PER_ACCOUNT
+
+    async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         request = _decode_request(await reader.readline())
+        # A tray that runs elevated still reports for its own account's login.
+        account = self._callers[writer] = transport.account_of(writer, as_elevated=not isinstance(request, Report))
+        if not self._has_room_for(writer):
+            return
         if isinstance(request, Report):
             if self._gate:
                 await _hear_out(self._gate, account, request.login, reader, writer)
@@ -104,7 +104,7 @@ class ControlServer:
 
 
 async def _hear_out(
-    gate: Gate, account: int, login: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    gate: Gate, account: Account, login: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
     loop = asyncio.get_running_loop()
 
@@ -116,11 +116,6 @@ async def _hear_out(
         async for line in reader:
             hear(_decode_reading(line))
             await asyncio.sleep(0)  # Lines that are already buffered must not keep a freeze waiting.
-
-
-def _account_of(caller: asyncio.StreamWriter) -> int:
-    credentials = caller.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _PEER.size)
-    return int(_PEER.unpack(credentials)[1])
 
 
 def _send(caller: asyncio.StreamWriter, message: Answer | Watching | None) -> None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from idlepool import clock
+from idlepool.accounts import Account
 from idlepool.workstation.control.server import Hear, Instruct
 from idlepool.workstation.logins.claim import CoreClaim
 from idlepool.workstation.logins.login import Roll, Source
@@ -52,7 +53,7 @@ class Everyone:
     def roll(self) -> Roll:
         return self._attendance.roll or Roll(Source.NONE)
 
-    def sign_of(self, account: int) -> str:
+    def sign_of(self, account: Account) -> str:
         with self._lock:
             readings = (each.reading for each in self._attendance.reporters if each.account == account)
             return next((reading.sign for reading in readings if reading and reading.sign), "")

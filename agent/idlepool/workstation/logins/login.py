@@ -1,13 +1,14 @@
 """Who is logged in, as the operating system tells it."""
 
-import pwd
 from enum import StrEnum
 from typing import NamedTuple
+
+from idlepool.accounts import Account
 
 
 class Login(NamedTuple):
     id: str
-    account: int
+    account: Account
     name: str
     graphical: bool = True
     gets_input: bool = True
@@ -39,13 +40,5 @@ class Roll(NamedTuple):
     def is_complete(self) -> bool:
         return self.source is Source.LOGIND and not self.fault
 
-    def of(self, account: int) -> list[Login]:
+    def of(self, account: Account) -> list[Login]:
         return [login for login in self.logins if login.account == account and not login.greeter]
-
-
-def account_name(account: int) -> str:
-    """May wait for a directory server."""
-    try:
-        return pwd.getpwuid(account).pw_name
-    except KeyError:
-        return f"account {account}"

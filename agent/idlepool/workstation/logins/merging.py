@@ -7,6 +7,7 @@ Every graphical login that can get input needs one. Without it, or while it is s
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
+from idlepool.accounts import Account
 from idlepool.workstation.logins.login import Login, Roll, Source
 from idlepool.workstation.presence.reading import Reading, Watching
 
@@ -19,7 +20,7 @@ _MISSED_REPORTS = 2.5
 
 @dataclass(eq=False)
 class Witness:
-    account: int
+    account: Account
     login: str
     """The id that it gives for its login. Some desktops tell their programs none, or that of an earlier login."""
     reading: Reading | None = None

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+from idlepool.accounts import Account
 from idlepool.workstation.logins.login import Roll, Source
 from idlepool.workstation.pause import Pause
 
@@ -15,10 +16,10 @@ class AccountPause(Struct, frozen=True):
     """It ends with the last of these. An administrator's has none, and outlasts them all."""
 
 
-Pauses = Mapping[int, AccountPause]
+Pauses = Mapping[Account, AccountPause]
 
 
-def still_standing(pauses: Pauses, roll: Roll, now: float) -> dict[int, AccountPause]:
+def still_standing(pauses: Pauses, roll: Roll, now: float) -> dict[Account, AccountPause]:
     def stands(pause: AccountPause) -> bool:
         if pause.until is not None and pause.until <= now:
             return False

@@ -2,13 +2,13 @@
 
 import asyncio
 import logging
-import os
 import time
 from contextlib import AbstractContextManager, suppress
 
 import msgspec
 from msgspec.structs import replace
 
+from idlepool.accounts import SUPERUSER, SUPERUSER_NAME, Account, account_name, this_account
 from idlepool.durable import write_file
 from idlepool.errors import UserError
 from idlepool.home import Home
@@ -17,7 +17,6 @@ from idlepool.workstation.control import messages
 from idlepool.workstation.control.messages import MachineStatus, Request
 from idlepool.workstation.control.server import Answerer, Hear, Instruct
 from idlepool.workstation.logins.everyone import Everyone
-from idlepool.workstation.logins.login import account_name
 from idlepool.workstation.logins.merging import SOMEONE_IS_HERE, Witness
 from idlepool.workstation.logins.pauses import AccountPause, Pauses, combined, still_standing
 from idlepool.workstation.pause import Pause, load_pause
@@ -31,11 +30,11 @@ class Reception:
     def __init__(self, home: Home, everyone: Everyone) -> None:
         self._home, self._everyone = home, everyone
         self._file = home.agent_folder / "pauses.json"
-        self._administrators = {0: "root", os.geteuid(): account_name(os.geteuid())}
+        self._administrators = {SUPERUSER: SUPERUSER_NAME, this_account(): account_name(this_account())}
         try:
-            self._pauses = msgspec.json.decode(self._file.read_bytes(), type=dict[int, AccountPause])
+            self._pauses = dict(msgspec.json.decode(self._file.read_bytes(), type=list[tuple[Account, AccountPause]]))
         except (FileNotFoundError, msgspec.DecodeError):
-            self._pauses = {0: AccountPause("root", pause.until)} if (pause := load_pause(home)) else {}
+            self._pauses = {SUPERUSER: AccountPause(SUPERUSER_NAME, pause.until)} if (pause := load_pause(home)) else {}
 
     def open(self, answer: Answerer) -> None:
         self._answer = answer
@@ -49,7 +48,7 @@ class Reception:
         if self._pauses or load_pause(self._home):
             self._adopt(self._pauses)
 
-    def answer(self, account: int, request: Request) -> MachineStatus:
+    def answer(self, account: Account, request: Request) -> MachineStatus:
         self._end_lapsed_pauses()
         match request:
             case messages.Pause(seconds):
@@ -68,7 +67,7 @@ class Reception:
                 raise UserError("only this machine's administrators can do that to its agent", fix=fix)
         return self._answer(request)
 
-    def shown_to(self, account: int, status: MachineStatus) -> MachineStatus:
+    def shown_to(self, account: Account, status: MachineStatus) -> MachineStatus:
         if sign := self._everyone.sign_of(account):
             status = replace(status, reason=status.reason.replace(SOMEONE_IS_HERE, sign))
         own = self._pauses.get(account)
@@ -86,10 +85,10 @@ class Reception:
             views=tuple(view for view in status.views if view.job is None),  # A job's ad holds its environment.
         )
 
-    def reporter(self, account: int, login: str, instruct: Instruct) -> AbstractContextManager[Hear]:
+    def reporter(self, account: Account, login: str, instruct: Instruct) -> AbstractContextManager[Hear]:
         return self._everyone.reporter(Witness(account, login), instruct)
 
-    def _pause_for(self, account: int, seconds: float | None) -> AccountPause:
+    def _pause_for(self, account: Account, seconds: float | None) -> AccountPause:
         until = Pause.lasting(seconds, time.time()).until
         if account in self._administrators:
             return AccountPause(self._administrators[account], until)
@@ -113,7 +112,7 @@ class Reception:
         else:
             status = self._answer(messages.Resume())
         try:
-            write_file(self._file, msgspec.json.encode(self._pauses))
+            write_file(self._file, msgspec.json.encode(list(self._pauses.items())))
         except OSError as failure:
             _log.warning("Who has paused will not be known after a restart: %s", failure)
         return status

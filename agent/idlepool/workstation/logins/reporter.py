@@ -1,13 +1,14 @@
 """Runs one login's sensors for the system's agent, which has no screen of its own."""
 
-import socket
 import threading
 from contextlib import closing, suppress
 
 import msgspec
 
-from idlepool.workstation.control.client import AgentNotRunning, ControlClient
+from idlepool.errors import UserError
+from idlepool.workstation.control.client import ControlClient
 from idlepool.workstation.control.messages import Report
+from idlepool.workstation.control.transport import Connection, send_or_hang_up
 from idlepool.workstation.presence.reading import Presence, Reading, Watching
 
 _RECONNECT_SECONDS = 1
@@ -18,14 +19,14 @@ class Reporter:
     def __init__(self, client: ControlClient, sensors: Presence, login: str) -> None:
         self._client, self._sensors, self._login = client, sensors, login
         self._lock = threading.Lock()
-        self._connection: socket.socket | None = None
+        self._connection: Connection | None = None
 
     def run(self, stop: threading.Event) -> None:
         """Outlasts the agent's restarts. Sets `stop` when the login has ended."""
         with closing(self._sensors):
             self._sensors.start(self._pass_on, lambda: 0.0)
             while not stop.is_set():
-                with suppress(AgentNotRunning, OSError, msgspec.DecodeError):
+                with suppress(UserError, OSError, msgspec.DecodeError):
                     self._obey(stop)
                 self._sensors.configure(Watching(terminals=False))
                 stop.wait(_RECONNECT_SECONDS)
@@ -48,8 +49,4 @@ class Reporter:
         line = msgspec.json.encode(reading) + b"\n"
         with self._lock:
             if connection := self._connection:
-                with suppress(OSError):
-                    if connection.send(line, socket.MSG_DONTWAIT) == len(line):
-                        return
-                with suppress(OSError):
-                    connection.shutdown(socket.SHUT_RDWR)
+                send_or_hang_up(connection, line)

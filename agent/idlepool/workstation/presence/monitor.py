@@ -171,7 +171,7 @@ class Monitor:
 
     def _send(self) -> None:
         now = clock.steady()
-        self._sightings.sleep_measured(now, now - time.monotonic())
+        self._sightings.sleep_measured(now, now - clock.awake())
         reading = self._sightings.reading(now)
         if reading and not self._closed:
             self._report(reading)
