@@ -45,6 +45,19 @@ def test_ordinary_programs_work(sandbox):
     assert launch.stdout.read_text().startswith("b\n")
 
 
+def test_apples_python_runs_a_process_pool(sandbox):
+    code = "import concurrent.futures as f; print(f.ProcessPoolExecutor(1).submit(abs, -7).result())"
+    launch = launch_of(sandbox, f"/usr/bin/python3 -c '{code}'", memory_mib=512)
+    assert run(sandbox, launch).code == 0, launch.stderr.read_text()
+    assert launch.stdout.read_text() == "7\n"
+
+
+def test_a_here_document_works(sandbox):
+    launch = launch_of(sandbox, "cat <<END\nsaid\nEND\n")
+    assert run(sandbox, launch).code == 0, launch.stderr.read_text()
+    assert launch.stdout.read_text() == "said\n"
+
+
 def test_a_compiled_program_runs(sandbox, tmp_path):
     subprocess.run(["cc", "-xc", "-", "-o", tmp_path / "job"], input=b"int main(void) { return 7; }", check=True)
     assert run(sandbox, launch_of(sandbox, (tmp_path / "job").read_bytes())).code == 7

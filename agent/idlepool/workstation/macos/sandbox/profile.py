@@ -15,9 +15,9 @@ _BASE = r"""(version 1)
 ; The default does not cover these.
 (deny process-info* nvram* iokit-get-properties)
 
-(allow process-fork process-exec)
-(allow signal (target same-sandbox))
-(allow process-info* (target same-sandbox))
+(allow process-fork process-exec file-map-executable)
+(allow signal (target self) (target same-sandbox))
+(allow process-info* (target self) (target same-sandbox))
 
 (allow file-read*
   (literal "/") (literal "/etc") (literal "/tmp") (literal "/var")
@@ -30,6 +30,8 @@ _BASE = r"""(version 1)
   (subpath "/private/var/db/dyld") (subpath "/private/var/db/timezone") (subpath "/private/etc/ssl")
   (literal "/private/etc/localtime") (literal "/private/etc/protocols") (literal "/private/etc/services")
   (literal "/dev/random") (literal "/dev/urandom"))
+; Where Xcode is installed, /usr/bin/python3 and cc start only if they can see that its licence was accepted.
+(allow file-read* (literal "/Library/Preferences/com.apple.dt.Xcode.plist"))
 ; Package managers keep their servers' databases and passwords here.
 (deny file-read* (regex #"^/(usr/local|opt/homebrew|opt/local)/(var|etc)/"))
 (allow file-read* (regex #"^/(usr/local|opt/homebrew)/etc/(ca-certificates|openssl[^/]*)/(cert\.pem|openssl\.cnf)$"))
@@ -37,7 +39,7 @@ _BASE = r"""(version 1)
   (literal "/Applications") (literal "/Library") (literal "/Library/Developer") (literal "/System")
   (literal "/System/Volumes") (literal "/System/Volumes/Data") (literal "/System/Volumes/Preboot")
   (literal "/opt") (literal "/dev") (literal "/private") (literal "/private/etc") (literal "/private/var")
-  (literal "/private/var/db"))
+  (literal "/private/var/db") (literal "/Library/Preferences"))
 (allow file-read* file-write-data
   (literal "/dev/null") (literal "/dev/zero") (subpath "/dev/fd")
   (literal "/dev/stdin") (literal "/dev/stdout") (literal "/dev/stderr"))
@@ -48,11 +50,15 @@ _BASE = r"""(version 1)
   (sysctl-name "kern.argmax") (sysctl-name "kern.boottime") (sysctl-name "kern.hostname")
   (sysctl-name "kern.maxfilesperproc") (sysctl-name "kern.ngroups") (sysctl-name "kern.secure_kernel")
   (sysctl-name "kern.usrstack64") (sysctl-name "kern.version") (sysctl-name "vm.loadavg")
-  (sysctl-name "sysctl.proc_cputype") (sysctl-name "sysctl.proc_translated"))
+  (sysctl-name "sysctl.proc_cputype") (sysctl-name "sysctl.proc_translated")
+  (sysctl-name "kern.maxproc") (sysctl-name "kern.hv_vmm_present") (sysctl-name "kern.iossupportversion"))
+; Java's question about the processor carries an argument, so it counts as a write.
+(allow sysctl-write (sysctl-name "kern.grade_cputype"))
 (allow system-socket (socket-domain AF_UNIX))
 ; For getpwuid.
 (allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
-; For Python's multiprocessing, joblib and OpenMP.
+; For Python's multiprocessing, joblib and OpenMP. A process pool first asks how many semaphores there may be.
+(allow sysctl-read (sysctl-name "kern.sysv.semmns"))
 (allow ipc-posix-sem (ipc-posix-name-prefix "/mp-") (ipc-posix-name-prefix "/loky-"))
 (allow ipc-posix-shm (ipc-posix-name-prefix "/psm_") (ipc-posix-name-prefix "/__KMP_REGISTERED_LIB_"))
 """
