@@ -11,6 +11,8 @@ import pystray
 
 _appkit, _app_helper = import_module("AppKit"), import_module("PyObjCTools.AppHelper")
 
+_NO_APP_NAP = 0x00EFFFFF
+"""NSActivityUserInitiatedAllowingIdleSystemSleep."""
 _POINTS = 18
 _SIGNAL_SECONDS = 0.5
 _SOON_SECONDS = 0.01
@@ -21,6 +23,10 @@ class SystemIcon(pystray.Icon):  # type: ignore[misc]
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self._app.setActivationPolicy_(_appkit.NSApplicationActivationPolicyAccessory)  # Nothing in the Dock.
+        # App Nap delays the timers of a program with no window by seconds, and input must be seen at once.
+        self._wakefulness = _appkit.NSProcessInfo.processInfo().beginActivityWithOptions_reason_(
+            _NO_APP_NAP, "idlepool watches for the owner's return"
+        )
         # pystray's own handler for Ctrl-C ends the process on the spot, with its jobs not sent away.
         on_interrupt = signal.getsignal(signal.SIGINT)
         self.hand_over(lambda: signal.signal(signal.SIGINT, on_interrupt))
