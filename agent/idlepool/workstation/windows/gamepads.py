@@ -52,6 +52,6 @@ def _read(port: int) -> Pad | None:
         try:
             if ctypes.windll.xinput1_4.XInputGetState(port, state) == 0:
                 return Pad(*_STATE.unpack(state.raw))
-        except FileNotFoundError:  # Server Core has no XInput.
+        except (OSError, AttributeError):  # Server Core has no XInput. Which error says so varies with Python.
             pass
     return None

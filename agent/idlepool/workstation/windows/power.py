@@ -13,6 +13,8 @@ from idlepool.workstation.conditions.battery import Charge
 
 _CAPABILITIES = 4, struct.Struct("<2x?28x?44x")
 """SYSTEM_POWER_CAPABILITIES: LidPresent and BatteriesAreShortTerm."""
+_HIBERNATION = 4, struct.Struct("<8x?67x")
+"""The same: HiberFilePresent."""
 _BATTERY_STATE = 5, struct.Struct("<??x?4xIIi12x")
 _EXECUTION_STATE = 16, struct.Struct("<I")
 _SYSTEM_REQUIRED, _DISPLAY_REQUIRED, _CONTINUOUS = 0x1, 0x2, 0x80000000
@@ -54,7 +56,8 @@ def sleep_timer_seconds() -> int | None:
     if power.PowerGetActiveScheme(None, ctypes.byref(scheme)):
         return None
     timers, seconds = [], wintypes.DWORD()
-    for timer in _TIMERS:
+    # A plan keeps its hibernation timer even where hibernation is off.
+    for timer in _TIMERS[:1] if _ask(*_HIBERNATION) == (False,) else _TIMERS:
         if not power.PowerReadACValueIndex(
             None, scheme, _SLEEP_SETTINGS.bytes_le, timer.bytes_le, ctypes.byref(seconds)
         ):
