@@ -11,18 +11,23 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import closing
 from pathlib import Path
 
 import psutil
 import pytest
 import win32con
+import win32file
+import win32security
 import win32service
 
 from idlepool.protocol.grants import Grants
 from idlepool.workstation.findings import Verdict
 from idlepool.workstation.sandbox.interface import CannotExecute, Level, SandboxFailure
 from idlepool.workstation.windows.sandbox import examine, find_sandbox, granting, installed, probing, reclaim, wipe
+from idlepool.workstation.windows.sandbox.access import descriptor, take_back
 from idlepool.workstation.windows.sandbox.choice import WindowsSandbox
+from idlepool.workstation.windows.sandbox.leftovers import walk
 from rigs.windows_jobs import Jobs
 
 under_wine = pytest.mark.skipif(not hasattr(ctypes.windll.ntdll, "wine_get_version"), reason="Windows confines jobs")
@@ -77,6 +82,13 @@ def test_a_job_inherits_no_other_handle(jobs, tmp_path):
         script = "import _winapi, sys\nprint('trying', flush=True)\n_winapi.WriteFile(int(sys.argv[1]), b'x')"
         jobs.run("job.py", script, str(msvcrt.get_osfhandle(secret.fileno())))
     assert "trying" in jobs.printed and (tmp_path / "secret").read_bytes() == b""
+
+
+@pytest.mark.real_windows  # Wine passes no error mode on to a child.
+def test_a_job_shows_no_error_boxes(jobs):
+    ctypes.windll.kernel32.SetErrorMode(0)
+    jobs.run("job.py", "import ctypes\nprint(ctypes.windll.kernel32.GetErrorMode())")
+    assert int(jobs.printed) & win32con.SEM_FAILCRITICALERRORS
 
 
 def test_a_job_is_on_a_desktop_of_its_own(jobs):
@@ -252,3 +264,25 @@ def test_wipe_copes_with_read_only_overlong_and_briefly_locked_files(tmp_path):
     wipe(top)
     wipe(top)
     assert not top.exists()
+
+
+def test_a_folder_that_cannot_be_listed_hides_no_other_file(tmp_path):
+    (held := tmp_path / "m").mkdir()
+    for name in "az":
+        (tmp_path / name).write_text("x")
+    how = (0, None, win32con.OPEN_EXISTING, win32file.FILE_FLAG_BACKUP_SEMANTICS, None)
+    seen = set()
+    with closing(win32file.CreateFile(str(held), win32con.GENERIC_READ, *how)), pytest.raises(PermissionError):
+        seen.update(Path(name).name for name, _ in walk(tmp_path))
+    assert {"a", "z"} <= seen
+
+
+def test_taking_a_file_back_resets_its_permissions(tmp_path):
+    (file := tmp_path / "résult").write_text("42")
+    ((name, _),) = walk(file)
+    dacl = win32security.DACL_SECURITY_INFORMATION
+    win32security.SetFileSecurity(str(file), dacl, descriptor("D:P(A;;FR;;;WD)"))
+    before = bytes(win32security.GetFileSecurity(str(file), dacl))
+    take_back(name)
+    assert bytes(win32security.GetFileSecurity(str(file), dacl)) != before
+    file.write_text("43")

@@ -14,11 +14,13 @@ import win32con
 import win32file
 import win32security
 
+from idlepool.workstation.windows.sandbox import native
+
 _security: Any = win32security  # Its type stubs are wrong in many places.
 DACL, _LABEL, _PROTECTED = 0x4, 0x10, -0x80000000
 LOW_INTEGRITY = "S:(ML;OICI;NW;;;LW)"
 _MODIFY_AND_DELETE_CHILDREN = 0x1301FF
-_SHARE_ALL = 0x7
+_READ_ATTRIBUTES = 0x80  # Whoever may list a folder has it for all that is in there.
 
 
 @cache
@@ -49,8 +51,8 @@ def hand_over(folder: Path, sid: str) -> None:
 
 
 def take_back(path: str) -> None:
-    """Resets the permissions of one file or folder, as its owner always may."""
-    with opened(path, win32con.WRITE_DAC) as handle:
+    """Resets the permissions of one file or folder, as its owner may unless they name OWNER RIGHTS."""
+    with native.opened_with_only(win32con.WRITE_DAC | _READ_ATTRIBUTES, path) as handle:
         # A running job may have swapped a folder on the way for a junction.
         if win32file.GetFinalPathNameByHandle(handle, 0).lower() == path.lower():
             _security.SetKernelObjectSecurity(handle, DACL, descriptor(private().replace("OICI;GA", ";FA")))
@@ -60,7 +62,7 @@ def take_back(path: str) -> None:
 def opened(path: str, rights: int) -> Iterator[Any]:
     """A file, a folder, or a link itself."""
     flags = win32file.FILE_FLAG_BACKUP_SEMANTICS | win32file.FILE_FLAG_OPEN_REPARSE_POINT
-    handle = win32file.CreateFile(path, rights, _SHARE_ALL, None, win32con.OPEN_EXISTING, flags, None)
+    handle = win32file.CreateFile(path, rights, native.SHARE_ALL, None, win32con.OPEN_EXISTING, flags, None)
     try:
         yield handle
     finally:

@@ -16,11 +16,12 @@ assert sys.platform == "win32"
 import win32con
 import win32file
 
+from idlepool.protocol.files import is_link
 from idlepool.workstation.windows.sandbox import access, native
 from idlepool.workstation.windows.sandbox.confinement import discard_container
 
 _PAUSES_SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2)
-_LINK_BIT = 0x20000000  # Of a reparse tag. Without it, the file is only compressed or kept in a cloud.
+_IN_USE = 32
 _DISPOSITION_EX, _DELETE_AT_ONCE_EVEN_IF_READ_ONLY = 21, 0x13
 _T = TypeVar("_T")
 
@@ -45,16 +46,25 @@ def reclaim(path: Path) -> None:
 
 
 def walk(path: Path) -> Iterator[tuple[str, os.stat_result]]:
-    """Everything in the tree, contents first, unlocking folders. No link is followed."""
-    unvisited = [(_verbatim(path), False)]
+    """Everything in the tree, contents first, unlocking folders. No link is followed.
+
+    What cannot be read hides nothing else: its error is raised last.
+    """
+    unvisited, failure = [(_verbatim(path), False)], None
     while unvisited:
         name, is_entered = unvisited.pop()
-        with suppress(FileNotFoundError):
+        try:
             details = _unlocking(name, os.lstat)
             if stat.S_ISDIR(details.st_mode) and not is_entered and not is_link(details):
                 unvisited += [(name, True), *((f"{name}\\{each}", False) for each in _unlocking(name, os.listdir))]
             else:
                 yield name, details
+        except FileNotFoundError:
+            continue
+        except OSError as error:
+            failure = failure or error
+    if failure:
+        raise failure
 
 
 def _verbatim(path: Path) -> str:
@@ -65,14 +75,12 @@ def _verbatim(path: Path) -> str:
     return f"\\\\?\\UNC{name[1:]}" if name.startswith("\\\\") else f"\\\\?\\{name}"
 
 
-def is_link(details: os.stat_result) -> bool:
-    return bool(details.st_reparse_tag & _LINK_BIT)
-
-
 def _unlocking(name: str, action: Callable[[str], _T]) -> _T:
     try:
         return action(name)
-    except PermissionError:
+    except PermissionError as error:
+        if error.winerror == _IN_USE:  # Resetting its permissions would only lock a running job out of it.
+            raise
         with suppress(OSError), native.os_errors():
             access.take_back(name)
         return action(name)

@@ -58,6 +58,22 @@ class ProcessEntry(Structure):
     )
 
 
+class _CountedText(Structure):
+    """UNICODE_STRING"""
+
+    _fields_ = (("size", WORD), ("room", WORD), ("text", LPCWSTR))
+
+
+class _ObjectAttributes(Structure):
+    _fields_ = (
+        ("size", DWORD),
+        ("root", HANDLE),
+        ("name", POINTER(_CountedText)),
+        ("flags", DWORD),
+        ("security", c_void_p * 2),
+    )
+
+
 def _declare(library: str, name: str, result: type | None, *parameters: type) -> Any:
     function = getattr(ctypes.WinDLL(f"{library}.dll", use_last_error=True), name)
     function.restype, function.argtypes = result, parameters
@@ -71,7 +87,7 @@ CreateProcessAsUser = _declare("advapi32", "CreateProcessAsUserW", BOOL, HANDLE,
 InitializeAttributes = _declare("kernel32", "InitializeProcThreadAttributeList", BOOL, _P, DWORD, DWORD, _P)
 UpdateAttribute = _declare("kernel32", "UpdateProcThreadAttribute", BOOL, _P, DWORD, c_size_t, _P, c_size_t, _P, _P)
 DeleteAttributes = _declare("kernel32", "DeleteProcThreadAttributeList", None, _P)
-SetThreadErrorMode = _declare("kernel32", "SetThreadErrorMode", BOOL, DWORD, _P)
+SetErrorMode = _declare("kernel32", "SetErrorMode", DWORD, DWORD)
 TerminateJob = _declare("kernel32", "TerminateJobObject", BOOL, HANDLE, DWORD)
 SetConsoleCtrlHandler = _declare("kernel32", "SetConsoleCtrlHandler", BOOL, _P, BOOL)
 QueryJob = _declare("kernel32", "QueryInformationJobObject", BOOL, HANDLE, c_int, _P, DWORD, _P)
@@ -90,6 +106,25 @@ SuspendProcess = _declare("ntdll", "NtSuspendProcess", c_long, HANDLE)
 ResumeProcess = _declare("ntdll", "NtResumeProcess", c_long, HANDLE)
 SetProcessInformation = _declare("ntdll", "NtSetInformationProcess", c_long, HANDLE, c_int, _P, DWORD)
 SetJobInformation = _declare("ntdll", "NtSetInformationJobObject", c_long, HANDLE, c_int, _P, DWORD)
+_OpenFile = _declare("ntdll", "NtOpenFile", c_long, _P, DWORD, _P, _P, DWORD, DWORD)
+_ErrorOfStatus = _declare("ntdll", "RtlNtStatusToDosError", DWORD, c_long)
+_IGNORE_CASE, _LINK_ITSELF, SHARE_ALL = 0x40, 0x200000, 0x7
+
+
+@contextmanager
+def opened_with_only(rights: int, verbatim_path: str) -> Iterator[int]:
+    """CreateFile also asks for SYNCHRONIZE, which a file's permissions can refuse even to its owner."""
+    path = "\\??\\" + verbatim_path.removeprefix("\\\\?\\")
+    size = len(path.encode("utf-16-le", "surrogatepass"))
+    name = ctypes.pointer(_CountedText(size, size, path))
+    what = _ObjectAttributes(ctypes.sizeof(_ObjectAttributes), None, name, _IGNORE_CASE)
+    handle, outcome = HANDLE(), (c_size_t * 2)()
+    if (status := _OpenFile(ctypes.byref(handle), rights, ctypes.byref(what), outcome, SHARE_ALL, _LINK_ITSELF)) < 0:
+        raise ctypes.WinError(_ErrorOfStatus(status))
+    try:
+        yield handle.value or 0
+    finally:
+        CloseHandle(handle)
 
 
 def check(succeeded: int) -> None:

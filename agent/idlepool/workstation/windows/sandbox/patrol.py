@@ -14,9 +14,10 @@ assert sys.platform == "win32"
 import pywintypes
 import win32file
 
+from idlepool.protocol.files import is_link
 from idlepool.workstation.sandbox.interface import Excess, Launch
 from idlepool.workstation.windows.sandbox.job_object import JobObject
-from idlepool.workstation.windows.sandbox.leftovers import is_link, walk
+from idlepool.workstation.windows.sandbox.leftovers import walk
 
 _FIRST_ROUND_SECONDS, _ROUND_SECONDS = 0.1, 1.0
 _REST_FOR_EACH_SECOND_OF_WORK, _LONGEST_REST_SECONDS = 100, 30

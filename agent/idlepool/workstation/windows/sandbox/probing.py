@@ -32,6 +32,8 @@ curl.exe --silent --noproxy * --max-time 1 http://127.0.0.1:%3/
 echo curl ended with %errorlevel%.
 exit 0
 """
+# In an AppContainer some versions of PowerShell start, but find no drives, and so no cmdlets.
+_USES_A_CMDLET = '$ErrorActionPreference = "Stop"\nSet-Content -LiteralPath "$PSScriptRoot\\own-file" -Value written\n'
 _CURL_COULD_NOT_CONNECT = ("curl ended with 7.", "curl ended with 28.")
 
 
@@ -81,8 +83,8 @@ def weed_interpreters(level: Level, root: Path) -> None:
 
     def works(name: str) -> bool:
         with suppress(SandboxFailure, OSError):
-            file = "./probe.ps1" if name in ("powershell", "pwsh") else "./probe"
-            return exit_code(level, root, f"#!{name}\n", [file], Grants()) == 0
+            file, script = ("./probe.ps1", _USES_A_CMDLET) if name in ("powershell", "pwsh") else ("./probe", "")
+            return exit_code(level, root, f"#!{name}\n{script}", [file], Grants()) == 0
         return False
 
     installed.unusable.clear()

@@ -23,7 +23,7 @@ from idlepool.workstation.windows.sandbox.command import Command
 _HANDLE_LIST, _SECURITY_CAPABILITIES, _JOB_LIST = 0x20002, 0x20009, 0x2000D
 _EXTENDED_STARTUPINFO_PRESENT = 0x80000
 _FORCE_OFF_FEEDBACK = 0x80  # Or else the owner's pointer shows an hourglass.
-_NO_ERROR_BOXES = 0x8001
+_NO_ERROR_BOXES = 0x8003
 _FLAGS = win32con.CREATE_SUSPENDED | win32con.CREATE_NO_WINDOW | win32con.CREATE_UNICODE_ENVIRONMENT
 
 
@@ -73,7 +73,7 @@ def spawn(
     block = ctypes.create_unicode_buffer("".join(f"{name}={value}\0" for name, value in variables) + "\0")
     created = native.ProcessInformation()
     native.SetConsoleCtrlHandler(None, False)  # Or else it inherits a background agent's deafness to Ctrl+C.
-    native.SetThreadErrorMode(_NO_ERROR_BOXES, None)
+    native.SetErrorMode(_NO_ERROR_BOXES)  # It inherits this too. Or else a missing DLL shows the owner a box.
     with _attributes(values) as attributes:
         startup = native.StartupInfo(
             size=ctypes.sizeof(native.StartupInfo),
