@@ -1,10 +1,21 @@
+import sys
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 from rigs import system_parts
 
 _skipped_for = Counter()
+# The rest use Linux's sandbox, sensors, shell or signals.
+_ELSEWHERE = ("classad", "formats", "simulation", {"win32": "windows", "darwin": "macos"}.get(sys.platform))
+
+
+def pytest_ignore_collect(collection_path, config):
+    tests = Path(__file__).parent
+    if sys.platform != "linux" and collection_path.parent == tests and collection_path.name not in _ELSEWHERE:
+        return True
+    return None
 
 
 def pytest_addoption(parser):
@@ -21,6 +32,10 @@ def pytest_runtest_setup(item):
 
 
 def pytest_terminal_summary(terminalreporter):
+    if sys.platform != "linux":
+        terminalreporter.line(
+            f"Unless named, only tests/{{{','.join(_ELSEWHERE)}}} run here. The rest are Linux's own."
+        )
     if _skipped_for:
         terminalreporter.section("not run, for want of system parts")
     for part, count in sorted(_skipped_for.items()):

@@ -87,6 +87,9 @@ class Account:
             finally:
                 self.process.kill()
 
+    def dismiss_shadow(self):
+        dismiss_shadow(self.home)
+
     def kill(self):
         self.stop(signal.SIGKILL)
 
@@ -206,7 +209,7 @@ class Pool:
     def __exit__(self, *_):
         for account in reversed(self.accounts):
             account.stop()
-            dismiss_shadow(account.home)
+            account.dismiss_shadow()
             if isinstance(account, Workstation):
                 wipe(account.scratch_root)
         for account in self.accounts:

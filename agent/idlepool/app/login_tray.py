@@ -1,9 +1,10 @@
 """`idlepool tray`: the icon and, beside a system install, this login's sensors."""
 
 import logging
+import sys
 import threading
 
-from idlepool.daemon import log_to_stderr
+from idlepool.daemon import hear_signals_aside, log_to_stderr
 from idlepool.errors import UserError
 from idlepool.home import Home, system_is_installed
 from idlepool.workstation.control.client import ControlClient
@@ -15,8 +16,10 @@ log = logging.getLogger(__name__)
 
 
 def be_tray() -> None:
-    log_to_stderr()
+    log_to_stderr(Home.current().state / "tray.log")
     stop = threading.Event()
+    if sys.platform == "darwin":
+        hear_signals_aside(stop.set)
     reports = system_is_installed() and not Home.current().apart
     if reports:
         report_to_system(stop)

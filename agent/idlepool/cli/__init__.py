@@ -14,6 +14,7 @@ _MODULES = {
     "pool": ("demo", "up", "manager", "invite", "join", "revoke"),
     "machine": ("agent", "tray", "here", "pause", "resume"),
     "window": ("window", "leave"),
+    "install": ("install", "uninstall"),
     "doctor": ("doctor",),
     "policy": ("policy",),
     "submit": ("submit",),

@@ -3,6 +3,7 @@
 import os
 import platform
 import shutil
+import sys
 from pathlib import Path
 
 import psutil
@@ -21,17 +22,30 @@ def measure(scratch_root: Path) -> Resources:
     free_kib = max(min(int(disk.free * _DISK_SHARE), disk.free - min(_DISK_RESERVE, disk.total // 20)), 0) // 1024
     # Five significant bits, so that the advert does not change with every file that the owner saves.
     spare_bits = max(free_kib.bit_length() - 5, 0)
+    if sys.platform == "linux":
+        cpus, limit_mib = len(os.sched_getaffinity(0)), MemoryGauge(system_root()).limit_mib()
+    else:
+        cpus, limit_mib = os.cpu_count() or 1, None
     return Resources(
-        cpus=len(os.sched_getaffinity(0)),
-        memory_mib=MemoryGauge(system_root()).limit_mib() or psutil.virtual_memory().total >> 20,
+        cpus=cpus,
+        memory_mib=limit_mib or psutil.virtual_memory().total >> 20,
         disk_kib=free_kib >> spare_bits << spare_bits,
     )
 
 
 def platform_attributes() -> dict[str, str]:
-    try:
-        release = platform.freedesktop_os_release()
-    except OSError:
-        release = {}
-    name = release.get("NAME", platform.system()).split()[0]
-    return {**this_platform(), "OpSysName": name, "OpSysAndVer": name + release.get("VERSION_ID", "").split(".")[0]}
+    if sys.platform == "win32":
+        from idlepool.workstation.windows.sandbox import interpreters
+
+        major, minor = sys.getwindowsversion()[:2]
+        names = {"OpSysName": "Windows", "OpSysAndVer": f"WINDOWS{major}{minor:02}"}
+        return this_platform(interpreters()) | names
+    if sys.platform == "darwin":
+        name, version = "macOS", platform.mac_ver()[0]
+    else:
+        try:
+            release = platform.freedesktop_os_release()
+        except OSError:
+            release = {}
+        name, version = release.get("NAME", platform.system()).split()[0], release.get("VERSION_ID", "")
+    return this_platform() | {"OpSysName": name, "OpSysAndVer": name + version.split(".")[0]}

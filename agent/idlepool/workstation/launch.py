@@ -3,12 +3,15 @@
 import asyncio
 import logging
 import socket
+import sys
 import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
 from idlepool import clock
-from idlepool.daemon import sole_instance, stop_requests
+from idlepool.daemon import hear_signals_aside, sole_instance, stop_requests
 from idlepool.errors import UserError
 from idlepool.home import Home
 from idlepool.protocol.credentials import find_credentials, home_id
@@ -26,6 +29,8 @@ from idlepool.workstation.watchers import PolicyWatcher
 
 log = logging.getLogger(__name__)
 
+_TRAY_FAREWELL_SECONDS = 2
+
 
 def run_agent(
     home: Home, *, policy_file: Path | None, name: str | None, tray: bool, presence: Presence | None = None
@@ -40,7 +45,9 @@ def run_agent(
     stop_tray = threading.Event()
     tray_thread = threading.Thread(target=_show_tray, args=(home, stop_tray), daemon=True)
 
-    async def run() -> None:
+    shows_tray = tray and not home.public
+
+    async def run(on_ready: Callable[[], None]) -> None:
         stop = stop_requests()
         with closing(await find_sandbox(home.scratch_folder)) as sandbox:
             identity = Identity(
@@ -55,13 +62,35 @@ def run_agent(
             log.info("The agent is running. Sandbox: %s. %s", sandbox.level, sandbox.advice)
             senses, control = installs.senses_and_socket(home)
             agent = Agent(home, machine, sandbox, presence or senses, control, stop)
-            await agent.run(policy, tray_thread.start if tray and not home.public else lambda: None)
+            await agent.run(policy, on_ready)
 
     with sole_instance(home.agent_folder, "agent"):
         try:
-            asyncio.run(run())
+            if shows_tray and sys.platform == "darwin":
+                _run_beside_tray(lambda on_ready: asyncio.run(run(on_ready)), home, stop_tray)
+            else:
+                asyncio.run(run(tray_thread.start if shows_tray else lambda: None))
         finally:
             stop_tray.set()
+            if sys.platform == "win32" and tray_thread.is_alive():
+                tray_thread.join(_TRAY_FAREWELL_SECONDS)  # Windows goes on showing the icon of a program that has gone.
+
+
+def _run_beside_tray(run: Callable[[Callable[[], None]], None], home: Home, stop_tray: threading.Event) -> None:
+    """The menu bar needs the main thread, so the agent takes another."""
+    ready = threading.Event()
+    hear_signals_aside()
+    with ThreadPoolExecutor(1, "agent") as thread:
+        running = thread.submit(run, ready.set)
+        running.add_done_callback(lambda _: stop_tray.set())
+        running.add_done_callback(lambda _: ready.set())
+        ready.wait()
+        try:
+            if not running.done():
+                _show_tray(home, stop_tray)
+        except Exception:
+            log.exception("The tray icon has failed; the agent goes on")
+        running.result()
 
 
 def _show_tray(home: Home, stop: threading.Event) -> None:

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -61,7 +62,8 @@ def _details(path: Path) -> tuple[int, int, int] | None:
         details = path.stat()
     except OSError:
         return None
-    return details.st_ino, details.st_size, details.st_ctime_ns
+    # On Windows, ctime is when the file was made.
+    return details.st_ino, details.st_size, details.st_mtime_ns if sys.platform == "win32" else details.st_ctime_ns
 
 
 def watch(policy: PolicyWatcher, sandbox: Sandbox, tell: Callable[[events.Event], None], stop: threading.Event) -> None:

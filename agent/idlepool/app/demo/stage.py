@@ -3,7 +3,6 @@
 import os
 import queue
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -18,6 +17,7 @@ from idlepool.app.tethered import tethered
 from idlepool.errors import UserError
 from idlepool.home import Home
 from idlepool.protocol.api import Role
+from idlepool.relaunch import own_command
 from idlepool.submitter.summon import dismiss_shadow
 from idlepool.workstation.control.client import AgentNotRunning, ControlClient
 from idlepool.workstation.control.messages import GetStatus, MachineStatus
@@ -74,11 +74,11 @@ class Stage:
 
     def run(self, home: Home, *arguments: str) -> str:
         done = subprocess.run(
-            [sys.executable, "-P", "-m", "idlepool", *arguments],
+            own_command(*arguments),
             cwd=self.folder / "job",
             env={**os.environ, "IDLEPOOL_HOME": str(home.state)},
             capture_output=True,
-            text=True,
+            encoding="utf-8",
         )
         if done.returncode:
             raise UserError(f"the demo's `idlepool {arguments[0]}` failed: {done.stderr.strip()}")
@@ -86,7 +86,9 @@ class Stage:
 
     def expect(self, condition: Callable[[], object], what: str) -> None:
         if not happens(condition, 30):
-            raise UserError(f"the demo gave up waiting for {what}. Its log:\n{(self.folder / 'log').read_text()}")
+            raise UserError(
+                f"the demo gave up waiting for {what}. Its log:\n{(self.folder / 'log').read_text('utf-8', 'replace')}"
+            )
 
 
 @contextmanager

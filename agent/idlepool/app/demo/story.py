@@ -10,13 +10,15 @@ import click
 from idlepool import shipped
 from idlepool.app.demo.played_owner import LEAVE, SIT_DOWN, WATCH_SCREEN
 from idlepool.app.demo.stage import POLICY, Stage, can_see_the_screen, happens, throw_away_pool
+from idlepool.daemon import stop_signals
 from idlepool.home import Home
 
 _VIEWER_SECONDS = 8
+_SUBMIT_FILE = "compare-windows.sub" if sys.platform == "win32" else "compare.sub"
 
 
 def run_demo() -> None:
-    for ending in (signal.SIGTERM, signal.SIGHUP):
+    for ending in stop_signals():
         signal.signal(ending, signal.default_int_handler)
     _heading("1. A manager and two workstations start, on loopback, in a temporary folder")
     with_viewer = sys.stdin is not None and sys.stdin.isatty() and can_see_the_screen()
@@ -43,10 +45,10 @@ def _introduce(stage: Stage, with_viewer: bool) -> None:
 
 def _submit(stage: Stage, with_viewer: bool) -> None:
     _heading("2. A researcher submits a job that compares two files")
-    submit_file = stage.folder / "job" / "compare.sub"
+    submit_file = stage.folder / "job" / _SUBMIT_FILE
     if with_viewer:
         submit_file.write_text(submit_file.read_text().replace("seconds = 5", f"seconds = {_VIEWER_SECONDS + 4}"))
-    _show(stage, stage.researcher, "submit", "compare.sub")
+    _show(stage, stage.researcher, "submit", _SUBMIT_FILE)
     _heading("3. Nothing runs while the owners are at their keyboards")
     _show(stage, stage.researcher, "q")
     _say("The owner of desk-1 leaves.")

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing
@@ -13,11 +14,9 @@ from idlepool.home import Home
 from idlepool.protocol.api import Role
 from idlepool.protocol.grants import Grants
 from idlepool.protocol.pool_client import PoolClient
-from idlepool.workstation.conditions import examination as conditions
 from idlepool.workstation.control.client import AgentNotRunning, ControlClient
 from idlepool.workstation.control.messages import GetStatus, MachineStatus
 from idlepool.workstation.doctor.rounds import Examination, carry_out, failure_of
-from idlepool.workstation.doctor.tray_host import examine_tray_host
 from idlepool.workstation.findings import Finding, Verdict
 from idlepool.workstation.slots.policy import Policy
 from idlepool.workstation.slots.policy_file import load_policy, owners_path
@@ -30,23 +29,48 @@ def examine_machine(home: Home) -> Iterator[Finding]:
     yield from of_agent
     policy, of_policy = _examine_policy(Path(status.policy_file) if status else home.policy_file)
     yield from of_policy
-    settings, is_ours = policy.settings, os.access(home.state, os.W_OK)
+    settings, is_ours = policy.settings, _can_write(home.state)
     # Beside the agent's scratch, so on the same kind of disk, but never in it.
     with tempfile.TemporaryDirectory(prefix="doctor-", dir=home.state if is_ours else None) as folder:
         examinations: dict[str, Examination] = {
             "Keyboard and mouse": partial(_examine_presence, policy.dedicated),
             "Logins": _examine_logins,
+            **_of_conditions(policy),
+            "Sandbox": partial(_examine_sandbox, Path(folder, "scratch"), settings.grants),
+            "Pool": partial(_pool_by_hearsay, status) if home.public and not is_ours else partial(_examine_pool, home),
+        }
+        yield from carry_out(examinations, _PATIENCE_SECONDS)
+
+
+def _can_write(folder: Path) -> bool:
+    """On Windows, `os.access` takes no notice of access rules. Whoever may list a private folder may write in it."""
+    try:
+        os.listdir(folder)
+    except OSError:
+        return False
+    return os.access(folder, os.W_OK)
+
+
+def _of_conditions(policy: Policy) -> dict[str, Examination]:
+    settings, start_idle_seconds = policy.settings, policy.numbers.get("StartIdleTime", 0)
+    if sys.platform == "linux":
+        from idlepool.workstation.conditions import examination as conditions
+        from idlepool.workstation.doctor.tray_host import examine_tray_host
+
+        return {
             "Memory": partial(conditions.examine_memory, settings),
             "Battery": partial(conditions.examine_battery, settings),
             "Heat": partial(conditions.examine_heat, settings),
             "Metered network": conditions.examine_network,
             "Sleep": partial(conditions.examine_sleep_locks, settings),
-            "Sleep timer": partial(conditions.examine_sleep_timers, settings, policy.numbers.get("StartIdleTime", 0)),
+            "Sleep timer": partial(conditions.examine_sleep_timers, settings, start_idle_seconds),
             "Tray": examine_tray_host,
-            "Sandbox": partial(_examine_sandbox, Path(folder, "scratch"), settings.grants),
-            "Pool": partial(_pool_by_hearsay, status) if home.public and not is_ours else partial(_examine_pool, home),
         }
-        yield from carry_out(examinations, _PATIENCE_SECONDS)
+    if sys.platform == "win32":
+        from idlepool.workstation.windows.conditions import examine
+    else:
+        from idlepool.workstation.macos.conditions import examine
+    return {"Memory and power": partial(examine, settings, start_idle_seconds)}
 
 
 def _examine_agent(home: Home) -> tuple[MachineStatus | None, list[Finding]]:
@@ -81,7 +105,12 @@ def _examine_policy(path: Path) -> tuple[Policy, list[Finding]]:
 
 
 def _examine_presence(dedicated: bool) -> list[Finding]:
-    from idlepool.workstation.presence.examination import examine
+    if sys.platform == "win32":
+        from idlepool.workstation.windows.presence import examine
+    elif sys.platform == "darwin":
+        from idlepool.workstation.macos.presence import examine
+    else:
+        from idlepool.workstation.presence.examination import examine
 
     if dedicated:
         return [
@@ -93,13 +122,23 @@ def _examine_presence(dedicated: bool) -> list[Finding]:
 
 
 def _examine_logins() -> list[Finding]:
-    from idlepool.workstation.logins.examination import examine
+    if sys.platform == "win32":
+        from idlepool.workstation.windows.logins import examine
+    elif sys.platform == "darwin":
+        from idlepool.workstation.macos.logins import examine
+    else:
+        from idlepool.workstation.logins.examination import examine
 
     return examine()
 
 
 def _examine_sandbox(scratch_root: Path, grants: Grants) -> list[Finding]:
-    from idlepool.workstation.sandbox.examination import examine
+    if sys.platform == "win32":
+        from idlepool.workstation.windows.sandbox import examine
+    elif sys.platform == "darwin":
+        from idlepool.workstation.macos.sandbox import examine
+    else:
+        from idlepool.workstation.sandbox.examination import examine
 
     return asyncio.run(examine(scratch_root, grants))
 

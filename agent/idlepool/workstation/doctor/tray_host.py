@@ -1,7 +1,10 @@
 """Whether this Linux desktop has somewhere to show the tray icon."""
 
 import os
+import sys
 from contextlib import closing
+
+assert sys.platform == "linux"
 
 from jeepney import message_bus
 

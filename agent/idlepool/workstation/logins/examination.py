@@ -1,5 +1,9 @@
 """What `idlepool doctor` says about logins."""
 
+import sys
+
+assert sys.platform == "linux"
+
 from idlepool.home import Home, machine_root, system_is_installed
 from idlepool.text import count_of
 from idlepool.workstation.findings import Finding, Verdict

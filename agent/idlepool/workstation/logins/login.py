@@ -28,6 +28,8 @@ class Source(StrEnum):
     LOGIND = "logind"
     UTMP = "utmp"
     """Programs write to it as they please, so a login may be missing."""
+    SYSTEM = "the system"
+    """Windows' or macOS's own list."""
     NONE = "none"
 
 
@@ -38,7 +40,7 @@ class Roll(NamedTuple):
 
     @property
     def is_complete(self) -> bool:
-        return self.source is Source.LOGIND and not self.fault
+        return self.source in (Source.LOGIND, Source.SYSTEM) and not self.fault
 
     def of(self, account: Account) -> list[Login]:
         return [login for login in self.logins if login.account == account and not login.greeter]

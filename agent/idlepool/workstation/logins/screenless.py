@@ -2,6 +2,9 @@
 
 import os
 import socket
+import sys
+
+assert sys.platform == "linux"
 
 from idlepool import clock
 from idlepool.workstation.presence.monitor import Monitor

@@ -3,8 +3,11 @@
 import platform
 import pwd
 import struct
+import sys
 from contextlib import suppress
 from pathlib import Path
+
+assert sys.platform == "linux"
 
 import psutil
 

@@ -5,8 +5,11 @@ jeepney's own connections wait without limit for a bus that hangs.
 
 import itertools
 import socket
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
+
+assert sys.platform == "linux"
 
 from jeepney import HeaderFields, Message, MessageFlag, Parser, message_bus
 from jeepney.auth import BEGIN, make_auth_external

@@ -5,7 +5,10 @@ Only the kernel's joystick devices are opened: desktops let their user read them
 
 import os
 import struct
+import sys
 from contextlib import suppress
+
+assert sys.platform == "linux"
 
 DEVICES = "/dev/input"
 _EVENT = struct.Struct("=4xhBB")

@@ -3,9 +3,12 @@
 A service is asked when it appears and after it signals a change, so a quiet desktop costs nothing.
 """
 
+import sys
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
+
+assert sys.platform == "linux"
 
 from jeepney import DBusAddress, HeaderFields, MatchRule, Message, MessageType, message_bus, new_method_call
 

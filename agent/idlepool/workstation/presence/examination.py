@@ -3,8 +3,11 @@
 import os
 import queue
 import socket
+import sys
 from collections.abc import Iterator
 from contextlib import closing
+
+assert sys.platform == "linux"
 
 from idlepool.workstation.findings import Finding, Verdict
 from idlepool.workstation.presence.desktop_services import KEPT_AWAKE, LOCKED

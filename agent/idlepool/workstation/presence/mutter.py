@@ -2,7 +2,10 @@
 
 import select
 import socket
+import sys
 from typing import Any
+
+assert sys.platform == "linux"
 
 from jeepney import DBusAddress, HeaderFields, Message, MessageType, message_bus, new_method_call
 

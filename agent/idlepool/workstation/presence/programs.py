@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import time
 from contextlib import suppress
 
@@ -79,6 +80,8 @@ def _read(pid: str, entry: str) -> str:
 
 def _is_a_job(process: psutil.Process) -> bool:
     """Jobs stay beneath their agent, however they fork. A service's jobs are another account's, at idle priority."""
+    if sys.platform != "linux":
+        return False
     if process.uids().real != os.getuid() and os.sched_getscheduler(process.pid) == os.SCHED_IDLE:
         return True
     return any(parent.pid == os.getpid() for parent in process.parents())

@@ -2,8 +2,11 @@
 
 import os
 import socket
+import sys
 from collections.abc import Mapping
 from typing import Any
+
+assert sys.platform == "linux"
 
 from idlepool.workstation.presence.screen import WITHOUT_A_SCREEN, NoIdleSource, Screen, ScreenFault
 

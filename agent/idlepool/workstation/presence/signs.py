@@ -3,8 +3,11 @@
 import math
 import select
 import socket
+import sys
 import time
 from collections.abc import Mapping
+
+assert sys.platform == "linux"
 
 from idlepool.workstation.presence.bus import Bus, session_bus_address, system_bus_address
 from idlepool.workstation.presence.controllers import Controller, Controllers

@@ -6,9 +6,12 @@ starts a probe, a timer of one millisecond. If that has not gone off by the next
 
 import select
 import socket
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+assert sys.platform == "linux"
 
 from idlepool import clock
 from idlepool.workstation.presence.screen import WITHOUT_A_SCREEN, NoIdleSource, ScreenFault

@@ -5,8 +5,11 @@ pywayland would need libwayland's headers and a compiler, for the sake of five r
 
 import socket
 import struct
+import sys
 from contextlib import suppress
 from typing import NamedTuple
+
+assert sys.platform == "linux"
 
 _HEADER = struct.Struct("=II")
 _WORD = struct.Struct("=I")
