@@ -18,7 +18,9 @@ def try_lock(path: Path) -> BinaryIO | None:
             import fcntl
 
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
+    except OSError as failure:
         file.close()
-        return None
+        if isinstance(failure, BlockingIOError | PermissionError) or not failure.errno:  # Wine gives no number.
+            return None
+        raise
     return file
