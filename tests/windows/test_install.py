@@ -50,6 +50,7 @@ def test_what_an_administrator_writes_in_a_services_folder_is_the_services_too(t
     account, state = services.sid_of("idlepool"), tmp_path / "state"
     folders.claim(state, account)
     write_file(state / "credentials.json", b"{}")
+    folders.pass_down(state, but=state / "scratch")
     assert owner_of(state) == account
     assert admitted_to(state) == {account, LOCAL_SYSTEM, ADMINISTRATORS}
     assert account in admitted_to(state / "credentials.json")

@@ -98,6 +98,7 @@ def _install_for_system(plan: Plan) -> list[str]:
         folders.claim(home.state, account)
         folders.claim(home.public, account, others_may_read=True)
         notes = agents_home.settle(plan, home)
+        folders.pass_down(home.state, but=home.scratch_folder)
         registry.start_at_login("system", name, tray)
     else:
         folders.claim(home.state, account)

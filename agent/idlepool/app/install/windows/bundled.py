@@ -3,6 +3,7 @@
 A later version's setup program runs this version's `stop`, so its command line must not change.
 """
 
+import ctypes
 import os
 import sys
 from contextlib import suppress
@@ -11,6 +12,9 @@ from pathlib import Path
 assert sys.platform == "win32"
 
 import psutil
+import pywintypes
+import win32api
+import win32con
 
 from idlepool.app.install import processes, windows
 from idlepool.app.install.plan import Plan, Scope
@@ -19,6 +23,7 @@ from idlepool.errors import UserError
 from idlepool.relaunch import own_command
 
 _FOLDER = Path(sys.executable).parent
+_LONGEST_PATH = 32767
 
 
 def _take_step(step: str, scope: Scope) -> None:
@@ -44,10 +49,19 @@ def _end_the_rest() -> None:
     """Shadows and commands hold the files open. Each can be ended at any moment without loss."""
     programs, found = (_FOLDER / "idlepool.exe", _FOLDER / "idlepoolw.exe"), []
     for process in psutil.process_iter():
-        with suppress(psutil.Error, OSError):
-            if process.pid != os.getpid() and Path(process.exe()) in programs:
+        with suppress(pywintypes.error):
+            if process.pid != os.getpid() and _program_of(process.pid) in programs:
                 found.append(process)
     processes.end(found)
+
+
+def _program_of(pid: int) -> Path:
+    """psutil's `exe` rests on an undocumented call, which wine lacks."""
+    process = win32api.OpenProcess(win32con.PROCESS_QUERY_LIMITED_INFORMATION, False, pid)
+    name = ctypes.create_unicode_buffer(_LONGEST_PATH)
+    room = ctypes.byref(ctypes.c_ulong(_LONGEST_PATH))
+    ctypes.windll.kernel32.QueryFullProcessImageNameW(ctypes.c_void_p(int(process)), 0, name, room)
+    return Path(name.value)
 
 
 if __name__ == "__main__":

@@ -2,11 +2,13 @@
 
 import stat
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 assert sys.platform == "win32"
 
+import pywintypes
 import win32api
 import win32file
 import win32security
@@ -30,12 +32,27 @@ def claim(folder: Path, owner: str, *, others_may_read: bool = False) -> None:
         win32file.CreateDirectory(str(folder), security)
         return
     maker = owner_of(folder)
-    is_link = folder.lstat().st_file_attributes & stat.FILE_ATTRIBUTE_REPARSE_POINT
+    is_link = _is_link(folder)
     if is_link or maker not in (owner, LOCAL_SYSTEM, ADMINISTRATORS, this_account()):
         cause = "it is a link" if is_link else f"it belongs to {account_name(maker)}"
         raise UserError(f"a service cannot trust this folder: {cause}", file=folder, fix="Delete it, and try again.")
     parts = win32security.OWNER_SECURITY_INFORMATION | win32security.DACL_SECURITY_INFORMATION
     win32security.SetFileSecurity(str(folder), parts | win32security.PROTECTED_DACL_SECURITY_INFORMATION, wanted)
+
+
+def pass_down(folder: Path, *, but: Path) -> None:
+    """Give its contents the folder's own rules: a private file that an administrator wrote shuts the service out."""
+    rules = win32security.GetFileSecurity(str(folder), win32security.DACL_SECURITY_INFORMATION)
+    for path in folder.iterdir():
+        with suppress(FileNotFoundError, pywintypes.error):  # A running agent's files come and go.
+            if path != but and not _is_link(path):
+                win32security.SetFileSecurity(str(path), win32security.DACL_SECURITY_INFORMATION, rules)
+                if path.is_dir():
+                    pass_down(path, but=but)
+
+
+def _is_link(path: Path) -> bool:
+    return bool(path.lstat().st_file_attributes & stat.FILE_ATTRIBUTE_REPARSE_POINT)
 
 
 def _allow_giving_away() -> None:
