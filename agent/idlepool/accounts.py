@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 Account = int | str
@@ -9,6 +10,7 @@ Account = int | str
 
 LOCAL_SYSTEM = "S-1-5-18"
 ADMINISTRATORS = "S-1-5-32-544"
+_SERVICE_ACCOUNTS = "S-1-5-80-"
 
 if sys.platform == "win32":
     import pywintypes
@@ -39,7 +41,12 @@ if sys.platform == "win32":
 
     def set_access(path: Path, *, others_may_read: bool = False) -> None:
         """For this account, the system and administrators, whatever the folder above allows. Contents inherit it."""
-        rules = "".join(f"(A;OICI;FA;;;{each})" for each in (this_account(), LOCAL_SYSTEM, ADMINISTRATORS))
+        admitted = [this_account(), LOCAL_SYSTEM, ADMINISTRATORS]
+        # What an administrator writes in a service's folder, such as its credentials, is for the service.
+        with suppress(OSError):
+            if str(owner := owner_of(path.parent)).startswith(_SERVICE_ACCOUNTS):
+                admitted.append(owner)
+        rules = "".join(f"(A;OICI;FA;;;{each})" for each in admitted)
         text = f"D:P{rules}{'(A;OICI;0x1200a9;;;AU)' if others_may_read else ''}"
         wanted = win32security.ConvertStringSecurityDescriptorToSecurityDescriptor(text, win32security.SDDL_REVISION_1)
         parts = win32security.DACL_SECURITY_INFORMATION | win32security.PROTECTED_DACL_SECURITY_INFORMATION

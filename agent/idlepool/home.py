@@ -18,7 +18,7 @@ def machine_root() -> Path:
 
 
 def system_is_installed() -> bool:
-    return os.path.isdir(Home.system().state)
+    return os.path.isdir(Home.system().state) and not os.path.exists(Home.system().uninstalled_mark)
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,11 @@ class Home:
     @property
     def policy_file(self) -> Path:
         return self.config / "policy.conf"
+
+    @property
+    def uninstalled_mark(self) -> Path:
+        """An uninstall keeps the state, for the next install, and leaves this to say that it is not in use."""
+        return self.config / "uninstalled"
 
     @property
     def credentials_file(self) -> Path:

@@ -14,7 +14,6 @@ if sys.platform != "linux":
 
 from installer import linux
 from installer.project import VERSION
-
 from rigs.debian import Debian, SharedDesktop
 from rigs.pool import desk_policy, is_frozen
 from rigs.waiting import wait_until

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from installer import downloads, licences, macos, signing
 from installer.project import ROOT, BuildError
 

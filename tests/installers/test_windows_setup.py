@@ -4,9 +4,9 @@ import fcntl
 import os
 
 import pytest
-from installer import downloads
 
 from idlepool.protocol.invite import Invite
+from installer import downloads
 from rigs.desktop import Desktop
 from rigs.pool import Pool, desk_policy
 from rigs.waiting import wait_until

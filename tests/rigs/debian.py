@@ -11,9 +11,9 @@ import subprocess
 from pathlib import Path
 
 import psutil
-from installer.project import ROOT
 from jeepney import message_bus
 
+from installer.project import ROOT
 from rigs.desktop import Desktop
 from rigs.waiting import wait_until
 

@@ -6,10 +6,10 @@ import subprocess
 from contextlib import closing, suppress
 
 import psutil
-from installer import wine
 from Xlib import X
 from Xlib.display import Display
 
+from installer import wine
 from rigs.waiting import wait_until
 
 

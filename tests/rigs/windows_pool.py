@@ -4,10 +4,9 @@ import json
 import subprocess
 import threading
 
-from installer.wine import windows_path
-
 from idlepool.app.roles import enrol_locally
 from idlepool.protocol.api import Role
+from installer.wine import windows_path
 from rigs.pool import ALWAYS, Manager, Researcher, Workstation
 from rigs.waiting import wait_until
 

@@ -1,11 +1,8 @@
 """Commands that make idlepool start by itself, and undo that."""
 
-import sys
-from importlib import import_module
-from types import ModuleType
-
 import click
 
+from idlepool.app.install import installing
 from idlepool.app.install.plan import Plan
 
 _manager_option = click.option("--manager", is_flag=True, help="The pool's manager, in place of the agent.")
@@ -34,7 +31,7 @@ def install(manager: bool, system: bool, invite: str | None, preset: str | None,
         start_now=not at_first_boot,
         program=own_command(),
     )
-    click.echo("\n".join((f"Installed the {plan.role}.", *(_this_system().install(plan) or ()))))
+    click.echo("\n".join((f"Installed the {plan.role}.", *installing.install(plan))))
 
 
 @click.command()
@@ -47,12 +44,7 @@ def uninstall(manager: bool, system: bool, purge: bool, delete_queue: bool) -> N
     if delete_queue and not (manager and purge):
         raise click.UsageError("--delete-queue goes with --manager --purge.")
     role = "manager" if manager else "agent"
-    notes = _this_system().uninstall(role, "system" if system else "user", delete_queue if manager else purge) or []
+    notes = installing.uninstall(role, "system" if system else "user", delete_queue if manager else purge)
     if notes and manager and purge and not delete_queue:
         notes.append("To delete them too, add --delete-queue.")
     click.echo("\n".join((f"The {role} is not installed for {'the system' if system else 'you'} any more.", *notes)))
-
-
-def _this_system() -> ModuleType:
-    name = {"win32": "windows", "darwin": "macos"}.get(sys.platform, "linux")
-    return import_module(f"idlepool.app.install.{name}")

@@ -109,6 +109,8 @@ def test_a_system_install_in_an_image_enrols_at_first_boot_and_obeys_sudo(pool, 
     login.spawn("tray")
     wait_until(login.log, "the tray to start")
 
+    root.run("uninstall", "--system")
+    assert "/etc/idlepool" not in login.run("policy", "use", "laptop")
     root.run("uninstall", "--system", "--purge")
 
     assert service.process.wait(5) == 0

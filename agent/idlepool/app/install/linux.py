@@ -1,6 +1,5 @@
 """Installing on Linux. Units are enabled by their links, so that it works where systemd is not running."""
 
-# ruff: noqa: E402
 import os
 import pwd
 import re

@@ -1,6 +1,5 @@
 """Installing on macOS: LaunchAgents for logins, and LaunchDaemons under accounts of their own."""
 
-# ruff: noqa: E402
 import os
 import sys
 import time

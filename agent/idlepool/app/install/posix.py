@@ -1,6 +1,5 @@
 """What installing on Linux and on macOS have in common."""
 
-# ruff: noqa: E402
 import os
 import subprocess
 import sys

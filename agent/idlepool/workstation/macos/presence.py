@@ -9,7 +9,6 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 assert sys.platform != "win32"  # Before the imports that have the same guard.
-# ruff: noqa: E402
 
 from idlepool import clock
 from idlepool.workstation.findings import Finding, Verdict

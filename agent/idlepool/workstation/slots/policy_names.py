@@ -46,7 +46,7 @@ MACHINE_ATTRIBUTES = (
     *TIME_ATTRIBUTES,
     *("State", "Activity", "Name", "Machine", "SlotID", "Sandbox", "OpSys", "OpSysAndVer", "Arch"),
     *("Cpus", "Memory", "Disk", "TotalCpus", "TotalMemory", "TotalDisk", "Gpus", "TotalGpus"),
-    *("OpSysName", "HasFileTransfer", "HasJobNetworking", *FOLDER_LISTS, IN_HOURS),
+    *("OpSysName", "HasFileTransfer", "Interpreters", "EmulatedArchs", "HasJobNetworking", *FOLDER_LISTS, IN_HOURS),
 )
 RESERVED_ATTRIBUTES = (
     *("Requirements", "MyType", "TargetType"),

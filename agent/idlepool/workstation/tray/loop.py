@@ -143,6 +143,8 @@ class _Tray:
 
 
 def _join_application_menu() -> None:
+    if system_is_installed():  # That has one entry for everyone.
+        return
     try:
         join_application_menu()
     except OSError as failure:

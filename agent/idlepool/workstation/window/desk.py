@@ -14,7 +14,7 @@ from idlepool.protocol.api import Role
 from idlepool.protocol.credentials import find_credentials
 from idlepool.relaunch import own_command, start_apart
 from idlepool.workstation import membership
-from idlepool.workstation.conditions.battery import is_laptop
+from idlepool.workstation.conditions.sensor import is_laptop
 from idlepool.workstation.control.client import ControlClient
 from idlepool.workstation.control.messages import GetStatus, MachineStatus, Pause, Resume
 from idlepool.workstation.guest_book import FILE_NAME, GuestBook, Visit, read_visits

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 assert sys.platform != "win32"  # Before the imports that have the same guard.
-# ruff: noqa: E402
 
 from idlepool.workstation.macos.sandbox.leftovers import reclaim, wipe
 

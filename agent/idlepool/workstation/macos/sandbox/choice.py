@@ -10,7 +10,6 @@ from contextlib import suppress
 from pathlib import Path
 
 assert sys.platform != "win32"  # Before the imports that have the same guard.
-# ruff: noqa: E402
 
 from idlepool.errors import UserError
 from idlepool.workstation.macos.sandbox.leftovers import wipe

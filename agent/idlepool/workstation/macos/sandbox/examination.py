@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 assert sys.platform != "win32"  # Before the imports that have the same guard.
-# ruff: noqa: E402
 
 from idlepool.errors import UserError
 from idlepool.protocol.grants import Grants

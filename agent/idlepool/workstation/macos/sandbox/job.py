@@ -14,7 +14,6 @@ from contextlib import suppress
 from typing import Any
 
 assert sys.platform != "win32"  # Before the imports that have the same guard.
-# ruff: noqa: E402
 
 from idlepool import relaunch
 from idlepool.workstation.macos.sandbox import keeper

@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 assert sys.platform != "win32"  # Before the imports that have the same guard.
-# ruff: noqa: E402
 
 from idlepool.workstation.macos.sandbox.tree import Mark, Tree
 

@@ -8,7 +8,6 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 assert sys.platform != "win32"  # Before the imports that have the same guard.
-# ruff: noqa: E402
 
 import psutil
 

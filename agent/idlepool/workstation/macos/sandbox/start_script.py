@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 assert sys.platform != "win32"  # Before the imports that have the same guard.
-# ruff: noqa: E402
 
 from idlepool.workstation.macos.sandbox.keeper import READY, SPARE_STDERR
 from idlepool.workstation.macos.sandbox.tree import MARK_VARIABLE, Mark

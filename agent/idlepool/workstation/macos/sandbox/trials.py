@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 assert sys.platform != "win32"  # Before the imports that have the same guard.
-# ruff: noqa: E402
 
 from idlepool.protocol.grants import Grants
 from idlepool.workstation.macos.native import kernel

@@ -36,6 +36,11 @@ _LIMITS_MET: dict[int, Literal["memory", "processes"]] = {
 _jobs: Any = win32job  # Its type stubs lack most of what it returns.
 
 
+def agent_is_in_a_job() -> bool:
+    """As it is under a virtual environment's launcher, or the Task Scheduler."""
+    return bool(_jobs.IsProcessInJob(win32api.GetCurrentProcess(), None))
+
+
 class JobObject:
     """Safe to use from several threads, and after `close`."""
 

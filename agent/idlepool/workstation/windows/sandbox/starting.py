@@ -3,7 +3,7 @@
 import errno
 import os
 import sys
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path, PureWindowsPath
 
 assert sys.platform == "win32"
@@ -15,7 +15,7 @@ from idlepool.workstation.windows.sandbox.confinement import confinement
 from idlepool.workstation.windows.sandbox.desktop import own_desktop
 from idlepool.workstation.windows.sandbox.environment import environment_for
 from idlepool.workstation.windows.sandbox.job import Job
-from idlepool.workstation.windows.sandbox.job_object import JobObject
+from idlepool.workstation.windows.sandbox.job_object import JobObject, agent_is_in_a_job
 from idlepool.workstation.windows.sandbox.patrol import Patrol, committed_limit_kib
 from idlepool.workstation.windows.sandbox.spawning import spawn
 
@@ -56,7 +56,10 @@ def _start(launch: Launch, level: Level, idle: bool) -> Job:
         if storage:  # Windows derives an AppContainer's TEMP and LOCALAPPDATA from this, and has made only those.
             environment["LOCALAPPDATA"] = str(storage[0].parents[2])
         desktop = held.enter_context(own_desktop(names.job_name(attempt), sid))
-        tree = held.enter_context(closing(JobObject(committed_limit_kib(launch), launch.processes, idle=idle)))
+        # A job with limits on the desktop cannot nest in another. Only a restricted token depends on those limits.
+        ui_limits = level is Level.REDUCED or not agent_is_in_a_job()
+        tree = JobObject(committed_limit_kib(launch), launch.processes, idle=idle, ui_limits=ui_limits)
+        held.callback(tree.close)
         source = opened.enter_context(open(launch.stdin or os.devnull, "rb"))
         sinks = {path: opened.enter_context(path.open("wb")) for path in {launch.stdout, launch.stderr}}
         streams = [source.fileno(), sinks[launch.stdout].fileno(), sinks[launch.stderr].fileno()]

@@ -1,0 +1,28 @@
+"""What installing and uninstalling share on every system. Each returns notes for the person who asked."""
+
+import sys
+from contextlib import suppress
+from importlib import import_module
+from types import ModuleType
+
+from idlepool.app.install.plan import Plan
+from idlepool.home import Home
+
+
+def install(plan: Plan) -> list[str]:
+    if (plan.role, plan.scope) == ("agent", "system"):
+        with suppress(OSError):  # The install itself says who may do this.
+            Home.system().uninstalled_mark.unlink()
+    return _this_system().install(plan) or []
+
+
+def uninstall(role: str, scope: str, purge: bool) -> list[str]:
+    notes = _this_system().uninstall(role, scope, purge) or []
+    if (role, scope) == ("agent", "system") and Home.system().state.exists() and Home.system().config.exists():
+        Home.system().uninstalled_mark.touch()
+    return notes
+
+
+def _this_system() -> ModuleType:
+    name = {"win32": "windows", "darwin": "macos"}.get(sys.platform, "linux")
+    return import_module(f"idlepool.app.install.{name}")
