@@ -1,10 +1,10 @@
 """What can happen to the manager's core. The shell has already checked who may cause it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from idlepool.protocol.api import Submission
-from idlepool.protocol.channel import FromAgent
+from idlepool.protocol.channel import AdJson, FromAgent, Report
 from idlepool.protocol.ids import JobId
 
 
@@ -29,9 +29,19 @@ class JobsSubmitted:
 
 @dataclass(frozen=True, slots=True)
 class UserActed:
-    verb: Literal["remove", "hold", "release"]
+    verb: Literal["remove", "hold", "release", "vacate", "edit"]
     jobs: list[JobId]
     user: str
+    reason: str = ""
+    changes: AdJson = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class LocalRunReported:
+    """By the shadow that runs a job of the local or scheduler universe."""
+
+    home: str
+    report: Report
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,4 +60,4 @@ class BurstEnded:
     """Nothing more is waiting to be handled, so one round of matching can serve all that came before."""
 
 
-Event = AgentSpoke | AgentLeft | JobsSubmitted | UserActed | ShadowReported | Ticked | BurstEnded
+Event = AgentSpoke | AgentLeft | JobsSubmitted | UserActed | LocalRunReported | ShadowReported | Ticked | BurstEnded

@@ -1,0 +1,5 @@
+"""Shares, reasons and draining."""
+
+from idlepool.manager.api.routing import Route
+
+ROUTES: tuple[Route, ...] = ()
