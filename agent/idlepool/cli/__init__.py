@@ -20,6 +20,9 @@ _MODULES = {
     "submit": ("submit",),
     "queries": ("q", "history", "status"),
     "jobs": ("rm", "hold", "release", "wait"),
+    "fairness": ("why", "userprio", "drain"),
+    "tail": ("tail",),
+    "run": ("run",),
 }
 _MODULE_OF = {command: module for module, commands in _MODULES.items() for command in commands}
 
