@@ -4,7 +4,7 @@ An agent numbers its reports on each attempt and repeats them, after every recon
 Every other message is safe to lose along with its connection, because `Hello` restates all that matters.
 """
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -17,6 +17,7 @@ CHANNEL_PATH = "/v1/agent"
 SECOND_HEADER = "Idlepool-Second"
 """Sent by an agent that was turned away because its token is in use, so that it displaces none of the first's jobs."""
 MAX_MESSAGE_BYTES = 32 << 20
+MAX_PEEK_BYTES = 64 << 10
 
 AdJson = dict[str, Any]
 WallTime = Annotated[float, Meta(ge=0, le=1e11)]
@@ -36,6 +37,19 @@ class Suspended(_Message, frozen=True):
 
 class Resumed(_Message, frozen=True):
     pass
+
+
+class Progressed(_Message, frozen=True):
+    """What a long run has used so far. Sent now and then."""
+
+    usage: RunUsage
+
+
+class Transferring(_Message, frozen=True):
+    """Told only of a transfer that proves long. That of the input comes before `Started`."""
+
+    direction: Literal["input", "output"]
+    finished: bool
 
 
 class Declined(_Message, frozen=True):
@@ -65,10 +79,12 @@ class Finished(_Message, frozen=True):
     signal: int | None
     usage: RunUsage
     outputs: Outputs
+    left_behind: str = ""
+    """What the job made that does not come home, in words for its ad (`OutputsLeftBehind`) and its log."""
 
 
 Outcome = Declined | Evicted | Faulted | Finished
-News = Started | Suspended | Resumed | Outcome
+News = Started | Suspended | Resumed | Progressed | Transferring | Outcome
 OUTCOME_NUMBER = 1 << 62
 """An outcome's report number. It is always the last, even from an agent that restarted and lost count."""
 
@@ -147,3 +163,19 @@ class TokenShared(_Message, frozen=True):
 
 
 FromManager = LeaseGranted | Offer | Cancel | Vacate | Demand | Acknowledged | TokenShared
+
+
+class Peek(_Message, frozen=True):
+    """Asks for a piece of a running job's output. It and its answer pass both cores by."""
+
+    question: int
+    attempt: AttemptId
+    stream: Literal["stdout", "stderr"]
+    offset: Annotated[int, Meta(ge=0)] | None
+    """None asks for the end."""
+
+
+class Peeked(_Message, frozen=True):
+    question: int
+    offset: Annotated[int, Meta(ge=0)] = 0
+    data: Annotated[bytes, Meta(max_length=MAX_PEEK_BYTES)] = b""
