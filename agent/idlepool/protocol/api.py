@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from idlepool.formats.userlog import LogEvent
 from idlepool.protocol.channel import AdJson
 from idlepool.protocol.files import Inputs, Outputs, Sha256
-from idlepool.protocol.ids import JobId, JobPattern
+from idlepool.protocol.ids import AttemptId, JobId, JobPattern
 
 MAX_BODY_BYTES = 256 << 20
 LongPoll = Annotated[float, Meta(ge=0, le=60)]
@@ -86,10 +86,41 @@ class Hashes(Struct):
 
 
 class Selection(Struct):
-    """With no patterns: all of the caller's jobs, or with `everyone` the whole pool's."""
+    """The jobs that `patterns` name and those of `users`; with neither, the caller's, or with `everyone` the pool's."""
 
     patterns: list[JobPattern] = []
     everyone: bool = False
+    users: list[str] = []
+    constraint: Annotated[str, Meta(max_length=100_000)] = ""
+    """A ClassAd expression that narrows the selection. Of another's job it reads only what the caller may see."""
+    attributes: list[str] = []
+    """Show only these, in any letter case, with those that they refer to, ClusterId and ProcId."""
+
+
+class Batch(Struct):
+    """One user's selected jobs with one batch name or, if they have none, in one cluster."""
+
+    owner: str
+    name: str
+    """Empty if the jobs have no batch name."""
+    queued_at: int
+    first: JobId
+    last: JobId
+    total: int = 0
+    """All that were submitted in its clusters, selected or not."""
+    done: int = 0
+    """Those that have left the queue, and the `completed` and `removed` ones that are still in it."""
+    idle: int = 0
+    running: int = 0
+    suspended: int = 0
+    held: int = 0
+    completed: int = 0
+    removed: int = 0
+    idle_reason: str = ""
+    """Why its first idle job waits."""
+    hold_reason: str = ""
+    """Why its first held job is held, if the caller may know."""
+    delivery_problem: str = ""
 
 
 class HistoryQuery(Struct):
@@ -98,8 +129,11 @@ class HistoryQuery(Struct):
 
 
 class Action(Struct):
-    verb: Literal["remove", "hold", "release"]
+    verb: Literal["remove", "hold", "release", "vacate", "edit"]
     selection: Selection
+    reason: Annotated[str, Meta(max_length=2000)] = ""
+    changes: AdJson = {}
+    """For `edit`: the attributes to set."""
 
 
 class WaitRequest(Struct):
@@ -134,6 +168,18 @@ class DeliveryRequest(Struct):
     failed: list[tuple[JobId, str]] = []
 
 
+class LocalJob(Struct, frozen=True):
+    """An attempt at a job of the local or scheduler universe. It is listed until its outcome has been reported."""
+
+    attempt: AttemptId
+    should_run: bool
+    """If false: stop it, and report `Evicted` (or `Declined`, if it never started)."""
+    started: bool = False
+    """Its start has been reported, so a shadow that does not know it has lost it, and reports `Evicted`."""
+
+
 class Deliveries(Struct):
     deliveries: list[Delivery]
     open_clusters: list[int]
+    local_jobs: list[LocalJob] = []
+    """All of this home's, each time. The long poll ends when they change."""

@@ -29,6 +29,9 @@ class PoolClient(ManagerConnection):
     def jobs(self, selection: api.Selection) -> list[AdJson]:
         return self.call("jobs", selection, list[AdJson])
 
+    def batches(self, selection: api.Selection) -> list[api.Batch]:
+        return self.call("jobs/batches", selection, list[api.Batch])
+
     def history(self, selection: api.Selection, limit: int) -> list[AdJson]:
         return self.call("jobs/history", api.HistoryQuery(selection, limit), list[AdJson])
 

@@ -1,5 +1,6 @@
 """The life of an attempt: offered, reported on, ended. Only a job's current attempt counts."""
 
+from idlepool.classad import ClassAd
 from idlepool.formats import userlog
 from idlepool.formats.userlog import RunUsage
 from idlepool.manager.instructions import Send
@@ -17,7 +18,7 @@ _KILLED_FROM_OUTSIDE = "something on the workstation killed the job"
 _DISPLACED = "the workstation's owner prefers another job (RANK), so this one made way and will run again"
 
 
-def offer(queue: JobQueue, job: Job, placement: Placement, now: float) -> None:
+def offer(queue: JobQueue, job: Job, placement: Placement, now: float, machine_ad: ClassAd | None = None) -> None:
     cluster = queue.cluster_of(job)
     ad = cluster.ad_of(job).to_json()
     job.attempts = placement.attempt.number
