@@ -10,6 +10,8 @@ from idlepool.durable import private_folder
 from idlepool.home import Home
 from idlepool.protocol.ids import JobId
 from idlepool.submitter.destination import Destination
+from idlepool.submitter.intentions import Intention, LocalProgram
+from idlepool.submitter.watchlist import Watchlist
 
 _MIGRATIONS = (
     """
@@ -18,7 +20,16 @@ _MIGRATIONS = (
         cluster INTEGER, proc INTEGER, destination BLOB NOT NULL, logged_through INTEGER NOT NULL DEFAULT 0,
         PRIMARY KEY (cluster, proc)
     ) WITHOUT ROWID;
-    CREATE TABLE appends (log TEXT PRIMARY KEY, offset INTEGER NOT NULL, text BLOB NOT NULL)
+    CREATE TABLE appends (log TEXT PRIMARY KEY, offset INTEGER NOT NULL, text BLOB NOT NULL);
+    CREATE TABLE programs (
+        cluster INTEGER, proc INTEGER, program BLOB NOT NULL, PRIMARY KEY (cluster, proc)
+    ) WITHOUT ROWID;
+    CREATE TABLE watched (
+        cluster INTEGER, proc INTEGER, submit INTEGER NOT NULL, batch TEXT NOT NULL, notify INTEGER NOT NULL,
+        success_code INTEGER NOT NULL, ending TEXT, trouble TEXT, told INTEGER NOT NULL DEFAULT 0,
+        PRIMARY KEY (cluster, proc)
+    ) WITHOUT ROWID;
+    CREATE INDEX watched_batches ON watched (submit, batch)
     """,
 )
 _UNCONFIRMED_SECONDS = 86400
@@ -36,6 +47,7 @@ class Append(NamedTuple):
 class Ledger:
     def __init__(self, home: Home) -> None:
         self._database = open_database(private_folder(home.shadow_folder) / "ledger.sqlite", _MIGRATIONS)
+        self.watchlist = Watchlist(self._database)
 
     @staticmethod
     def exists(home: Home) -> bool:
@@ -44,13 +56,22 @@ class Ledger:
     def close(self) -> None:
         self._database.close()
 
-    def record(self, destinations: Mapping[int, Iterable[Destination]], now: float) -> None:
+    def record(
+        self, destinations: Mapping[int, Iterable[Destination]], now: float, intentions: Iterable[Intention] = ()
+    ) -> None:
         """Before the manager hears of the jobs, so that no job can exist without its record."""
         with transaction(self._database) as database:
             for cluster, each in destinations.items():
                 database.execute("REPLACE INTO clusters VALUES (?, ?, 0)", (cluster, now))
                 rows = ((cluster, proc, msgspec.json.encode(place)) for proc, place in enumerate(each))
                 database.executemany("REPLACE INTO jobs VALUES (?, ?, ?, 0)", rows)
+                for table in ("programs", "watched"):
+                    database.execute(f"DELETE FROM {table} WHERE cluster = ?", (cluster,))
+            for job, program, watch in intentions:
+                if program:
+                    database.execute("INSERT INTO programs VALUES (?, ?, ?)", (*job, msgspec.json.encode(program)))
+                if watch:
+                    self.watchlist.add(job, watch)
 
     def confirm(self, clusters: Iterable[int]) -> None:
         with transaction(self._database) as database:
@@ -68,6 +89,8 @@ class Ledger:
             for cluster in clusters:
                 database.execute("DELETE FROM clusters WHERE id = ?", (cluster,))
                 database.execute("DELETE FROM jobs WHERE cluster = ?", (cluster,))
+                database.execute("DELETE FROM programs WHERE cluster = ?", (cluster,))
+            database.execute("DELETE FROM watched WHERE NOT EXISTS (SELECT 1 FROM clusters)")
             database.execute("DELETE FROM appends WHERE NOT EXISTS (SELECT 1 FROM clusters)")
 
     def never_confirmed(self, now: float) -> set[int]:
@@ -78,6 +101,10 @@ class Ledger:
         query = "SELECT destination, logged_through FROM jobs WHERE cluster = ? AND proc = ?"
         row = self._database.execute(query, job).fetchone()
         return (_decode(row[0]), row[1]) if row else None
+
+    def program(self, job: JobId) -> LocalProgram | None:
+        row = self._database.execute("SELECT program FROM programs WHERE cluster = ? AND proc = ?", job).fetchone()
+        return msgspec.json.decode(row[0], type=LocalProgram) if row else None
 
     def promise(self, appends: Iterable[Append], logged_through: Mapping[JobId, int]) -> None:
         """From here on the events count as logged: whoever finds an append unfinished finishes it."""
