@@ -23,8 +23,6 @@ class Command(NamedTuple):
     """Whether the attribute is a string, which `+Attribute` gives in quotes."""
     met_by: tuple[str, ...] = ()
     """Values that ask for what the pool does anyway."""
-    other_values: tuple[str, ...] = ()
-    """If there are any, a value that is neither here nor in `met_by` is a mistake."""
     instead: str = ""
     """What happens, or what to do, for want of the command."""
 
@@ -81,28 +79,43 @@ _TABLE = [
     Command("hold"),
     _text("kill_sig", "KillSig"),
     Command("job_max_vacate_time", attribute="JobMaxVacateTime"),
-    Command(
-        "when_to_transfer_output",
-        Standing.NO_EFFECT,
-        met_by=("on_exit",),
-        other_values=("on_exit_or_evict", "on_success"),
-        instead="Output comes back when the job exits.",
-    ),
-    *_no_effect("notification notify_user email_attributes", "No notice is sent.", ("never", *FALSE_WORDS)),
+    _text("when_to_transfer_output", "WhenToTransferOutput"),
+    _text("should_transfer_files", "ShouldTransferFiles"),
+    _text("output_destination", "OutputDestination"),
+    Command("preserve_relative_paths", attribute="PreserveRelativePaths"),
+    Command("max_retries", attribute="JobMaxRetries"),
+    Command("retry_until"),
+    Command("success_exit_code", attribute="JobSuccessExitCode"),
+    Command("on_exit_remove", attribute="OnExitRemove"),
+    Command("on_exit_hold", attribute="OnExitHold"),
+    Command("on_exit_hold_reason", attribute="OnExitHoldReason"),
+    Command("on_exit_hold_subcode", attribute="OnExitHoldSubCode"),
+    Command("periodic_hold", attribute="PeriodicHold"),
+    Command("periodic_hold_reason", attribute="PeriodicHoldReason"),
+    Command("periodic_hold_subcode", attribute="PeriodicHoldSubCode"),
+    Command("periodic_release", attribute="PeriodicRelease"),
+    Command("periodic_remove", attribute="PeriodicRemove"),
+    Command("periodic_remove_reason", attribute="PeriodicRemoveReason"),
+    Command("periodic_vacate", attribute="PeriodicVacate"),
+    Command("periodic_vacate_reason", attribute="PeriodicVacateReason"),
+    Command("periodic_vacate_subcode", attribute="PeriodicVacateSubCode"),
+    Command("allowed_execute_duration", attribute="AllowedExecuteDuration"),
+    Command("allowed_job_duration", attribute="AllowedJobDuration"),
+    Command("retry_request_memory"),
+    Command("retry_request_memory_increase"),
+    Command("retry_request_memory_max"),
+    Command("leave_in_queue", attribute="LeaveJobInQueue"),
+    Command("nice_user", attribute="NiceUser"),
+    _text("concurrency_limits", "ConcurrencyLimits"),
+    Command("notification"),
+    *_no_effect("notify_user email_attributes", "No mail is sent: `notification` shows a notice on your desktop."),
     *_no_effect("stream_input stream_output stream_error", "These files move whole, before and after the run."),
     *_no_effect("transfer_output transfer_error", "The job's output and error come back.", TRUE_WORDS),
-    *_no_effect("on_exit_remove", "A job that exits is not run again.", TRUE_WORDS),
     *_no_effect(
-        "max_retries retry_until success_exit_code on_exit_hold on_exit_hold_reason on_exit_hold_subcode "
-        "retry_request_memory retry_request_memory_max retry_request_memory_increase retry_request_disk "
-        "retry_request_disk_max retry_request_disk_increase exit_requirements",
-        "A job that exits is neither held nor run again.",
+        "retry_request_disk retry_request_disk_max retry_request_disk_increase",
+        "A job that outgrows request_disk is held.",
     ),
-    *_no_effect(
-        "periodic_hold periodic_hold_reason periodic_hold_subcode periodic_release periodic_remove periodic_vacate "
-        "allowed_execute_duration allowed_job_duration on_evict_checks",
-        "Nothing checks it while the job waits or runs.",
-    ),
+    *_no_effect("exit_requirements on_evict_checks", "Use on_exit_remove or periodic_hold."),
     *_no_effect(
         "require_gpus gpus_minimum_memory gpus_minimum_capability gpus_maximum_capability gpus_minimum_runtime "
         "cuda_version",
@@ -110,12 +123,12 @@ _TABLE = [
     ),
     *_no_effect("machine_count node_count", "Each job runs on one machine.", ("1",)),
     *_no_effect(
-        "concurrency_limits concurrency_limits_expr max_materialize max_idle materialize_max_idle next_job_start_delay",
+        "concurrency_limits_expr max_materialize max_idle materialize_max_idle next_job_start_delay",
         "As many jobs start as there is room for.",
     ),
     *_no_effect("output_directory", "Output comes back to the initial folder."),
     *_no_effect(
-        "accounting_group accounting_group_user project_name nice_user leave_in_queue description batch_id jobset "
+        "accounting_group accounting_group_user project_name description batch_id jobset "
         "image_size disk_usage memory_usage core_size stack_size copy_to_spool skip_filechecks "
         "skip_if_dataflow keep_claim_idle job_lease_duration max_job_retirement_time want_graceful_removal "
         "remove_kill_sig hold_kill_sig kill_sig_timeout job_ad_information_attrs job_machine_attrs "
@@ -131,18 +144,9 @@ _TABLE = [
         "container_target_dir transfer_container mount_under_scratch batch_queue batch_project batch_runtime "
         "vm_type vm_memory vm_disk"
     ),
-    Command(
-        "should_transfer_files",
-        Standing.UNSUPPORTED,
-        met_by=("if_needed", *TRUE_WORDS),
-        other_values=FALSE_WORDS,
-        instead="Set it to YES. List inputs in transfer_input_files, or ask for shared ones with readable_folders.",
-    ),
     *_unsupported("transfer_input", "A job sees none of your folders, so its input must travel.", TRUE_WORDS),
     *_unsupported("remote_initialdir", "A job always starts in its own scratch folder."),
-    *_unsupported("preserve_relative_paths", "List the top folder instead; it travels with all that it holds."),
     *_unsupported("public_input_files transfer_common_input jar_files", "List the files in transfer_input_files."),
-    *_unsupported("output_destination", "Remove it, and the output comes back to the initial folder."),
     *_unsupported("docker_image container_image", "Ship the program and its libraries as input files."),
     *_unsupported("grid_resource", "Jobs run on this pool's own machines."),
     *_unsupported("checkpoint_exit_code", "A job that exits to save a checkpoint would count as finished."),

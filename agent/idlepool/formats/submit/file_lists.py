@@ -4,6 +4,7 @@ import os
 import re
 
 NO_FILE = "/dev/null"
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _REMAP = re.compile(r"(?:\\[;=]|[^;])++")
 _BARE_EQUALS = re.compile(r"(?<!\\)=")
 _ESCAPE = re.compile(r"\\([;=])")
@@ -16,6 +17,10 @@ def with_slashes(name: str) -> str:
 
 def is_no_file(name: str) -> bool:
     return name in (NO_FILE, "NUL") or (os.name == "nt" and name.upper() in ("NUL", "NUL:"))
+
+
+def is_url(name: str) -> bool:
+    return "://" in name and _URL.match(name) is not None
 
 
 def split_file_list(text: str) -> list[str]:

@@ -1,24 +1,23 @@
 """The rules for a job's files: what travels to it, and where what it writes goes."""
 
 import os
-import re
 from collections.abc import Callable
-from pathlib import PureWindowsPath
+from pathlib import PurePath, PureWindowsPath
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from idlepool.errors import UserError
 from idlepool.formats.macros.lines import excerpt
 from idlepool.formats.submit import values
-from idlepool.formats.submit.commands import FALSE_WORDS
-from idlepool.formats.submit.file_lists import NO_FILE, is_no_file, parse_remaps, split_file_list, with_slashes
-from idlepool.formats.submit.job import Job
+from idlepool.formats.submit.file_lists import NO_FILE, is_no_file, is_url, parse_remaps, split_file_list, with_slashes
+from idlepool.formats.submit.job import TOO_LATE, Job
 from idlepool.formats.submit.local_files import Input, absolute
+from idlepool.formats.submit.universes import AT_HOME, universe_of
 
 Attributes = dict[str, Any]
 """Values and expressions by attribute name. None stands for an attribute that the job lacks."""
 Rule = Callable[[Job], Attributes]
 
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _AN_INPUT = "an input"
 _DISK_STEP_KIB = 128 * 1024
 _DISK_ROOM_KIB = 100 * 1024
@@ -26,6 +25,78 @@ _DISK_ROOM_KIB = 100 * 1024
 
 def initial_folder(job: Job) -> str:
     return job.read("initialdir", job.files.initial_folder) or job.files.submit_folder
+
+
+def _should_transfer(job: Job) -> str | None:
+    return job.read("should_transfer_files", lambda text: values.choice(text, ("YES", "NO", "IF_NEEDED"), "YES", "NO"))
+
+
+def manner(job: Job) -> Attributes:
+    """Whether and when files move, and what a machine must grant for that."""
+    should = _should_transfer(job)
+    times = ("ON_EXIT", "ON_EXIT_OR_EVICT", "ON_SUCCESS")
+    writable = job.read("writable_folders", values.folders) or []
+    if should == "NO" and universe_of(job) not in AT_HOME:
+        writable = list(dict.fromkeys([*writable, initial_folder(job)]))
+        for command in (
+            "transfer_input_files",
+            "transfer_output_files",
+            "transfer_output_remaps",
+            "output_destination",
+        ):
+            if values.unquoted(job.text(command)):
+                cause = f"{command} names files to move, but should_transfer_files is NO"
+                raise job.place("should_transfer_files").error(cause, "Set it to YES.")
+    return {
+        "ShouldTransferFiles": should,
+        "WhenToTransferOutput": job.read("when_to_transfer_output", lambda text: values.choice(text, times)),
+        "PreserveRelativePaths": job.read("preserve_relative_paths", values.boolean),
+        "WantWritableFolders": writable or None,
+    }
+
+
+def urls(job: Job) -> Attributes:
+    """The workstation moves these itself."""
+    destination = values.unquoted(job.text("output_destination"))
+    if destination and not is_url(destination):
+        fix = "For a folder of your own, use initialdir or transfer_output_remaps."
+        job.findings.refuse(
+            job.place("output_destination"), f"output_destination: {excerpt(destination)} is not a URL", fix
+        )
+    named = {
+        "transfer_input_files": split_file_list(values.unquoted(job.text("transfer_input_files"))),
+        "transfer_output_remaps": list(_remaps(job).values()),
+        "output_destination": [destination],
+    }
+    found = [(command, name) for command, names in named.items() for name in names if is_url(name)]
+    for command, url in found:
+        _check_url(job, command, url)
+    return {"OutputDestination": destination or None, "WantUrlTransfers": True if found else None}
+
+
+def _check_url(job: Job, command: str, url: str) -> None:
+    scheme = url.partition(":")[0].lower()
+    if scheme not in ("http", "https"):
+        cause = f"{command}: {scheme}:// URLs such as {excerpt(url)} are not supported"
+        job.findings.refuse(job.place(command), cause, "Use http://, https:// or a file of your own.")
+    elif universe_of(job) in AT_HOME:
+        job.findings.refuse(job.place(command), f"{command}: no URL is moved for a job that runs on this machine")
+    elif "$$(" not in url:
+        try:
+            parts = urlsplit(url)
+            is_sound = parts.hostname and parts.port != 0 and url.isprintable() and " " not in url
+        except ValueError:
+            is_sound = False
+        if not is_sound:
+            fix = "Write it as https://host/path, with %20 for a space and commas between URLs."
+            raise job.place(command).error(f"{command}: {excerpt(url)} is not a URL", fix)
+
+
+def _fetched(job: Job, url: str) -> Input:
+    name = unquote(url.partition("#")[0].partition("?")[0].partition("://")[2].partition("/")[2].rpartition("/")[2])
+    if name in ("", ".", "..") and url.lower().startswith("http"):
+        raise job.place("transfer_input_files").error(f"{excerpt(url)} names no file", "List each file's own URL.")
+    return Input(0, {name: url}, is_folder=True)
 
 
 def inputs(job: Job) -> Attributes:
@@ -43,15 +114,16 @@ def inputs(job: Job) -> Attributes:
 
     listed = job.text("transfer_input_files")
     names = [_as_contents(name) for name in split_file_list(with_slashes(values.unquoted(listed)))]
+    keeps_paths = job.read("preserve_relative_paths", values.boolean)
     for name in names:
-        if _is_local(job, "transfer_input_files", name):
+        if is_url(name):
+            travelling.append(("transfer_input_files", _fetched(job, name)))
+        elif _is_local(job, "transfer_input_files", name):
             try:
-                travelling.append(("transfer_input_files", job.files.file_or_folder(folder, name)))
+                found = job.files.file_or_folder(folder, name)
             except UserError as mistake:
                 raise job.blame("transfer_input_files", listed, mistake) from None
-    if names and job.text("should_transfer_files").lower() in FALSE_WORDS:
-        cause = "transfer_input_files lists files, but should_transfer_files is NO"
-        raise job.place("should_transfer_files").error(cause, "Set it to YES.")
+            travelling.append(("transfer_input_files", _under_own_path(job, name, found) if keeps_paths else found))
 
     _check_arrivals(job, travelling)
     _check_use(job, "executable", os.path.abspath(str(job.queue.place.file)), _AN_INPUT)
@@ -60,6 +132,18 @@ def inputs(job: Job) -> Attributes:
         "TransferInput": ",".join(names) or None,
         "RequestDisk": _disk(job, -(-sum(found.size for _, found in travelling) // values.KIB)),
     }
+
+
+def _under_own_path(job: Job, name: str, found: Input) -> Input:
+    if os.path.isabs(name):
+        return found
+    if ".." in name.split("/"):
+        cause = f"with preserve_relative_paths, {excerpt(name)} would arrive outside the job's folder"
+        raise job.place("transfer_input_files").error(cause, "Give its full path, and it arrives at the top.")
+    head = name.rpartition("/")[0]
+    return found._replace(
+        arrivals={os.path.normpath(os.path.join(head, each)): path for each, path in found.arrivals.items()}
+    )
 
 
 def _program(job: Job) -> tuple[Attributes, Input | None]:
@@ -74,12 +158,15 @@ def _program(job: Job) -> tuple[Attributes, Input | None]:
     is_full_path = name.startswith("/") or PureWindowsPath(name).is_absolute()
     path = name if not travels and is_full_path else absolute(job.files.submit_folder, name)
     found = None
-    if _is_local(job, "executable", name) and travels:
+    if (travels or is_url(name)) and _is_local(job, "executable", name):
         try:
             found = job.files.program(name)
         except UserError as mistake:
             raise job.blame("executable", name, mistake) from None
-    if not travels and not is_full_path:
+    is_at_home = universe_of(job) in AT_HOME
+    if is_at_home or (_should_transfer(job) == "NO" and PurePath(path).is_relative_to(initial_folder(job))):
+        travels = False
+    elif not travels and not is_full_path:
         cause = f"{excerpt(name)} is not transferred, and nothing says where the workstation has it"
         job.findings.refuse(job.place("executable"), cause, "Give its full path, such as /usr/bin/python3.")
     size = -(-found.size // values.KIB) if found else 1
@@ -87,11 +174,14 @@ def _program(job: Job) -> tuple[Attributes, Input | None]:
 
 
 def _is_local(job: Job, command: str, name: str) -> bool:
-    if "://" in name and _URL.match(name):
-        fix = "Files move only to and from your own folders."
+    if is_url(name):
+        fix = "URLs go in transfer_input_files, transfer_output_remaps and output_destination."
         job.findings.refuse(job.place(command), f"{command}: a URL such as {excerpt(name)} is not supported", fix)
         return False
-    return "$$(" not in name  # which has been refused already
+    if "$$(" in name:
+        job.findings.refuse(job.place(command), *TOO_LATE)
+        return False
+    return True
 
 
 def _as_contents(name: str) -> str:
@@ -146,11 +236,9 @@ def _destination(job: Job, command: str) -> tuple[str, str] | None:
 def stream(command: str, attribute: str) -> Rule:
     def rule(job: Job) -> Attributes:
         destination = _destination(job, command)
-        if destination and not job.varied and job.queue.jobs > 1:
-            cause = (
-                f"all {job.queue.jobs:,} jobs write their {command} to {excerpt(destination[1])}, so only one is kept"
-            )
-            job.findings.warn(job.place(command), cause, "Put $(Process) in the name.")
+        if destination:
+            jobs = 1 if job.varied else job.queue.jobs
+            job.findings.count_writers(job.place(command), command, absolute(*destination), destination[1], jobs)
         return {attribute: destination[1] if destination else NO_FILE}
 
     return rule
@@ -161,13 +249,15 @@ def user_log(job: Job) -> Attributes:
     return {"UserLog": absolute(*destination) if destination else None}
 
 
+def _remaps(job: Job) -> dict[str, str]:
+    return job.read("transfer_output_remaps", lambda text: parse_remaps(values.unquoted(text))) or {}
+
+
 def outputs(job: Job) -> Attributes:
     listed = job.text("transfer_output_files")
     names = split_file_list(with_slashes(values.unquoted(listed)))
-    remaps = job.read("transfer_output_remaps", lambda text: parse_remaps(values.unquoted(text))) or {}
-    remaps = {with_slashes(old): new for old, new in remaps.items()}
-    for target in remaps.values():
-        _is_local(job, "transfer_output_remaps", target)
+    remaps = {with_slashes(old): new for old, new in _remaps(job).items()}
+    keeps_paths = job.read("preserve_relative_paths", values.boolean)
 
     place = job.place("transfer_output_files")
     arrivals: dict[str, str] = {}
@@ -181,7 +271,7 @@ def outputs(job: Job) -> Attributes:
             )
         if "*" in name:
             job.findings.warn(place, f"the * in {excerpt(name)} is not expanded", "List a folder that holds the files.")
-        if base and name not in remaps and (other := arrivals.setdefault(base, name)) != name:
+        if base and not keeps_paths and name not in remaps and (other := arrivals.setdefault(base, name)) != name:
             cause = f"the outputs {excerpt(other)} and {excerpt(name)} would both come back as {excerpt(base)}"
             job.findings.refuse(place, cause, "List their folders, or rename one with transfer_output_remaps.")
     return {

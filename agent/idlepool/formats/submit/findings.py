@@ -1,9 +1,9 @@
 """What is wrong with a submit file that can still be turned into jobs."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from idlepool.errors import UserError
-from idlepool.formats.macros import Place
+from idlepool.formats.macros import Place, excerpt
 
 _MOST_PER_LINE = 5
 
@@ -11,17 +11,31 @@ _MOST_PER_LINE = 5
 class Findings:
     """Warnings and refusals, in order. One line of the file makes only a few, however many jobs it makes."""
 
-    def __init__(self, warnings: Iterable[str] = ()) -> None:
+    def __init__(self, warnings: Iterable[str] = (), is_advertised: Callable[[str], bool] = lambda _: False) -> None:
+        self.is_advertised = is_advertised
         self.warnings = list(dict.fromkeys(warnings))
         self.unsupported: list[UserError] = []
         self._warned: dict[Place, set[str]] = {}
         self._refused: set[Place] = set()
+        self._writers: dict[tuple[str, str], int] = {}
+        self._shared: dict[tuple[str, str], tuple[Place, str]] = {}
 
     def warn(self, place: Place, cause: str, fix: str = "") -> None:
         causes = self._warned.setdefault(place, set())
         if cause not in causes and len(causes) < _MOST_PER_LINE:
             causes.add(cause)
             self.warnings.append(str(place.error(cause, fix)))
+
+    def count_writers(self, place: Place, stream: str, path: str, name: str, jobs: int) -> None:
+        writers = self._writers[stream, path] = self._writers.get((stream, path), 0) + jobs
+        if writers > 1:
+            self._shared.setdefault((stream, path), (place, name))
+
+    def warn_of_shared_streams(self) -> None:
+        """Once every queue statement's jobs are counted."""
+        for (stream, path), (place, name) in self._shared.items():
+            cause = f"{self._writers[stream, path]:,} jobs write their {stream} to {excerpt(name)}, so only one is kept"
+            self.warn(place, cause, "Put $(Process) in the name.")
 
     def refuse(self, place: Place, cause: str, fix: str = "") -> None:
         if place not in self._refused:

@@ -19,7 +19,13 @@ T = TypeVar("T")
 COUNTERS = ("process", "procid", "step", "row", "itemindex")
 """The macros that count jobs and items, in the order in which `Job.become` takes them."""
 _COMPUTED = re.compile(r"\$(?!\([\w.]+\))")  # any form but $(name)
-_AT_MATCH_TIME = ("`$$()`, which the matched machine fills in, is not supported", "Write the value itself.")
+_MATCH_TIME_FORM = re.compile(r"\$\$\((?:\[(.*?)\]|[A-Za-z_][\w.]*(?::[^)]*)?)\)|(\$\$\()")
+_FILLED_AT_MATCH = ("arguments", "environment", "shell", "executable", "transfer_input_files")
+"""With custom attributes. Of the last two, only names that are not read at submit."""
+TOO_LATE = (
+    "`$$()` is filled in when a machine is matched, and this value is needed at submit",
+    "Use it in `arguments` or `environment`; for a program for each system, queue each with its own `executable`.",
+)
 
 
 class _Setting(NamedTuple):
@@ -91,8 +97,9 @@ class Job:
 
     def blame(self, name: str, text: str, mistake: UserError) -> UserError:
         """`mistake`, laid at the line of the command whose value is `text`."""
-        if "$$(" in text:
-            return self.place(name).error(*_AT_MATCH_TIME)
+        if "$$(" in text and name not in _FILLED_AT_MATCH:
+            fix = "Name the machine's attribute as TARGET.Name, or put the whole value in double quotes."
+            return self.place(name).error(*(TOO_LATE if name in COMMANDS else (TOO_LATE[0], fix)))
         fix = "A comment needs a line of its own." if re.search(r"\s#", text) else mistake.fix
         return self.place(name).error(f"{self.macros[name].name}: {mistake.cause}", fix)
 
@@ -121,7 +128,7 @@ class Job:
         if not values.is_text(text):
             raise macro.place.error(f"{macro.name}: {excerpt(text)} is not UTF-8 text")
         if "$$(" in text:
-            self.findings.refuse(macro.place, *_AT_MATCH_TIME)
+            self._check_match_time_forms(name, text)
         if not self._is_in_quotes(name):
             return text
         try:
@@ -132,6 +139,19 @@ class Job:
         except ValueError as failure:
             raise macro.place.error(f"{macro.name}: {failure}") from None
         return text or ('""' if name == "transfer_output_files" else "")
+
+    def _check_match_time_forms(self, name: str, text: str) -> None:
+        if name in COMMANDS and name not in _FILLED_AT_MATCH:
+            self.findings.refuse(self.place(name), *TOO_LATE)
+        for form in _MATCH_TIME_FORM.finditer(text):
+            if form[2]:
+                fix = "Write $$(Name), $$(Name:default) or $$([expression])."
+                raise self.place(name).error(f"cannot understand {excerpt(text[form.start() :])}", fix)
+            if form[1] is not None and '"' not in form[1]:  # how quotes are escaped depends on the command
+                try:
+                    values.expression(form[1])
+                except UserError as mistake:
+                    raise self.place(name).error(mistake.cause) from None
 
     def _is_in_quotes(self, name: str) -> bool:
         """Whether the command was given as `+Attribute = "text"`."""

@@ -2,29 +2,23 @@
 
 import re
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 
 from idlepool.classad import Expr, parse
-from idlepool.classad.analysis import references
 from idlepool.errors import UserError
 from idlepool.formats.arguments import join_arguments, join_environment
 from idlepool.formats.macros import Macro
 from idlepool.formats.macros.lines import excerpt
-from idlepool.formats.submit import file_rules, values
+from idlepool.formats.submit import file_rules, policy_rules, values
 from idlepool.formats.submit.commands import COMMANDS, Command, Standing
 from idlepool.formats.submit.file_rules import Attributes, Rule
 from idlepool.formats.submit.job import Job
+from idlepool.formats.submit.slips import slips_in
+from idlepool.formats.submit.universes import universe_of
 from idlepool.formats.systems import THIS_SYSTEM, WINDOWS
 
-DEFAULT_MEMORY_MIB = 128
 _IDLE, _HELD = 1, 5
 _SUBMITTED_ON_HOLD = 15
-_VANILLA = 5
-_UNIVERSES = {
-    "standard": 1, "pvm": 4, "vanilla": _VANILLA, "scheduler": 7, "mpi": 8, "grid": 9, "globus": 9, "java": 10,
-    "parallel": 11, "local": 12, "vm": 13,
-}  # fmt: skip
-_CONTAINER_UNIVERSES = ("docker", "container")
 _ATTRIBUTE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _OF_THIS_WINDOWS = re.compile(
     r"=.*|PATH(EXT)?|COMSPEC|SYSTEM(ROOT|DRIVE)|WINDIR|TE?MP|USERPROFILE|HOME(DRIVE|PATH)|(LOCAL)?APPDATA|OS"
@@ -42,14 +36,13 @@ _AMOUNTS = (
     "undefined", "cpus", "memory", "disk", "gpus", "totalcpus", "totalmemory", "imagesize", "memoryusage", "diskusage",
     "requestcpus", "requestmemory", "requestdisk", "requestgpus",
 )  # fmt: skip
-_MACHINE_ATTRIBUTES = ["Arch", "Cpus", "Disk", "GPUs", "KeyboardIdle", "LoadAvg", "Machine", "Memory", "Name", "OpSys"]
 
 
 def rules_for(job: Job) -> list[Rule]:
     """What rules out the whole job comes first, so that it is what the user hears of."""
     commands = [COMMANDS[name] for name in job.macros if name in COMMANDS]
     return [
-        _universe,
+        lambda job: {"JobUniverse": universe_of(job)},
         *(partial(_not_carried_out, command) for command in commands if command.standing is not Standing.WORKS),
         *_RULES,
         *(partial(_request_in_words, command.name) for command in commands if command.name.startswith("request_")),
@@ -57,37 +50,15 @@ def rules_for(job: Job) -> list[Rule]:
     ]
 
 
-def _universe(job: Job) -> Attributes:
-    name = values.unquoted(job.text("universe")).lower() or "vanilla"
-    name = next((known for known, number in _UNIVERSES.items() if name == str(number)), name)
-    image = next((command for command in ("container_image", "docker_image") if job.text(command)), None)
-    # Such a job's executable lives in its image, so there is nothing more to check.
-    if name in _CONTAINER_UNIVERSES or image:
-        cause = f"{image} is not supported" if name not in _CONTAINER_UNIVERSES else f"there is no {name} universe here"
-        place = job.place("universe" if name in _CONTAINER_UNIVERSES else str(image))
-        raise place.error(f"{cause}: idlepool runs no container images", COMMANDS["container_image"].instead)
-    if name not in _UNIVERSES:
-        fix = values.did_you_mean(name, list(_UNIVERSES)) or "Write `universe = vanilla`."
-        raise job.blame("universe", name, UserError(f"{excerpt(name)} is not a universe", fix=fix))
-    if name != "vanilla":
-        job.findings.refuse(job.place("universe"), f"the {name} universe is not supported", "Use `universe = vanilla`.")
-    return {"JobUniverse": _UNIVERSES[name]}
-
-
 def _not_carried_out(command: Command, job: Job) -> Attributes:
     text = job.text(command.name)
     word = values.unquoted(text).lower()
     if not word or word in command.met_by:
         return {}
-    if command.other_values and word not in command.other_values:
-        known = [value.upper() for value in command.met_by + command.other_values if len(value) > 1]
-        mistake = UserError(f"{excerpt(text)} is not one of {', '.join(known)}", fix=values.did_you_mean(word, known))
-        raise job.blame(command.name, text, mistake)
-    subject = f"{command.name} = {word.upper()}" if command.other_values else command.name
     if command.standing is Standing.UNSUPPORTED:
-        job.findings.refuse(job.place(command.name), f"`{subject}` is not supported", command.instead)
+        job.findings.refuse(job.place(command.name), f"`{command.name}` is not supported", command.instead)
     else:
-        job.findings.warn(job.place(command.name), f"`{subject}` has no effect in idlepool", command.instead)
+        job.findings.warn(job.place(command.name), f"`{command.name}` has no effect in idlepool", command.instead)
     return {}
 
 
@@ -116,21 +87,12 @@ def _machine_expression(command: str, default: object) -> Rule:
     def rule(job: Job) -> Attributes:
         value = job.read(command, values.condition)
         if isinstance(value, Expr):
-            for name, fix in _slips(job.text(command)):
-                if f"my.{name.lower()}" not in job.macros:
-                    job.findings.warn(job.place(command), f"machines have no attribute `{name}`", fix)
+            for name, cause, fix in slips_in(job.text(command)):
+                if f"my.{name.lower()}" not in job.macros and not job.findings.is_advertised(name):
+                    job.findings.refuse(job.place(command), cause, fix)
         return {attribute: default if value is None else value}
 
     return rule
-
-
-@lru_cache(maxsize=64)
-def _slips(text: str) -> list[tuple[str, str]]:
-    """Names in an expression that are one slip away from a machine attribute. Owners may add any other."""
-    known = {name.lower() for name in _MACHINE_ATTRIBUTES}
-    names = sorted(name for scope, name in references(parse(text)) if scope != "my" and name.lower() not in known)
-    near = [(name, [other for other in _MACHINE_ATTRIBUTES if abs(len(other) - len(name)) < 2]) for name in names]
-    return [(name, fix) for name, others in near if (fix := values.did_you_mean(name, others, cutoff=0.8))]
 
 
 def _arguments(job: Job) -> Attributes:
@@ -177,10 +139,12 @@ def _custom_attribute(macro: Macro) -> Rule:
     return rule
 
 
-_OTHER_ATTRIBUTES = ("ImageSize", "HoldReason", "HoldReasonCode")
+_OTHER_ATTRIBUTES = ("ImageSize", "HoldReason", "HoldReasonCode", "RetryRequestMemory", "NumJobCompletions")
 """Those that the rules set without a command, and that a custom attribute replaces whatever its letter case."""
 _RULES: list[Rule] = [
     lambda job: {"Iwd": file_rules.initial_folder(job)},
+    file_rules.manner,
+    file_rules.urls,
     file_rules.inputs,
     file_rules.stream("output", "Out"),
     file_rules.stream("error", "Err"),
@@ -189,16 +153,25 @@ _RULES: list[Rule] = [
     _arguments,
     _environment,
     _plain("request_cpus", lambda text: values.count(text) or None, 1),
-    _plain("request_memory", lambda text: values.size(text, values.MIB) or None, DEFAULT_MEMORY_MIB),
+    policy_rules.memory,
     _plain("request_gpus", values.count),
     _plain("want_job_networking", values.boolean),
     _plain("readable_folders", values.folders),
-    _plain("writable_folders", values.folders),
     _machine_expression("requirements", True),
     _machine_expression("rank", 0.0),
     _plain("priority", values.integer, 0),
     _plain("batch_name", values.unquoted),
     _plain("kill_sig", values.signal_name),
     _plain("job_max_vacate_time", values.count),
+    policy_rules.retries,
+    *(_plain(name, values.test) for name in ("on_exit_hold", "leave_in_queue")),
+    *(_plain(f"periodic_{verb}", values.test) for verb in ("hold", "release", "remove", "vacate")),
+    *(_plain(name, policy_rules.reason) for name in COMMANDS if name.endswith("_reason")),
+    *(_plain(name, values.condition) for name in COMMANDS if name.endswith("_subcode")),
+    _plain("allowed_execute_duration", policy_rules.duration),
+    _plain("allowed_job_duration", policy_rules.duration),
+    _plain("nice_user", values.boolean),
+    _plain("concurrency_limits", lambda text: policy_rules.concurrency_limits(text) or None),
+    lambda job: {"JobNotification": job.read("notification", policy_rules.notification)},
     _status,
 ]

@@ -74,9 +74,14 @@ class SubmitFile:
         self.unsupported: list[UserError] = []
         """After `expand`: reasons why these jobs would run wrongly. With any, they must not be queued."""
 
-    def expand(self, next_cluster: Callable[[], int]) -> list[Cluster]:
-        """Makes and checks every job, looking at its files as they are now."""
-        findings = Findings(self._reading_warnings)
+    def expand(
+        self, next_cluster: Callable[[], int], is_advertised: Callable[[str], bool] = lambda _: False
+    ) -> list[Cluster]:
+        """Makes and checks every job, looking at its files as they are now.
+
+        `is_advertised` is asked of a name that looks like a slip, since some owner's machine may really have it.
+        """
+        findings = Findings(self._reading_warnings, is_advertised)
         trace = Trace(set(self._trace.used), dict(self._trace.undefined))
         files = LocalFiles(self._folder)
         builders: list[ClusterBuilder] = []
@@ -94,6 +99,7 @@ class SubmitFile:
                 if mistake.file is None:
                     mistake.file, mistake.line = queue.place
                 raise
+        findings.warn_of_shared_streams()
         proofread(queues, trace, findings)
         self.warnings, self.unsupported = findings.warnings, findings.unsupported
         return [builder.finish() for builder in builders]

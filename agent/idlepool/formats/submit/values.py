@@ -63,6 +63,21 @@ def integer(text: str) -> int:
     return int(value)
 
 
+def natural(text: str) -> int:
+    if (value := integer(text)) < 0:
+        raise UserError(f"{excerpt(text)} is less than 0")
+    return value
+
+
+def choice(text: str, choices: tuple[str, ...], yes: str = "", no: str = "") -> str:
+    """One of the upper-case `choices`. `yes` and `no` are what the words for true and false stand for."""
+    word = unquoted(text).lower()
+    chosen = yes if word in TRUE_WORDS else no if word in FALSE_WORDS else word.upper()
+    if chosen not in choices:
+        raise UserError(f"{excerpt(text)} is not one of {', '.join(choices)}", fix=did_you_mean(word, list(choices)))
+    return chosen
+
+
 def string_literal(text: str) -> str:
     if not isinstance(value := _constant(text), str) or "\0" in value:
         raise ValueError(f"{excerpt(text)} is not text in double quotes")
@@ -105,6 +120,14 @@ def condition(text: str) -> Expr | int | str:
     if isinstance(_constant(text), str):
         raise UserError(f"{excerpt(text)} is text, not an expression", fix="Remove the outer double quotes.")
     return expression(text)
+
+
+def test(text: str) -> Expr | bool:
+    """A condition that the pool goes on checking."""
+    if text.lower() in TRUE_WORDS + FALSE_WORDS:
+        return boolean(text)
+    value = condition(text)
+    return value if isinstance(value, Expr) else bool(value)
 
 
 def count(text: str) -> Expr | int | None:
