@@ -14,13 +14,15 @@ from idlepool.daemon import log_to_stderr
 from idlepool.errors import UserError
 from idlepool.home import Home
 from idlepool.locks import try_lock
-from idlepool.protocol.api import DeliveryRequest
+from idlepool.protocol.api import Delivery, DeliveryRequest
 from idlepool.protocol.backoff import retry_delays
 from idlepool.protocol.https import Unreachable
 from idlepool.protocol.ids import JobId
 from idlepool.protocol.pool_client import PoolClient
+from idlepool.submitter import notices
 from idlepool.submitter.courier import Receipt, deliver
 from idlepool.submitter.ledger import Ledger
+from idlepool.submitter.local.runner import LocalRunner
 
 log = logging.getLogger("idlepool.shadow")
 
@@ -31,8 +33,8 @@ _LONGEST_RETRY_SECONDS = 30
 class _Rounds:
     """Reads the home's events in order. A job that fails is passed over until the next round from the top."""
 
-    def __init__(self, client: PoolClient, ledger: Ledger) -> None:
-        self._client, self._ledger = client, ledger
+    def __init__(self, client: PoolClient, ledger: Ledger, local: LocalRunner) -> None:
+        self._client, self._ledger, self._local = client, ledger, local
         self._cursor = 0
         self._receipt = Receipt()
         self._passed_over: set[JobId] = set()
@@ -48,11 +50,13 @@ class _Rounds:
         confirmed = self._ledger.confirmed()
         acknowledged = list(self._receipt.delivered.items()), list(self._receipt.failed.items())
         answer = self._client.deliveries(DeliveryRequest(self._cursor, patience, *acknowledged))
+        self._local.follow(answer.local_jobs)
         self._ledger.confirm(set(answer.open_clusters) - confirmed)
         self._ledger.forget((confirmed | self._ledger.never_confirmed(time.time())) - set(answer.open_clusters))
 
         due = [delivery for delivery in answer.deliveries if delivery.job not in self._passed_over]
         self._receipt = deliver(due, self._ledger, self._client.download)
+        self._announce(due)
         if self._receipt.failed and not self._passed_over:
             self._retry_at = clock.steady() + 1 + next(self._delays)
         if any(delivery.abandoned and delivery.job in self._passed_over for delivery in answer.deliveries):
@@ -61,16 +65,23 @@ class _Rounds:
         self._cursor = answer.deliveries[-1].cursor if answer.deliveries else self._cursor
         return bool(answer.open_clusters)
 
+    def _announce(self, deliveries: list[Delivery]) -> None:
+        on_disk = (each for each in deliveries if each.number <= self._receipt.delivered.get(each.job, -1))
+        for notice in self._ledger.watchlist.hear((each.job, each.event) for each in on_disk):
+            notices.show(notice)
+
 
 def _serve(home: Home, ledger: Ledger) -> None:
     delays = retry_delays(10)
     last_obstacle = ""
+    local = LocalRunner(home)
     while True:
         try:
             with closing(PoolClient(home)) as client:
-                rounds = _Rounds(client, ledger)
+                rounds = _Rounds(client, ledger, local)
                 while rounds.step():
                     delays, last_obstacle = retry_delays(10), ""
+            local.finish()
             return
         except (Unreachable, sqlite3.OperationalError) as obstacle:
             if str(obstacle) != last_obstacle:

@@ -11,6 +11,9 @@ from idlepool.locks import try_lock
 from idlepool.relaunch import module_command, start_apart
 from idlepool.submitter.ledger import Ledger
 
+SHADOW = "idlepool.submitter.shadow"
+LOCAL_JOB_MARK = "IDLEPOOL_LOCAL_JOB"
+"""In the environment of a local job's processes, so that they can be found even once their parent has gone."""
 _LONGEST_LOG_BYTES = 1 << 20
 
 
@@ -26,7 +29,8 @@ def summon_shadow(home: Home) -> None:
     is_long = log_file.exists() and log_file.stat().st_size > _LONGEST_LOG_BYTES
     with log_file.open("wb" if is_long else "ab") as log:
         start_apart(
-            module_command("idlepool.submitter.shadow", home.state),
+            module_command(SHADOW, home.state),
+            env={name: value for name, value in os.environ.items() if name != LOCAL_JOB_MARK},
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,

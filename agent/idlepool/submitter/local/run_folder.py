@@ -1,0 +1,85 @@
+"""One attempt's folder, which is all that the shadow and the attempt's keeper share. Either may die at any point."""
+
+import hashlib
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import psutil
+
+from idlepool.durable import write_file
+from idlepool.protocol import channel
+from idlepool.protocol.ids import AttemptId
+from idlepool.submitter.summon import LOCAL_JOB_MARK, SHADOW
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        attempt = AttemptId.parse(path.name)
+        assert attempt is not None
+        self.path, self.attempt = path, attempt
+        self.mark = hashlib.sha256(os.fsencode(path)).hexdigest()[:24]
+        self.program = path / "program.json"
+        self.lock = path / "lock"
+        """Held by the keeper while it lives."""
+        self.begun = path / "begun"
+        """Made before the job starts, so that no second keeper starts it again."""
+        self.stop = path / "stop"
+        self.started = path / "started.json"
+        self.outcome = path / "outcome.json"
+        self._first_process = path / "process"
+
+    def note_start(self, pid: int) -> None:
+        with suppress(psutil.Error):
+            self._first_process.write_text(f"{pid} {psutil.Process(pid).create_time()}")
+        self._write(self.started, 1, channel.Started())
+
+    def conclude(self, outcome: channel.Outcome) -> None:
+        self._write(self.outcome, channel.OUTCOME_NUMBER, outcome)
+
+    def reports(self) -> list[channel.Report]:
+        # The outcome is looked for first, so that it is never found without a start that came before it.
+        files = [file for file in (self.outcome, self.started) if file.exists()]
+        return [msgspec.json.decode(file.read_bytes(), type=channel.Report) for file in reversed(files)]
+
+    def processes(self) -> set[psutil.Process]:
+        found = []
+        with suppress(OSError, ValueError, psutil.Error):
+            pid, born = self._first_process.read_text().split()
+            if (first := psutil.Process(int(pid))).create_time() == float(born):
+                found.append(first)
+        for pid_now in psutil.pids():
+            with suppress(psutil.Error, OSError):
+                if (process := psutil.Process(pid_now)).environ().get(LOCAL_JOB_MARK) == self.mark:
+                    found.append(process)
+        return _with_descendants(found)
+
+    def kill_processes(self) -> None:
+        while remaining := self.processes():
+            killed = 0
+            for process in remaining:
+                with suppress(psutil.AccessDenied):  # It has become another user's.
+                    with suppress(psutil.NoSuchProcess):
+                        process.kill()
+                    killed += 1
+            if not killed:
+                return
+            time.sleep(0.02)
+
+    def _write(self, file: Path, number: int, news: channel.News) -> None:
+        write_file(file, msgspec.json.encode(channel.Report(self.attempt, number, time.time(), news)))
+
+
+def _with_descendants(roots: list[psutil.Process]) -> set[psutil.Process]:
+    """But not the shadow, which a job that submits others may have summoned, nor the jobs below that."""
+    found = set()
+    while roots:
+        process = roots.pop()
+        with suppress(psutil.Error):
+            if process in found or process.status() == psutil.STATUS_ZOMBIE or process.cmdline()[-2:-1] == [SHADOW]:
+                continue
+            found.add(process)
+            roots += process.children()
+    return found
