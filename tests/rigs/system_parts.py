@@ -54,6 +54,7 @@ PARTS = {
     "root": (lambda: sys.platform == "linux" and os.geteuid() == 0, "run the tests as root, in a container"),
     "systemd-analyze": _program("systemd-analyze", "systemd"),
     "git": _program("git", "git"),
+    "bash": _program("bash", "bash"),
     "nsis": _program("makensis", "nsis"),
     "utmpdump": _program("utmpdump", "util-linux"),
     "bubblewrap": (

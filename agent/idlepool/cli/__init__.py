@@ -9,6 +9,7 @@ import click
 
 from idlepool.errors import UserError
 from idlepool.relaunch import RUN_MODULE, is_bundled
+from idlepool.text import printable
 
 _MODULES = {
     "pool": ("demo", "up", "manager", "invite", "join", "revoke"),
@@ -18,11 +19,14 @@ _MODULES = {
     "doctor": ("doctor",),
     "policy": ("policy",),
     "submit": ("submit",),
-    "queries": ("q", "history", "status"),
-    "jobs": ("rm", "hold", "release", "wait"),
+    "queries": ("q", "history"),
+    "status": ("status",),
+    "jobs": ("rm", "hold", "release", "vacate", "prio", "qedit"),
+    "wait": ("wait",),
     "fairness": ("why", "userprio", "drain"),
     "tail": ("tail",),
     "run": ("run",),
+    "completion": ("completion",),
 }
 _MODULE_OF = {command: module for module, commands in _MODULES.items() for command in commands}
 
@@ -73,7 +77,7 @@ def _give_up(mistake: UserError) -> None:
         import logging
 
         logging.getLogger("idlepool").error("Stopping: %s", mistake)
-    sys.exit(f"idlepool: {mistake}")
+    sys.exit("\n".join(map(printable, f"idlepool: {mistake}".split("\n"))))
 
 
 def _mend_streams() -> None:

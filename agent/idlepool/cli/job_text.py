@@ -1,35 +1,45 @@
 """Job ads, in words and columns."""
 
-import os
-import signal
+import re
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from idlepool.classad import ClassAd
+from idlepool.cli.output import table
+from idlepool.formats.endings import SIGNALS, exit_code_in_words
 from idlepool.protocol.channel import AdJson
 from idlepool.protocol.ids import JobStatus
-from idlepool.text import count_of
+from idlepool.submitter.following import STATES
+from idlepool.text import count_of, printable
 
 _LETTERS = dict(zip(JobStatus, "IRXCHS", strict=True))
-_TOTALS_ORDER = ("completed", "removed", "idle", "running", "held", "suspended")
-HEADINGS = ("ID", "OWNER", "SUBMITTED", "RUN_TIME", "ST", "PRI", "CMD")
+_LONGEST_COMMAND = 40
+ATTRIBUTES = [
+    *("Owner", "QDate", "JobStatus", "JobPrio", "Cmd", "Arguments", "Args", "MemoryUsage", "RemoteHost"),
+    *("RemoteWallClockTime", "JobCurrentStartDate", "EnteredCurrentStatus", "CompletionDate"),
+    *("IdleReason", "HoldReason", "DeliveryProblem", "DisconnectReason", "ExitBySignal", "ExitSignal", "ExitCode"),
+]
+"""All that this module reads."""
+
+QUEUE = ("ID", "OWNER", "SUBMITTED", "RUN_TIME", "ST", "PRI", "SIZE", "CMD")
+RUNNING = ("ID", "OWNER", "SUBMITTED", "RUN_TIME", "ST", "SIZE", "HOST(S)")
+HELD = ("ID", "OWNER", "HELD_SINCE", "HOLD_REASON")
+HISTORY = ("ID", "OWNER", "SUBMITTED", "RUN_TIME", "ST", "COMPLETED", "CMD", "RESULT")
 
 
 def job_id(job: AdJson) -> str:
     return f"{job['ClusterId']}.{job['ProcId']}"
 
 
-def columns(job: AdJson) -> tuple[object, ...]:
-    command = f"{os.path.basename(str(job.get('Cmd', '')))} {job.get('Arguments', '')}".strip()
-    return (
-        job_id(job),
-        job["Owner"],
-        time.strftime("%m/%d %H:%M", time.localtime(job["QDate"])),
-        _run_time(job),
-        _LETTERS[JobStatus(job["JobStatus"])],
-        job.get("JobPrio", 0),
-        command if len(command) <= 40 else command[:39] + "…",
-    )
+def date(moment: object) -> str:
+    return time.strftime("%m/%d %H:%M", time.localtime(moment)) if isinstance(moment, int) and moment > 0 else ""
+
+
+def listing(headings: Sequence[str], jobs: Iterable[AdJson]) -> list[str]:
+    """Each line starts with a space, by which programs that read HTCondor's tables find the heading."""
+    rows = ([_CELLS[heading](job) for heading in headings] for job in jobs)
+    return [f" {line}" for line in table(headings, rows, ("RUN_TIME", "PRI", "SIZE"))]
 
 
 def situation(job: AdJson) -> str:
@@ -51,8 +61,10 @@ def situation(job: AdJson) -> str:
             return "was removed"
         case JobStatus.COMPLETED:
             if job.get("ExitBySignal"):
-                return f"was killed by signal {job['ExitSignal']}{_signal_name(job['ExitSignal'])}"
-            return f"finished with exit code {job['ExitCode']}" if "ExitCode" in job else "finished"
+                name = SIGNALS.get(number := job.get("ExitSignal", 0))
+                return f"was killed by signal {number}" + (f" ({name})" if name else "")
+            code = job.get("ExitCode")
+            return f"finished with {exit_code_in_words(code)}" if isinstance(code, int) else "finished"
 
 
 def situations(jobs: Iterable[AdJson]) -> list[str]:
@@ -61,18 +73,31 @@ def situations(jobs: Iterable[AdJson]) -> list[str]:
     for job in jobs:
         alike.setdefault(situation(job), []).append(job_id(job))
     return [
-        f"Job {ids[0]} {words}" + (f" (likewise {count_of(len(ids) - 1, 'other')})" if len(ids) > 1 else "")
+        printable(f"Job {ids[0]} {words}") + (f" (likewise {count_of(len(ids) - 1, 'other')})" if len(ids) > 1 else "")
         for words, ids in alike.items()
     ]
 
 
-def totals(jobs: list[AdJson]) -> str:
-    counts = Counter(JobStatus(job["JobStatus"]).name.lower() for job in jobs)
-    return f"{count_of(len(jobs), 'job')}; " + ", ".join(f"{counts[name]} {name}" for name in _TOTALS_ORDER)
+def states_of(jobs: Iterable[AdJson]) -> Counter[str]:
+    return Counter(JobStatus(job["JobStatus"]).name.lower() for job in jobs)
 
 
-def _signal_name(number: int) -> str:
-    return next((f" ({known.name})" for known in signal.Signals if known == number), "")
+def totals(counts: Mapping[str, int]) -> str:
+    by_state = ", ".join(f"{counts[state]} {state}" for state in STATES)
+    return f"Total for query: {count_of(sum(counts.values()), 'job')}; {by_state}"
+
+
+def _command(job: AdJson) -> str:
+    program = re.split(r"[/\\]", str(job.get("Cmd", "")))[-1]
+    command = f"{program} {job.get('Arguments') or job.get('Args', '')}".strip()
+    return command if len(command) <= _LONGEST_COMMAND else command[: _LONGEST_COMMAND - 1] + "…"
+
+
+def _size(job: AdJson) -> str:
+    mebibytes = job.get("MemoryUsage")
+    if isinstance(mebibytes, str):
+        mebibytes = ClassAd.from_json(job).evaluate("MemoryUsage")
+    return f"{mebibytes if isinstance(mebibytes, int | float) else 0:.1f}"
 
 
 def _run_time(job: AdJson) -> str:
@@ -81,3 +106,20 @@ def _run_time(job: AdJson) -> str:
     if "RemoteHost" in job and isinstance(started, int):
         seconds += max(int(time.time()) - started, 0)
     return f"{seconds // 86400}+{seconds // 3600 % 24:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+
+
+_CELLS: dict[str, Callable[[AdJson], object]] = {
+    "ID": job_id,
+    "OWNER": lambda job: job["Owner"],
+    "SUBMITTED": lambda job: date(job["QDate"]),
+    "RUN_TIME": _run_time,
+    "ST": lambda job: _LETTERS[JobStatus(job["JobStatus"])],
+    "PRI": lambda job: job.get("JobPrio", 0),
+    "SIZE": _size,
+    "CMD": _command,
+    "HOST(S)": lambda job: job.get("RemoteHost", ""),
+    "HELD_SINCE": lambda job: date(job.get("EnteredCurrentStatus")),
+    "HOLD_REASON": lambda job: job.get("HoldReason", ""),
+    "COMPLETED": lambda job: date(job.get("CompletionDate") or job.get("EnteredCurrentStatus")),
+    "RESULT": situation,
+}

@@ -2,14 +2,12 @@
 
 import time
 from collections.abc import Callable
-from operator import itemgetter
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from idlepool import clock
 from idlepool.errors import UserError
-from idlepool.formats.endings import windows_status
 from idlepool.home import Home
-from idlepool.protocol.api import Action, Selection
+from idlepool.protocol.api import Action, Batch, Selection
 from idlepool.protocol.backoff import retry_delays
 from idlepool.protocol.channel import AdJson
 from idlepool.protocol.https import Unreachable
@@ -18,9 +16,11 @@ from idlepool.protocol.pool_client import PoolClient
 from idlepool.submitter.summon import summon_shadow
 
 _POLL_SECONDS = 5.0
+_PROGRESS_SECONDS = 1.0
 _WHOLE_HISTORY = 10_000_000
-
-Verb = Literal["remove", "hold", "release"]
+_IS_OVER = f"JobStatus == {JobStatus.COMPLETED:d} || JobStatus == {JobStatus.REMOVED:d}"
+STATES = ("completed", "removed", "idle", "running", "held", "suspended")
+"""The counts of a Batch, in the order of HTCondor's totals."""
 
 
 class Ending(NamedTuple):
@@ -28,41 +28,81 @@ class Ending(NamedTuple):
     stuck: list[AdJson]
 
 
-def act(client: PoolClient, verb: Verb, patterns: list[JobPattern]) -> list[JobId]:
-    """With no patterns, on all of the caller's jobs. A mistaken id changes nothing."""
-    selection = Selection(patterns)
-    if patterns:
-        queued = client.jobs(selection)
-        for pattern in patterns:
-            if not any(_covers(pattern, job) for job in queued):
-                _require_known(client, pattern)
-                raise UserError(f"job {pattern} has already left the queue", fix="`idlepool history` shows it.")
-    affected = client.act(Action(verb, selection))
-    if patterns and not affected:
-        states = sorted({JobStatus(job["JobStatus"]).name.lower() for job in queued})
-        raise UserError(f"there is nothing to {verb}: {', '.join(map(str, patterns))} is {' or '.join(states)}")
-    return affected
+class NoSuchJob(UserError):
+    def __init__(self, *patterns: JobPattern) -> None:
+        super().__init__(f"there is no job {' or '.join(map(str, patterns))}", fix="`idlepool q` lists your jobs.")
+
+
+def is_queued(client: PoolClient, pattern: JobPattern) -> bool:
+    """False if it has left the queue. Raises NoSuchJob if it was never there."""
+    # Its first job mostly settles the matter, without a list of the whole cluster.
+    probes = dict.fromkeys((JobPattern(pattern.cluster, pattern.proc or 0), pattern))
+    if any(client.jobs(Selection([probe], attributes=["JobStatus"])) for probe in probes):
+        return True
+    if client.history(Selection([pattern], attributes=["JobStatus"]), 1):
+        return False
+    raise NoSuchJob(pattern)
+
+
+def unfinished(batch: Batch) -> int:
+    return batch.idle + batch.running + batch.suspended + batch.held
+
+
+def require_queued(client: PoolClient, selection: Selection) -> None:
+    for pattern in selection.patterns:
+        if not is_queued(client, pattern):
+            raise UserError(f"job {pattern} has already left the queue", fix="`idlepool history` shows it.")
+    for user in selection.users:
+        if not client.batches(Selection(users=[user])):
+            raise UserError(f"{user!r} is not a job id, and no user of that name has jobs in the queue")
+
+
+def act(client: PoolClient, action: Action) -> list[JobId]:
+    """A mistaken id or name changes nothing. Only "all of my jobs" may turn out to be none."""
+    selection = action.selection
+    require_queued(client, selection)
+    affected = client.act(action)
+    named = ", ".join(map(str, [*selection.patterns, *selection.users]))
+    if affected or not (named or selection.constraint):
+        return affected
+    batches = client.batches(selection)
+    states = " or ".join(state for state in sorted(STATES) if any(getattr(batch, state) for batch in batches))
+    if not states:
+        raise UserError(f"there is nothing to {action.verb}: no job matches")
+    subject = named if selection.patterns and not selection.constraint else "every job that matches"
+    raise UserError(f"there is nothing to {action.verb}: {subject} is {states}")
 
 
 def wait(
-    home: Home, client: PoolClient, patterns: list[JobPattern], timeout: float | None, warn: Callable[[str], None]
+    home: Home,
+    client: PoolClient,
+    patterns: list[JobPattern],
+    timeout: float | None,
+    warn: Callable[[str], None],
+    progress: Callable[[int, int], None] | None = None,
 ) -> Ending:
-    """Until each job's results are delivered, or it needs a person. The manager may restart meanwhile."""
+    """Until each job's results are delivered, or it needs a person. The manager may restart meanwhile.
+
+    `progress` is told now and then how many jobs are over, and of how many.
+    """
     selection = Selection(patterns)
     deadline = clock.steady() + (float("inf") if timeout is None else timeout)
-    unchecked = list(patterns)
+    unchecked, total = list(patterns), 0
     delays, has_warned = retry_delays(3), False
     while True:
         summon_shadow(home)
         try:
             while unchecked:
-                _require_known(client, unchecked[-1])
+                is_queued(client, unchecked[-1])
                 unchecked.pop()
-            answer = client.wait(selection, max(min(deadline - clock.steady(), _POLL_SECONDS), 0))
+            if progress:
+                batches = client.batches(selection)
+                total = total or _count(patterns, batches)
+                progress(total - sum(map(unfinished, batches)), total)
+            patience = _PROGRESS_SECONDS if progress else _POLL_SECONDS
+            answer = client.wait(selection, max(min(deadline - clock.steady(), patience), 0))
             if answer.settled:
-                finished = client.history(selection, _WHOLE_HISTORY)
-                _explain_exit_codes(finished, warn)
-                return Ending(sorted(finished, key=itemgetter("ClusterId", "ProcId")), answer.stuck)
+                return _ending(client, patterns, answer.stuck)
         except Unreachable as obstacle:
             if clock.steady() >= deadline:
                 raise
@@ -76,17 +116,19 @@ def wait(
             raise UserError(f"{waited_for} did not finish within {timeout:g} s", fix="`idlepool q` says why.")
 
 
-def _explain_exit_codes(finished: list[AdJson], warn: Callable[[str], None]) -> None:
-    for code in sorted({job["ExitCode"] for job in finished if isinstance(job.get("ExitCode"), int)}):
-        if status := windows_status(code):
-            warn(f"exit code {code} is Windows status {status}")
+def _count(patterns: list[JobPattern], batches: list[Batch]) -> int:
+    if all(pattern.proc is None for pattern in patterns):
+        return sum(batch.total for batch in batches)
+    return max(len(set(patterns)), sum(map(unfinished, batches)))
 
 
-def _covers(pattern: JobPattern, job: AdJson) -> bool:
-    return pattern.cluster == job["ClusterId"] and pattern.proc in (None, job["ProcId"])
+def _ending(client: PoolClient, patterns: list[JobPattern], unmoving: list[AdJson]) -> Ending:
+    stuck = _by_id([job for job in unmoving if job["JobStatus"] == JobStatus.HELD or "DeliveryProblem" in job])
+    # The queue first: a job that leave_in_queue keeps there may move to the history in between.
+    kept = client.jobs(Selection(patterns, constraint=_IS_OVER))
+    over = _by_id(kept + client.history(Selection(patterns), _WHOLE_HISTORY))
+    return Ending([over[job] for job in sorted(over.keys() - stuck.keys())], list(stuck.values()))
 
 
-def _require_known(client: PoolClient, pattern: JobPattern) -> None:
-    one = Selection([JobPattern(pattern.cluster, pattern.proc or 0)])
-    if not client.jobs(one) and not client.history(one, 1):
-        raise UserError(f"there is no job {pattern}", fix="`idlepool q` lists your jobs.")
+def _by_id(jobs: list[AdJson]) -> dict[JobId, AdJson]:
+    return {JobId(job["ClusterId"], job["ProcId"]): job for job in jobs}

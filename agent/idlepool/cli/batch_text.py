@@ -1,0 +1,66 @@
+"""The queue, a batch to a line."""
+
+from collections.abc import Iterator
+
+from idlepool.cli import job_text
+from idlepool.cli.output import table
+from idlepool.protocol.api import Batch
+from idlepool.submitter.following import STATES, unfinished
+from idlepool.text import count_of, printable
+
+_COUNTS = {"DONE": "done", "RUN": "running", "SUSPENDED": "suspended", "IDLE": "idle", "HOLD": "held"}
+_MOST_NAMED = 3
+
+
+def summary(batches: list[Batch]) -> list[str]:
+    totals = job_text.totals({state: sum(getattr(batch, state) for batch in batches) for state in STATES})
+    if not batches:
+        return [totals]
+    if gone := sum(batch.done - batch.completed - batch.removed for batch in batches):
+        totals += f" (and {gone} done and gone to the history)"
+    return [*_listing(batches), "", totals, *_reasons(batches)]
+
+
+def _listing(batches: list[Batch]) -> list[str]:
+    counts = dict(_COUNTS)
+    if not any(batch.suspended for batch in batches):
+        del counts["SUSPENDED"]
+    rows = (
+        (
+            batch.owner,
+            batch.name or f"ID: {batch.first.cluster}",
+            job_text.date(batch.queued_at),
+            *(getattr(batch, field) or "_" for field in counts.values()),
+            batch.done + unfinished(batch),
+            _ids(batch),
+        )
+        for batch in batches
+    )
+    return table(("OWNER", "BATCH_NAME", "SUBMITTED", *counts, "TOTAL", "JOB_IDS"), rows, (*counts, "TOTAL"))
+
+
+def _ids(batch: Batch) -> str:
+    if batch.first.cluster != batch.last.cluster:
+        return f"{batch.first} ... {batch.last}"
+    return str(batch.first) if batch.first == batch.last else f"{batch.first}-{batch.last.proc}"
+
+
+def _reasons(batches: list[Batch]) -> Iterator[str]:
+    """One line for each reason, however many batches share it."""
+    alike: dict[tuple[str, str], list[tuple[Batch, int]]] = {}
+    for batch in batches:
+        for state, reason, count in (
+            ("Waiting", batch.idle_reason, batch.idle),
+            ("Held", batch.hold_reason, batch.held),
+            ("Output cannot be delivered", batch.delivery_problem, 0),
+        ):
+            if reason:
+                alike.setdefault((state, reason), []).append((batch, count))
+    for (state, reason), sharing in alike.items():
+        names = ", ".join(batch.name or f"cluster {batch.first.cluster}" for batch, _ in sharing[:_MOST_NAMED])
+        if len(sharing) > _MOST_NAMED:
+            names += f" and {len(sharing) - _MOST_NAMED} more"
+        jobs = sum(count for _, count in sharing)
+        # The reason is that of each batch's first such job.
+        amount = f" ({'first of ' * (jobs > len(sharing))}{count_of(jobs, 'job')})" if jobs else ""
+        yield printable(f"{state} in {names}{amount}: {reason}")

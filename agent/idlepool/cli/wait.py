@@ -1,0 +1,64 @@
+"""The command that waits for jobs."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+import click
+
+from idlepool.classad.printer import quote
+from idlepool.cli import job_text
+from idlepool.cli.choosing import selection_of
+from idlepool.cli.completion import complete_jobs
+from idlepool.cli.flags import CondorCommand
+from idlepool.cli.output import print_lines, warn
+from idlepool.cli.progress import bar
+from idlepool.errors import UserError
+from idlepool.home import Home
+from idlepool.protocol.api import Selection
+from idlepool.protocol.ids import JobPattern, JobStatus
+from idlepool.protocol.pool_client import PoolClient
+from idlepool.submitter import following
+
+
+@click.command(cls=CondorCommand)
+@click.argument("words", nargs=-1, required=True, metavar="JOB...|LOG", shell_complete=complete_jobs)
+@click.option("--timeout", "--wait", type=click.FloatRange(0), metavar="SECONDS", help="Give up after this long.")
+def wait(words: tuple[str, ...], timeout: float | None) -> None:
+    """Wait until jobs' outputs have been delivered.
+
+    Exits 0 then, whatever the jobs' own exit codes, and 1 if a job was removed, is held or cannot be delivered.
+    A LOG file stands for the clusters that write to it.
+    """
+    named = selection_of(words, ())
+    client = PoolClient(Home.current())
+    logging = [pattern for log in named.users for pattern in _clusters_logging_to(client, log)]
+    with _progress() as progress:
+        finished, stuck = following.wait(Home.current(), client, named.patterns or logging, timeout, warn, progress)
+    print_lines(job_text.situations(job for job in finished if job["JobStatus"] == JobStatus.COMPLETED))
+    if failed := [*(job for job in finished if job["JobStatus"] != JobStatus.COMPLETED), *stuck]:
+        sys.exit("\n".join(job_text.situations(failed)))
+
+
+def _clusters_logging_to(client: PoolClient, log: str) -> list[JobPattern]:
+    """Those in the queue or, if there are none, the last to have left it."""
+    writers = Selection(constraint=f"UserLog =?= {quote(os.path.abspath(log))}", attributes=["ClusterId"])
+    if not (jobs := client.jobs(writers) or client.history(writers, 1)):
+        raise UserError(f"{log!r} is not a job id, nor the log of a job of yours")
+    return [JobPattern(cluster) for cluster in sorted({job["ClusterId"] for job in jobs})]
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[int, int], None] | None]:
+    """None where no bar would be seen, which spares the manager the counting."""
+    advance, shown = None, 0
+
+    def show(done: int, total: int) -> None:
+        nonlocal advance, shown
+        advance = advance or stack.enter_context(bar("Waiting", total, "jobs"))
+        advance(done - shown)
+        shown = done
+
+    with ExitStack() as stack:
+        yield show if sys.stderr.isatty() else None
