@@ -1,29 +1,44 @@
 """Files by their SHA-256. Knowing a hash grants nothing: a user has only what they or their jobs uploaded."""
 
 import asyncio
+import errno
 import hashlib
-import os
 import secrets
 import shutil
 import sqlite3
-from collections.abc import AsyncIterable, Collection
+from collections.abc import AsyncIterable, Awaitable, Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from idlepool.database import transaction
 from idlepool.durable import private_folder, sync_folder
 from idlepool.errors import UserError
+from idlepool.manager.arrival import Arrival
+from idlepool.manager.turns import Turns
+from idlepool.protocol.files import KEPT_UNUSED_SECONDS, FileEntry
 
-_UNUSED_SECONDS = 86400
-"""How long a file that no job names is kept: time to finish a submit, or to submit the same inputs again."""
+T = TypeVar("T")
+
+_PIECE_BYTES = 1 << 19
+_ROOM_FOR_THE_QUEUE_BYTES = 128 << 20
+_DISK_THREADS = 16
+
+
+class OutOfStep(Exception):
+    """The store does not hold the start of the file that an upload went on from."""
 
 
 class FileStore:
     def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
         self._database = database
         self._files = private_folder(folder / "files")
-        self._arriving = folder / "arriving"
-        shutil.rmtree(self._arriving, ignore_errors=True)
-        private_folder(self._arriving)
+        self._arriving = private_folder(folder / "arriving")
+        self._arrivals: dict[str, Arrival] = {}
+        self._turns = Turns()
+        self._threads = ThreadPoolExecutor(_DISK_THREADS, "file-store")
+        self._has_swept = False
 
     def path(self, sha256: str) -> Path:
         return self._files / sha256
@@ -37,35 +52,109 @@ class FileStore:
         with transaction(self._database) as database:
             database.executemany(
                 "UPDATE file_grants SET last_used = ? WHERE sha256 = ? AND user = ? AND last_used < ?",
-                [(now, sha256, user, now - _UNUSED_SECONDS / 10) for sha256 in sha256s],
+                [(now, sha256, user, now - KEPT_UNUSED_SECONDS / 10) for sha256 in sha256s],
             )
         return [sha256 for sha256 in sha256s if not self.has(user, sha256)]
 
-    async def receive(self, user: str, sha256: str, pieces: AsyncIterable[bytes], now: float) -> None:
-        draft = self._arriving / secrets.token_hex(8)
-        digest = hashlib.sha256()
+    def received(self, user: str, sender: str, sha256: str, size: int) -> int:
+        """How much of an upload is here already. Raises OSError if there is no room for the rest."""
+        held = Arrival(self._arriving / _draft_name(user, sender, sha256)).size()
+        if size - held > shutil.disk_usage(self._arriving).free - _ROOM_FOR_THE_QUEUE_BYTES:
+            raise OSError(errno.ENOSPC, f"its disk has no room for a file of {size:,} bytes")
+        return min(held, size)
+
+    async def receive(
+        self,
+        user: str,
+        sender: str,
+        entry: FileEntry,
+        offset: int,
+        pieces: AsyncIterable[bytes],
+        now: Callable[[], float],
+    ) -> None:
+        """`pieces` are the file from `offset` to its end."""
+        name = _draft_name(user, sender, entry.sha256)
+        arrival = self._arrivals.setdefault(name, Arrival(self._arriving / name))
+        sealed = self._arriving / secrets.token_hex(8)
+        is_fresh = offset == 0 and not arrival.callers and not arrival.size()
+        arrival.callers += 1
+        self._arrivals[sealed.name] = arrival  # Which keeps a sweep off it.
         try:
-            with draft.open("xb") as file:
-                async for piece in pieces:
-                    digest.update(piece)
-                    file.write(piece)
-                if digest.hexdigest() != sha256:
-                    raise UserError("a file changed while it was being sent", fix="Try again once it is at rest.")
-                file.flush()
-                await asyncio.to_thread(os.fsync, file.fileno())
-            draft.replace(self.path(sha256))
+            is_in_step = await self._take(arrival, entry.size, offset, pieces)
+            async with arrival.finishing:
+                if is_in_step and await self._off_loop(arrival.seal, entry.sha256, sealed):
+                    # No await from here on, so no sweep finds the file without its grant.
+                    sealed.replace(self.path(entry.sha256))
+                    sync_folder(self._files)
+                    self._database.execute("REPLACE INTO file_grants VALUES (?, ?, ?)", (entry.sha256, user, now()))
+                elif self.pin(user, [entry.sha256], now()):  # Or else another call has just finished it.
+                    if is_fresh and is_in_step:
+                        raise UserError("a file changed while it was being sent", fix="Try again once it is at rest.")
+                    raise OutOfStep
         finally:
-            draft.unlink(missing_ok=True)
-        sync_folder(self._files)
-        self._database.execute("REPLACE INTO file_grants VALUES (?, ?, ?)", (sha256, user, now))
+            arrival.callers -= 1
+            del self._arrivals[sealed.name]
+            sealed.unlink(missing_ok=True)
+            if not arrival.callers and not arrival.size():
+                del self._arrivals[name]
+
+    async def send(self, sha256: str, offset: int, write: Callable[[bytes], Awaitable[None]]) -> None:
+        path = self.path(sha256)
+        with self._turns.in_line(path.stat().st_size) as turn:
+            await turn()
+            with path.open("rb") as file:
+                file.seek(offset)
+                while piece := await self._off_loop(file.read, _PIECE_BYTES):
+                    await write(piece)
+                    await turn()
+
+    async def drop_if_damaged(self, sha256: str) -> None:
+        """So that the next submit uploads it again."""
+        path = self.path(sha256)
+        before = path.stat()
+        found = await self._off_loop(FileEntry.of, path, sha256)
+        if found.sha256 != sha256 and path.stat().st_ino == before.st_ino:
+            path.unlink()
 
     def sweep(self, named_by_jobs: Collection[str], now: float) -> None:
-        query = "SELECT sha256, user FROM file_grants WHERE last_used < ?"
-        old = self._database.execute(query, (now - _UNUSED_SECONDS,))
+        """Removes the files that no job names and the uploads that nobody came back to, once they are a day old."""
+        drafts = {path: path.stat().st_mtime for path in self._arriving.iterdir() if not self._is_arriving(path.name)}
+        if not self._has_swept:
+            # Time that the manager spent stopped does not count yet: workstations are about to report their results.
+            (last_upload,) = self._database.execute("SELECT max(last_used) FROM file_grants").fetchone()
+            now, self._has_swept = min(now, max([last_upload or 0, *drafts.values()])), True
+        long_ago = now - KEPT_UNUSED_SECONDS
+        old = self._database.execute("SELECT sha256, user FROM file_grants WHERE last_used < ?", (long_ago,))
         lapsed = [grant for grant in old if grant[0] not in named_by_jobs]
         with transaction(self._database) as database:
             database.executemany("DELETE FROM file_grants WHERE sha256 = ? AND user = ?", lapsed)
         granted = {sha256 for (sha256,) in self._database.execute("SELECT sha256 FROM file_grants")}
-        for path in self._files.iterdir():
-            if path.name not in granted:
+        abandoned = [path for path, written in drafts.items() if written < long_ago]
+        for path in (*abandoned, *(path for path in self._files.iterdir() if path.name not in granted)):
+            self._arrivals.pop(path.name, None)
+            with suppress(PermissionError):  # Windows, while it is open. The next sweep takes it.
                 path.unlink()
+
+    def _is_arriving(self, name: str) -> bool:
+        return name in self._arrivals and self._arrivals[name].callers > 0
+
+    async def _take(self, arrival: Arrival, size: int, offset: int, pieces: AsyncIterable[bytes]) -> bool:
+        batch = bytearray()
+        with self._turns.in_line(size) as turn:
+            await turn()
+            async for piece in pieces:
+                batch += piece
+                if len(batch) >= _PIECE_BYTES or offset + len(batch) >= size:
+                    await turn()
+                    if not await self._off_loop(arrival.add, offset, batch):
+                        return False
+                    offset, batch = offset + len(batch), bytearray()
+        return True
+
+    async def _off_loop(self, work: Callable[..., T], *arguments: object) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
+
+
+def _draft_name(user: str, sender: str, sha256: str) -> str:
+    """No sender can spoil another's upload, or learn of it."""
+    return hashlib.sha256(repr((user, sender, sha256)).encode()).hexdigest()

@@ -14,6 +14,10 @@ from idlepool.classad import ClassAd
 Sha256 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 EMPTY_SHA256 = hashlib.sha256().hexdigest()
 MAX_FILES_PER_JOB = 50_000
+SMALL_FILE_BYTES = 1 << 20
+"""Up to this size a file never waits behind larger ones, and its upload starts afresh instead of asking where."""
+KEPT_UNUSED_SECONDS = 86400
+"""How long the store keeps a file that no job names: time to finish a submit, or to submit the same inputs again."""
 _LEADS_ELSEWHERE = 0x20000000
 """The "name surrogate" bit of a reparse tag. Folders that OneDrive keeps have a tag without it."""
 _PIECE_BYTES = 1 << 18

@@ -3,9 +3,10 @@
 This uses urllib3 directly: requests on top of it would cost every idle agent 4 MiB.
 """
 
-import hashlib
 import ssl
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from http import HTTPStatus
 from pathlib import Path
 from typing import IO, Any, TypeVar
 from urllib.parse import unquote, urlencode
@@ -17,21 +18,28 @@ from urllib3.exceptions import HTTPError
 
 from idlepool.errors import UserError
 from idlepool.protocol.api import Refusal
-from idlepool.protocol.files import EMPTY_SHA256, FileEntry
+from idlepool.protocol.files import EMPTY_SHA256, SMALL_FILE_BYTES, FileEntry
+from idlepool.protocol.resuming import Fetched, Patience, Progress
 from idlepool.protocol.tls import MANAGER_NAME, client_context, is_loopback
 
 T = TypeVar("T")
-Progress = Callable[[int], None]
-"""Told the size of each piece of a transfer. It may raise, to stop it."""
+_Offset: Any = int | None
 
 _CONNECT_SECONDS = 5
 _ANSWER_SECONDS = 90
 _PIECE_BYTES = 1 << 18
-_KEPT_CONNECTIONS = 10
+_KEPT_CONNECTIONS = 12
+_UPLOAD_PATIENCE_SECONDS = 60
+_DOWNLOAD_PATIENCE_SECONDS = 600
+"""Longer, since what has arrived is lost with the call. The store keeps an unfinished upload."""
 
 
 class Unreachable(UserError):
     """The manager did not answer, or could not just now. The same call may work later."""
+
+
+class _Unable(Unreachable):
+    """The manager answered, to say that it cannot."""
 
 
 class Refused(UserError):
@@ -40,10 +48,11 @@ class Refused(UserError):
         self.status = status
 
 
-def _pieces(path: Path, size: int, progress: Progress) -> Iterator[bytes]:
-    """Exactly `size` bytes of a file, so that one that changes meanwhile is refused instead of hanging the call."""
+def _pieces(path: Path, start: int, size: int, progress: Progress) -> Iterator[bytes]:
+    """Exactly up to `size`, so that a file that changes meanwhile is refused instead of hanging the call."""
     with path.open("rb") as file:
-        for offset in range(0, size, _PIECE_BYTES):
+        file.seek(start)
+        for offset in range(start, size, _PIECE_BYTES):
             length = min(_PIECE_BYTES, size - offset)
             progress(length)
             yield file.read(length).ljust(length, b"\0")
@@ -58,7 +67,13 @@ class ManagerConnection:
         self.addresses = tuple(addresses)
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._context = client_context(trust) if isinstance(trust, str) else trust
+        self._has_answered = False
         self._pools: dict[str, urllib3.PoolManager] = {}
+
+    @property
+    def enrolment(self) -> str:
+        """Changes when this home leaves the pool, or joins another."""
+        return self._headers.get("Authorization", "")
 
     def close(self) -> None:
         pools, self._pools = self._pools, {}
@@ -78,19 +93,90 @@ class ManagerConnection:
                 f"the manager's answer makes no sense ({mismatch})", fix="Check that both run the same release."
             ) from None
 
-    def upload(self, path: Path, entry: FileEntry, *, attempt: str = "", progress: Progress = _ignore) -> None:
-        length = {"Content-Length": str(entry.size)}
-        self._request("PUT", _file_route(entry, attempt), lambda: _pieces(path, entry.size, progress), length)
+    def upload(
+        self,
+        path: Path,
+        entry: FileEntry,
+        *,
+        attempt: str = "",
+        progress: Progress = _ignore,
+        advance: Progress = _ignore,
+    ) -> None:
+        """Goes on from what the store has. `advance` also hears of each jump, so that its sum is the position."""
+        position = 0
 
-    def download(self, entry: FileEntry, into: IO[bytes], *, attempt: str = "", progress: Progress = _ignore) -> None:
+        def move_to(offset: int) -> None:
+            nonlocal position
+            advance(offset - position)
+            position = offset
+
+        def sending(size: int) -> None:
+            progress(size)
+            move_to(position + size)
+
+        patience, may_start_over = Patience(_UPLOAD_PATIENCE_SECONDS, progress), True
+        if self._has_answered:
+            patience.reached(0)
+        while True:
+            try:
+                offset: int | None = 0
+                if entry.size > SMALL_FILE_BYTES:
+                    offset = self.call(_file_route(entry, attempt, "/received"), entry.size, _Offset)
+                    patience.reached(offset or 0)
+                if offset is not None:
+                    move_to(offset)
+                    self._put(path, entry, attempt, offset, sending)
+                move_to(entry.size)
+                return
+            except Refused as refusal:
+                if refusal.status != HTTPStatus.CONFLICT or not may_start_over:
+                    raise
+                may_start_over = False
+            except Unreachable as obstacle:
+                if isinstance(obstacle, _Unable) or not patience.wait():
+                    raise
+
+    def download(
+        self,
+        entry: FileEntry,
+        into: IO[bytes],
+        *,
+        attempt: str = "",
+        progress: Progress = _ignore,
+        fetched: Fetched | None = None,
+    ) -> None:
+        """A caller that means to try again passes the same `fetched` each time."""
         if entry.sha256 == EMPTY_SHA256:
             return
-        digest = hashlib.sha256()
-        response = self._request("GET", _file_route(entry, attempt), stream=True)
+        fetched, patience = fetched or Fetched(), Patience(_DOWNLOAD_PATIENCE_SECONDS, progress)
+        while True:
+            try:
+                self._get(entry, into, attempt, fetched, progress)
+                break
+            except Unreachable as obstacle:
+                if fetched.size:
+                    patience.reached(fetched.size)
+                if isinstance(obstacle, _Unable) or not patience.wait():
+                    raise
+        if (fetched.size, fetched.digest.hexdigest()) != (entry.size, entry.sha256):
+            with suppress(UserError):
+                self.call(_file_route(entry, attempt, "/check"), None, type(None))
+            raise Refused(410, Refusal(f"the manager's copy of {entry.name} is damaged"))
+
+    def _put(self, path: Path, entry: FileEntry, attempt: str, offset: int, progress: Progress) -> None:
+        # urllib3 sends under its timeout for connecting, and a large file may have to wait its turn.
+        waiting = {"timeout": _ANSWER_SECONDS} if entry.size > SMALL_FILE_BYTES else {}
+        route, length = _file_route(entry, attempt, offset=offset), {"Content-Length": str(entry.size - offset)}
+        self._request("PUT", route, lambda: _pieces(path, offset, entry.size, progress), length, options=waiting)
+
+    def _get(self, entry: FileEntry, into: IO[bytes], attempt: str, fetched: Fetched, progress: Progress) -> None:
+        response = self._request("GET", _file_route(entry, attempt, offset=fetched.size), stream=True)
         try:
             for piece in response.stream(_PIECE_BYTES):
                 progress(len(piece))
-                digest.update(piece)
+                fetched.add(piece)
+                if fetched.size > entry.size:
+                    return
                 into.write(piece)
         except HTTPError:
             raise Unreachable(f"the connection broke while fetching {entry.name}") from None
@@ -98,8 +184,6 @@ class ManagerConnection:
             # A connection that was read to the end is already back in its pool, and stays open.
             response.close()
             response.release_conn()
-        if digest.hexdigest() != entry.sha256:
-            raise Refused(410, Refusal(f"the manager's copy of {entry.name} is damaged"))
 
     def _request(
         self,
@@ -109,6 +193,7 @@ class ManagerConnection:
         headers: dict[str, str] | None = None,
         *,
         stream: bool = False,
+        options: dict[str, Any] | None = None,
     ) -> urllib3.BaseHTTPResponse:
         """Each address that is tried gets a body of its own, from the start."""
         causes = {}
@@ -123,11 +208,13 @@ class ManagerConnection:
                     headers=self._headers | (headers or {}),
                     redirect=False,
                     preload_content=not stream,
+                    **(options or {}),
                 )
             except HTTPError as failure:
                 causes[address] = plain_cause(failure)
                 continue
             self.prefer(address)
+            self._has_answered = True
             return _accepted(response)
         raise Unreachable(
             "cannot reach the manager at " + ", ".join(f"{address} ({cause})" for address, cause in causes.items()),
@@ -135,8 +222,8 @@ class ManagerConnection:
         )
 
 
-def _file_route(entry: FileEntry, attempt: str) -> str:
-    return f"files/{entry.sha256}?{urlencode({'attempt': attempt})}"
+def _file_route(entry: FileEntry, attempt: str, question: str = "", offset: int = 0) -> str:
+    return f"files/{entry.sha256}{question}?{urlencode({'attempt': attempt, 'offset': offset})}"
 
 
 def _pool_for(address: str, context: ssl.SSLContext) -> urllib3.PoolManager:
@@ -165,7 +252,7 @@ def _accepted(response: urllib3.BaseHTTPResponse) -> urllib3.BaseHTTPResponse:
     except (msgspec.DecodeError, HTTPError):
         refusal = Refusal(f"the manager answered {response.status} {response.reason}")
     if response.status >= 500:
-        raise Unreachable(refusal.cause, fix=refusal.fix)
+        raise _Unable(refusal.cause, fix=refusal.fix)
     raise Refused(response.status, refusal)
 
 

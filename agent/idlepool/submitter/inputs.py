@@ -1,16 +1,26 @@
 """Finding and hashing the files that travel with a job."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from idlepool.classad import ClassAd
 from idlepool.errors import UserError
 from idlepool.formats.submit.file_lists import split_file_list
 from idlepool.protocol.files import MAX_FILES_PER_JOB, FileEntry, Inputs, is_text, stream_name
+from idlepool.protocol.https import Refused
+from idlepool.protocol.pool_client import PoolClient
 
 READS = frozenset({"cmd", "transferexecutable", "iwd", "in", "transferinput"})
 """The attributes that decide a job's inputs."""
+
+Progress = Callable[[str, int, str], AbstractContextManager[Callable[[int], None]]]
+"""Given a label, a total and a unit, it gives what is told of each advance. `cli.progress.bar` is one."""
+
+
+def unshown(label: str, total: int, unit: str) -> AbstractContextManager[Callable[[int], None]]:
+    return nullcontext(lambda amount: None)
 
 
 def listed(job: ClassAd) -> Iterator[tuple[Path, str]]:
@@ -43,9 +53,10 @@ def _tree(path: Path, name: str, ancestors: tuple[str, ...]) -> Iterator[tuple[P
 class InputFinder:
     """Reads each file once, however many jobs name it."""
 
-    def __init__(self) -> None:
+    def __init__(self, progress: Progress = unshown) -> None:
+        self._progress = progress
         self.sources: dict[str, tuple[Path, FileEntry]] = {}
-        self._hashed: dict[Path, FileEntry] = {}
+        self._hashed: dict[str, FileEntry] = {}
 
     def inputs_of(self, job: ClassAd) -> Inputs:
         files = {
@@ -59,11 +70,24 @@ class InputFinder:
             files=tuple(files.values()),
         )
 
+    def upload(self, client: PoolClient) -> None:
+        """Sends what the store lacks, until it has everything at once: after a very long upload it may not."""
+        filled = [sha256 for sha256, (_, entry) in self.sources.items() if entry.size]
+        while missing := [self.sources[sha256] for sha256 in (client.missing_files(filled) if filled else ())]:
+            with self._progress("Uploading inputs", sum(entry.size for _, entry in missing), "B") as advance:
+                for path, entry in missing:
+                    try:
+                        client.upload(path, entry, advance=advance)
+                    except Refused as refusal:
+                        raise UserError(refusal.cause, file=path, fix=refusal.fix) from None
+
     def _file(self, path: Path, name: str) -> FileEntry:
-        if path not in self._hashed:
+        real = os.path.realpath(path)  # Jobs in folders of their own each have their own way to a shared file.
+        if real not in self._hashed:
             if not path.is_file():
                 raise UserError("this input is neither a file nor a folder", file=path, fix="Remove it.")
-            entry = self._hashed[path] = FileEntry.of(path, path.name)
+            with self._progress(f"Reading {path.name}", path.stat().st_size, "B") as advance:
+                entry = self._hashed[real] = FileEntry.of(path, path.name, advance)
             self.sources[entry.sha256] = path, entry
-        hashed = self._hashed[path]
+        hashed = self._hashed[real]
         return FileEntry(name, hashed.sha256, hashed.size, hashed.executable)

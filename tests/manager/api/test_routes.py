@@ -28,7 +28,7 @@ OPEN_TO = {
     **dict.fromkeys(["POST jobs", "POST jobs/history", "POST jobs/act", "POST jobs/wait"], SUBMITTERS),
     **dict.fromkeys(["POST clusters/reserve", "POST clusters/give-back", "POST clusters/submit"], SUBMITTERS),
     **dict.fromkeys([f"POST {FILE}/received", f"POST {FILE}/check"], MEMBERS),
-    **dict.fromkeys(["POST files/missing", "POST deliveries"], SUBMITTERS),
+    **dict.fromkeys(["POST jobs/tail", "POST files/missing", "POST deliveries"], SUBMITTERS),
     **dict.fromkeys(["GET agent", "POST leave"], frozenset({"machine"})),
     "POST local-jobs/report": SUBMITTERS,
 }

@@ -1,16 +1,25 @@
 """Routes to the file store. A workstation reaches only the files of attempts that it holds."""
 
+import asyncio
 import time
+from collections.abc import AsyncIterator
+from typing import Annotated
 
+import msgspec
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from idlepool.manager.api.routing import SUBMITTERS, Call, Route
+from idlepool.manager.file_store import OutOfStep
 from idlepool.manager.schedd.records import ClusterRecord, Job
 from idlepool.protocol.api import Hashes, Refusal, Role
+from idlepool.protocol.files import FileEntry
 from idlepool.protocol.https import Refused
 from idlepool.protocol.ids import AttemptId
 
 _FILE = "/v1/files/{sha256:[0-9a-f]{64}}"
+_SILENCE_SECONDS = 300
+_Bytes = Annotated[int, msgspec.Meta(ge=0, le=1 << 60)]
 
 
 def _held_job(call: Call) -> tuple[ClusterRecord, Job]:
@@ -26,12 +35,48 @@ async def _missing(call: Call) -> list[str]:
     return call.pool.files.pin(call.caller.name, (await call.body(Hashes)).sha256s, time.time())
 
 
+def _user(call: Call) -> str:
+    return _held_job(call)[0].owner if call.caller.role is Role.MACHINE else call.caller.name
+
+
+def _offset(call: Call) -> int:
+    offset: int = msgspec.json.decode(call.request.query.get("offset", "0"), type=_Bytes)
+    return offset
+
+
+async def _received(call: Call) -> int | None:
+    """Where an upload should go on from. None if the user has the whole file."""
+    size: int = msgspec.convert(await call.body(int), _Bytes)
+    user, sha256 = _user(call), call.request.match_info["sha256"]
+    if not call.pool.files.pin(user, [sha256], time.time()):
+        return None
+    return call.pool.files.received(user, call.caller.id, sha256, size)
+
+
+async def _pieces(request: web.Request) -> AsyncIterator[bytes]:
+    while True:
+        try:
+            async with asyncio.timeout(_SILENCE_SECONDS):
+                piece = await request.content.readany()
+        except (TimeoutError, web.RequestPayloadError, HttpProcessingError):
+            raise ConnectionError from None
+        if not piece:
+            return
+        yield piece
+
+
 async def _upload(call: Call) -> None:
-    user = _held_job(call)[0].owner if call.caller.role is Role.MACHINE else call.caller.name
-    await call.pool.files.receive(user, call.request.match_info["sha256"], call.request.content.iter_any(), time.time())
+    user, offset, length = _user(call), _offset(call), call.request.content_length
+    if length is None:
+        raise Refused(411, Refusal("an upload must state its length"))
+    entry = FileEntry("upload", call.request.match_info["sha256"], offset + length)
+    try:
+        await call.pool.files.receive(user, call.caller.id, entry, offset, _pieces(call.request), time.time)
+    except OutOfStep:
+        raise Refused(409, Refusal("what the manager had of this file does not fit the rest")) from None
 
 
-async def _download(call: Call) -> web.FileResponse:
+def _readable(call: Call) -> str:
     sha256 = call.request.match_info["sha256"]
     user, named = call.caller.name, True
     if call.caller.role is Role.MACHINE:
@@ -39,11 +84,35 @@ async def _download(call: Call) -> web.FileResponse:
         user, named = cluster.owner, any(each.sha256 == sha256 for each in cluster.input_sets[job.input_set].stored())
     if not (named and call.pool.files.has(user, sha256)):
         raise Refused(404, Refusal("the manager's store has no such file"))
-    return web.FileResponse(call.pool.files.path(sha256))
+    return sha256
+
+
+async def _download(call: Call) -> web.StreamResponse:
+    sha256, offset = _readable(call), _offset(call)
+    response = web.StreamResponse()
+    response.content_length = max(call.pool.files.path(sha256).stat().st_size - offset, 0)
+
+    async def write(piece: bytes) -> None:
+        async with asyncio.timeout(_SILENCE_SECONDS):
+            await response.write(piece)
+
+    try:
+        await response.prepare(call.request)
+        await call.pool.files.send(sha256, offset, write)
+    except OSError:  # It is too late for an answer in words. The caller asks again for the rest.
+        if call.request.transport:
+            call.request.transport.abort()
+    return response
+
+
+async def _check(call: Call) -> None:
+    await call.pool.files.drop_if_damaged(_readable(call))
 
 
 ROUTES = (
     Route("/v1/files/missing", SUBMITTERS, _missing),
     Route(_FILE, tuple(Role), _upload, "PUT"),
     Route(_FILE, tuple(Role), _download, "GET"),
+    Route(f"{_FILE}/received", tuple(Role), _received),
+    Route(f"{_FILE}/check", tuple(Role), _check),
 )

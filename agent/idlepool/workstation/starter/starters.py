@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -16,24 +17,32 @@ from idlepool.workstation.slots.states import Act
 from idlepool.workstation.startd import events
 from idlepool.workstation.startd.instructions import Stage
 from idlepool.workstation.startd.wishes import Pace
+from idlepool.workstation.starter.cache import Cache
 from idlepool.workstation.starter.starter import SavedResult, Starter
-from idlepool.workstation.starter.transfers import Conduit
+from idlepool.workstation.starter.transfers import Conduit, in_background
 from idlepool.workstation.starter.workspace import Workspace
 
 log = logging.getLogger(__name__)
+
+_LEAST_CLAIM_BYTES = 128 << 20
+"""What a job that asked for no disk may write."""
 
 
 class Starters:
     def __init__(
         self, sandbox: Sandbox, manager: Callable[[], ManagerConnection], tell: Callable[[events.Event], None]
     ) -> None:
-        self._sandbox, self._conduit, self._tell = sandbox, Conduit(manager), tell
+        self._cache = Cache(sandbox.scratch_root / "cache", lambda: manager().enrolment)
+        self._sandbox, self._conduit, self._tell = sandbox, Conduit(manager, cache=self._cache), tell
+        self._claimed_bytes: dict[AttemptId, int] = {}
+        self._disk_cap_kib: int | None = None
         self._starters: dict[AttemptId, Starter] = {}
         self._wipes: set[asyncio.Task[None]] = set()
         self._past_cpu_seconds = 0.0
 
     def recover(self) -> None:
         """Send on the results that were never acknowledged, and wipe everything else."""
+        _sweep(self._cache.folder)
         for folder in sorted(self._sandbox.scratch_root.iterdir()):
             if AttemptId.parse(folder.name) is None:
                 continue
@@ -52,6 +61,12 @@ class Starters:
         self._conduit.network.set_rate(pace.transfer)
         self._conduit.hashing.set_rate(pace.hashing)
 
+    def set_disk_cap(self, kib: int | None) -> None:
+        """The owner's, for jobs and the cache together."""
+        if kib != self._disk_cap_kib:
+            self._disk_cap_kib = kib
+            self._bound_cache()
+
     def memory_held_mib(self) -> dict[AttemptId, int]:
         return {attempt: starter.memory_held_mib() for attempt, starter in self._starters.items()}
 
@@ -60,6 +75,8 @@ class Starters:
 
     def wipe(self, attempt: AttemptId) -> None:
         if starter := self._starters.pop(attempt, None):
+            del self._claimed_bytes[attempt]
+            self._bound_cache()
             self._past_cpu_seconds += starter.cpu_seconds()
             task = asyncio.create_task(starter.wipe())
             self._wipes.add(task)
@@ -69,12 +86,20 @@ class Starters:
         return self._past_cpu_seconds + sum(starter.cpu_seconds() for starter in self._starters.values())
 
     async def finish_wiping(self, seconds: float) -> None:
-        if self._wipes:
-            await asyncio.wait(self._wipes, timeout=seconds)
+        """The agent's last call."""
+        await asyncio.wait([*self._wipes, asyncio.create_task(in_background(self._cache.close))], timeout=seconds)
 
     def _add(self, order: Stage) -> Starter:
-        starter = self._starters[order.offer.attempt] = Starter(order, self._sandbox, self._conduit, self._tell)
+        offer = order.offer
+        inputs = sum(entry.size for entry in offer.inputs.stored())
+        self._claimed_bytes[offer.attempt] = max(offer.claim.disk_kib << 10 or _LEAST_CLAIM_BYTES, inputs)
+        self._bound_cache()
+        conduit = replace(self._conduit, user=str(offer.ad.get("Owner", "")))
+        starter = self._starters[offer.attempt] = Starter(order, self._sandbox, conduit, self._tell)
         return starter
+
+    def _bound_cache(self) -> None:
+        self._cache.bound(self._disk_cap_kib and self._disk_cap_kib << 10, sum(self._claimed_bytes.values()))
 
     def _wiped(self, task: asyncio.Task[None]) -> None:
         self._wipes.discard(task)

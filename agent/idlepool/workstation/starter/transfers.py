@@ -3,22 +3,30 @@
 import asyncio
 import sys
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import IO, TypeVar
 
 import psutil
 
 from idlepool.protocol.backoff import retry_delays
-from idlepool.protocol.files import FileEntry
+from idlepool.protocol.files import KEPT_UNUSED_SECONDS, SMALL_FILE_BYTES, FileEntry
 from idlepool.protocol.https import ManagerConnection, Unreachable
 from idlepool.protocol.ids import AttemptId
+from idlepool.protocol.resuming import Fetched
+from idlepool.workstation.starter.cache import Cache
+from idlepool.workstation.starter.line import Line
 from idlepool.workstation.starter.throttle import Throttle
 
 T = TypeVar("T")
+
+_SMALL_AT_ONCE = 8
+_LARGE_AT_ONCE = 3
 
 
 class CalledOff(Exception):
@@ -59,6 +67,11 @@ class Conduit:
     manager: Callable[[], ManagerConnection]
     network: Throttle = field(default_factory=Throttle)
     hashing: Throttle = field(default_factory=Throttle)
+    small_files: Line = field(default_factory=lambda: Line(_SMALL_AT_ONCE))
+    large_files: Line = field(default_factory=lambda: Line(_LARGE_AT_ONCE))
+    cache: Cache | None = None
+    user: str = ""
+    """Whose part of the cache may be used. Each starter gets a copy of the conduit with its own."""
 
 
 class Transfers:
@@ -66,26 +79,49 @@ class Transfers:
         self._conduit, self._manager = conduit, conduit.manager
         self._attempt = str(attempt)
         self._called_off = threading.Event()
+        self._sent: list[tuple[Path, FileEntry]] = []
+        self._sent_since = 0.0
 
     def call_off(self) -> None:
         self._called_off.set()
 
     def fetch(self, entry: FileEntry, into: IO[bytes]) -> None:
-        def afresh() -> None:
-            into.seek(0)
-            into.truncate()
-            self._manager().download(entry, into, attempt=self._attempt, progress=self._go_on)
-
-        self._persist(afresh)
+        if not entry.size:
+            return
+        if self._conduit.cache and self._conduit.user:
+            self._conduit.cache.fetch(self._conduit.user, entry, into, partial(self._download, entry), self.hashed)
+        else:
+            self._download(entry, into)
 
     def send(self, path: Path, entry: FileEntry) -> None:
-        self._persist(lambda: self._manager().upload(path, entry, attempt=self._attempt, progress=self._go_on))
+        if not self._sent:
+            self._sent_since = time.time()
+        self._upload(path, entry)
+        self._sent.append((path, entry))
+        # Until the result names them, the store keeps the earlier files only for a while.
+        if time.time() - self._sent_since > KEPT_UNUSED_SECONDS / 2:
+            self._sent_since = time.time()
+            for earlier in self._sent:
+                with suppress(FileNotFoundError):
+                    self._upload(*earlier)
 
-    def _persist(self, transfer: Callable[[], None]) -> None:
+    def _download(self, entry: FileEntry, into: IO[bytes]) -> None:
+        fetched = Fetched()
+        self._persist(
+            entry,
+            lambda manager: manager.download(entry, into, attempt=self._attempt, progress=self._go_on, fetched=fetched),
+        )
+
+    def _upload(self, path: Path, entry: FileEntry) -> None:
+        self._persist(entry, lambda manager: manager.upload(path, entry, attempt=self._attempt, progress=self._go_on))
+
+    def _persist(self, entry: FileEntry, transfer: Callable[[ManagerConnection], None]) -> None:
+        line = self._conduit.small_files if entry.size <= SMALL_FILE_BYTES else self._conduit.large_files
         for delay in retry_delays():
             self._go_on(0)
             try:
-                transfer()
+                with line.turn(lambda: self._go_on(0)):
+                    transfer(self._manager())
                 return
             except Unreachable:
                 self._called_off.wait(delay)
