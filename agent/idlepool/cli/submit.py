@@ -1,31 +1,130 @@
 """The submit command."""
 
+import os
+import re
+import sys
+from itertools import takewhile
 from pathlib import Path
 
 import click
 
+from idlepool.cli.flags import CondorCommand
 from idlepool.cli.output import json_option, print_json, warn
+from idlepool.cli.progress import bar
+from idlepool.errors import UserError
+from idlepool.formats.macros import MAX_FILE_BYTES
+from idlepool.formats.submit import Cluster
+from idlepool.formats.submit.command_line import CommandLine
 from idlepool.home import Home
 from idlepool.submitter import submitting
+from idlepool.submitter.forecast import Forecast
 from idlepool.submitter.summon import summon_shadow
+from idlepool.text import printable
+
+_OVERRIDE = re.compile(r"\+?[\w.]+\s*=")
+_STDIN = "-"
 
 
-@click.command()
-@click.argument("file", type=click.Path(path_type=Path))
+class _SubmitCommand(CondorCommand):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """HTCondor takes `-queue x in a b` without quotes."""
+        for at, word in enumerate(args):
+            if word.startswith("-q") and "-queue".startswith(word):
+                words = list(takewhile(lambda each: not each.startswith("-"), args[at + 1 :]))
+                if {"in", "from", "matching"} & {each.lower() for each in words}:
+                    args = [*args[: at + 1], " ".join(words), *args[at + 1 + len(words) :]]
+                break
+        return super().parse_args(ctx, args)
+
+
+@click.command(cls=_SubmitCommand)
+@click.argument("words", nargs=-1, metavar="[FILE] [NAME=VALUE]...")
+@click.option("--append", "appended", multiple=True, metavar="LINE", help="Add this line above each queue statement.")
+@click.option("--queue", metavar="ITEMS", help="The queue statement, for a file without one: 5, or 'x in (a b)'.")
+@click.option("--batch-name", metavar="NAME", help="The name that `idlepool q` shows.")
+@click.option("--terse", is_flag=True, help="Print only the first and last job id.")
 @click.option("--dry-run", is_flag=True, help="Check the file and queue nothing. Needs no pool.")
+@click.option("--test", is_flag=True, help="Run the first job in this machine's sandbox and queue nothing.")
 @json_option
-def submit(file: Path, dry_run: bool, as_json: bool) -> None:
-    """Queue the jobs of an HTCondor submit file."""
+def submit(
+    words: tuple[str, ...],
+    appended: tuple[str, ...],
+    queue: str | None,
+    batch_name: str | None,
+    terse: bool,
+    dry_run: bool,
+    test: bool,
+    as_json: bool,
+) -> None:
+    """Queue the jobs of an HTCondor submit file.
+
+    NAME=VALUE overrides the file. With - or no FILE, it is read from standard input.
+    """
+    if test and (dry_run or terse or as_json):
+        raise click.UsageError("-test does not go with -dry-run, -terse or -json.")
+    overrides = [word for word in words if _OVERRIDE.match(word) and not os.path.isfile(word)]
+    files = [word for word in words if word not in overrides]
+    # HTCondor's -dry-run is followed by where the ads go.
+    ads_file = files.pop(0) if dry_run and len(files) == 2 else None
+    if len(files) > 1:
+        raise click.UsageError(f"Give one submit file, not {len(files)}.")
+    if batch_name is not None:
+        overrides.append(f"batch_name={batch_name}")
+    source = _source(files[0] if files else None, CommandLine(overrides, appended, queue))
+    if test:
+        from idlepool.app.trial_run import run_trial
+
+        cluster = submitting.first_cluster(source, warn)
+        sys.exit(0 if run_trial(cluster, Home.current(), lambda line: click.echo(printable(line))) else 1)
+
+    # A program that asks for -terse may read both streams as one, and expects the ids first.
+    later: list[str] = []
+    tell = later.append if terse else warn
+    forecast = Forecast(Home.current())
     if dry_run:
-        clusters = submitting.dry_run(file, warn)
+        clusters = submitting.dry_run(source, tell)
     else:
         try:
-            clusters = submitting.submit(Home.current(), file, warn)
+            on_checked = None if terse or as_json else forecast.begin
+            clusters = submitting.submit(Home.current(), source, tell, bar=bar, on_checked=on_checked)
         finally:
             summon_shadow(Home.current())
+    if ads_file:
+        _write_ads(clusters, ads_file)
     if as_json:
         print_json([job.to_json() for cluster in clusters for job in cluster.jobs()])
-        return
-    for cluster in clusters:
-        done = "would be submitted" if dry_run else "submitted"
-        click.echo(f"{len(cluster.differences)} job(s) {done} to cluster {cluster.id}.")
+    elif ads_file != _STDIN:
+        for cluster in clusters:
+            click.echo(_summary(cluster, terse, dry_run))
+    for warning in later:
+        warn(warning)
+    if sentence := forecast.sentence():
+        click.echo(printable(sentence), err=True)
+
+
+def _source(file: str | None, command_line: CommandLine) -> submitting.Source:
+    if file not in (None, _STDIN):
+        return submitting.Source(Path(file), command_line)
+    if file is None and command_line.queue is not None:
+        return submitting.Source(Path("command line"), command_line, b"")
+    if sys.stdin is None or (file is None and sys.stdin.isatty()):
+        raise click.UsageError("Give a submit file, or - to read one from standard input.")
+    return submitting.Source(Path("standard input"), command_line, sys.stdin.buffer.read(MAX_FILE_BYTES + 1))
+
+
+def _summary(cluster: Cluster, terse: bool, dry_run: bool) -> str:
+    if terse:
+        return f"{cluster.id}.0 - {cluster.id}.{len(cluster.differences) - 1}"
+    done = "would be submitted" if dry_run else "submitted"
+    return f"{len(cluster.differences)} job(s) {done} to cluster {cluster.id}."
+
+
+def _write_ads(clusters: list[Cluster], file: str) -> None:
+    from idlepool.cli.ad_text import Form
+
+    if file != _STDIN and os.path.isfile(file):
+        fix = "Give one submit file; before it, -dry-run may name a new file for the ads, or -."
+        raise UserError("-dry-run would write the jobs' ads over this file", file=file, fix=fix)
+    ads = [job.to_json() for cluster in clusters for job in cluster.jobs()]
+    with click.open_file(file, "w", encoding="utf-8") as stream:
+        stream.writelines(f"{line}\n" for line in Form(False, True, (), None).lines(ads, str))

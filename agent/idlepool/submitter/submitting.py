@@ -7,69 +7,108 @@ import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from idlepool.classad import ClassAd
 from idlepool.errors import UserError
 from idlepool.formats.submit import Cluster, SubmitFile, read_submit_file
+from idlepool.formats.submit.command_line import CommandLine
 from idlepool.home import Home
 from idlepool.protocol.api import ClusterSubmission, ProcSubmission, Submission
 from idlepool.protocol.backoff import retry_delays
 from idlepool.protocol.files import Inputs
-from idlepool.protocol.https import Refused, Unreachable
+from idlepool.protocol.https import Unreachable
 from idlepool.protocol.names import plain_name
 from idlepool.protocol.pool_client import PoolClient
 from idlepool.submitter import inputs
 from idlepool.submitter.destination import Destination
+from idlepool.submitter.intentions import intentions_of, is_local
 from idlepool.submitter.ledger import Ledger
 from idlepool.submitter.placing import Placer
 
 _TRIES = 10
+_READS = inputs.READS | {"jobuniverse"}
 
 Warn = Callable[[str], None]
 
 
-def dry_run(path: Path, warn: Warn) -> list[Cluster]:
-    submit_file = _read(path)
+class Source(NamedTuple):
+    path: Path
+    command_line: CommandLine = CommandLine()
+    content: bytes | None = None
+    """If the text does not come from a file. Then `path` is only its name in messages."""
+
+
+def dry_run(source: Source, warn: Warn) -> list[Cluster]:
+    submit_file = _read(source)
     clusters = _expand(submit_file, itertools.count(1).__next__)
     for warning in (*submit_file.warnings, *submit_file.unsupported):
         warn(str(warning))
     return clusters
 
 
-def submit(home: Home, path: Path, warn: Warn) -> list[Cluster]:
+def first_cluster(source: Source, warn: Warn) -> Cluster:
+    """Checked as for a submit, with no pool."""
+    submit_file = _read(source)
+    clusters = _runnable(submit_file, itertools.count(1).__next__)
+    for warning in submit_file.warnings:
+        warn(warning)
+    return clusters[0]
+
+
+def submit(
+    home: Home,
+    source: Source | Path,
+    warn: Warn,
+    *,
+    bar: inputs.Progress = inputs.unshown,
+    on_checked: Callable[[list[Cluster]], None] | None = None,
+) -> list[Cluster]:
     """Once this returns, the jobs and their inputs are on the manager's disk."""
-    submit_file = _read(path)
+    source = Source(source) if isinstance(source, Path) else source
+    submit_file = _read(source)
     with _client(home, submit_file) as client:
         with _reservations(client) as next_cluster:
-            clusters = _runnable(submit_file, next_cluster)
+            advertised = cache(lambda: {name.lower() for machine in client.machines() for name in machine})
+            clusters = _runnable(submit_file, next_cluster, lambda name: name.lower() in advertised())
             for warning in submit_file.warnings:
                 warn(warning)
-            finder = inputs.InputFinder()
+            if on_checked:
+                on_checked(clusters)
+            finder = inputs.InputFinder(bar)
             submission = Submission(plain_name(socket.gethostname()), [_packed(each, finder) for each in clusters])
-            destinations = {each.id: _destinations(each, path) for each in clusters}
-            _upload(client, finder)
+            destinations = {each.id: _destinations(each, source.path) for each in clusters}
+            intentions = list(intentions_of(clusters))
+            finder.upload(client)
         with closing(Ledger(home)) as ledger:
-            ledger.record(destinations, time.time())
+            ledger.record(destinations, time.time(), intentions)
             _send(client, submission)
             ledger.confirm(destinations)
     return clusters
 
 
-def _read(path: Path) -> SubmitFile:
-    return read_submit_file(path, folder=Path.cwd(), environ=os.environ)
+def _read(source: Source) -> SubmitFile:
+    path, command_line, content = source
+    return read_submit_file(path, folder=Path.cwd(), environ=os.environ, command_line=command_line, content=content)
 
 
-def _expand(submit_file: SubmitFile, next_cluster: Callable[[], int]) -> list[Cluster]:
-    clusters = submit_file.expand(next_cluster)
+def _expand(
+    submit_file: SubmitFile, next_cluster: Callable[[], int], is_advertised: Callable[[str], bool] = lambda _: False
+) -> list[Cluster]:
+    clusters = submit_file.expand(next_cluster, is_advertised)
     placer = Placer(submit_file.warnings.append)
     for cluster in clusters:
-        placer.place(cluster)
+        if not all(map(is_local, cluster.jobs())):
+            placer.place(cluster)
     return clusters
 
 
-def _runnable(submit_file: SubmitFile, next_cluster: Callable[[], int]) -> list[Cluster]:
-    clusters = _expand(submit_file, next_cluster)
+def _runnable(
+    submit_file: SubmitFile, next_cluster: Callable[[], int], is_advertised: Callable[[str], bool] = lambda _: False
+) -> list[Cluster]:
+    clusters = _expand(submit_file, next_cluster, is_advertised)
     if submit_file.unsupported:
         raise submit_file.unsupported[0]
     return clusters
@@ -109,9 +148,10 @@ def _packed(cluster: Cluster, finder: inputs.InputFinder) -> ClusterSubmission:
     index_by_difference: dict[str, int] = {}
     procs = []
     for difference in cluster.differences:
-        telling = repr([item for item in difference.items() if item[0].lower() in inputs.READS])
+        telling = repr([item for item in difference.items() if item[0].lower() in _READS])
         if telling not in index_by_difference:
-            found = finder.inputs_of(ClassAd.from_json(difference, cluster.ad))
+            job = ClassAd.from_json(difference, cluster.ad)
+            found = Inputs() if is_local(job) else finder.inputs_of(job)
             index_by_difference[telling] = input_sets.setdefault(found, len(input_sets))
         procs.append(ProcSubmission(difference, index_by_difference[telling]))
     return ClusterSubmission(cluster.id, cluster.ad.to_json(), list(input_sets), procs)
@@ -123,16 +163,6 @@ def _destinations(cluster: Cluster, submit_file: Path) -> list[Destination]:
         return [Destination.of(job, spared) for job in cluster.jobs()]
     except ValueError as mistake:
         raise UserError(f"TransferOutputRemaps: {mistake}", file=submit_file) from None
-
-
-def _upload(client: PoolClient, finder: inputs.InputFinder) -> None:
-    filled = [sha256 for sha256, (_, entry) in finder.sources.items() if entry.size]
-    for sha256 in client.missing_files(filled) if filled else ():
-        path, entry = finder.sources[sha256]
-        try:
-            client.upload(path, entry)
-        except Refused as refusal:
-            raise UserError(refusal.cause, file=path, fix=refusal.fix) from None
 
 
 def _send(client: PoolClient, submission: Submission) -> None:

@@ -42,6 +42,10 @@ def read_file_text(path: Path) -> str:
             content = file.read(MAX_FILE_BYTES + 1)
     except OSError as failure:
         raise UserError(f"cannot read the file: {failure.strerror}", file=path) from None
+    return text_of(content, path)
+
+
+def text_of(content: bytes, path: Path) -> str:
     if len(content) > MAX_FILE_BYTES:
         raise UserError(f"the file is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB", file=path)
     try:

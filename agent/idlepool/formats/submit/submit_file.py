@@ -1,5 +1,6 @@
 """Reads a submit file's statements, and expands its queue statements into clusters."""
 
+import itertools
 import os
 import time
 from collections.abc import Callable, Mapping
@@ -7,8 +8,10 @@ from pathlib import Path
 
 from idlepool.errors import UserError
 from idlepool.formats.macros import Macro, MacroTable, StatementReader, Trace
+from idlepool.formats.macros.lines import text_of
 from idlepool.formats.submit import values
 from idlepool.formats.submit.cluster import Cluster, ClusterBuilder
+from idlepool.formats.submit.command_line import CommandLine
 from idlepool.formats.submit.file_rules import Attributes
 from idlepool.formats.submit.findings import Findings
 from idlepool.formats.submit.job import Job
@@ -19,10 +22,21 @@ from idlepool.formats.submit.rules import rules_for
 from idlepool.formats.systems import LINUX, THIS_SYSTEM, WINDOWS, this_processor
 
 MAX_JOBS = 200_000
+_NOTHING_ADDED = CommandLine()
 
 
-def read_submit_file(path: Path, *, folder: Path, environ: Mapping[str, str]) -> "SubmitFile":
-    """`folder` is where `submit` was run: the file's relative names start from there."""
+def read_submit_file(
+    path: Path,
+    *,
+    folder: Path,
+    environ: Mapping[str, str],
+    command_line: CommandLine = _NOTHING_ADDED,
+    content: bytes | None = None,
+) -> "SubmitFile":
+    """`folder` is where `submit` was run: the file's relative names start from there.
+
+    With `content`, nothing is read, and `path` is only its name in messages.
+    """
     if not values.is_text(str(folder)):
         raise UserError("the name of the current folder is not UTF-8 text", file=path, fix="Rename it.")
     table = MacroTable(environment=dict(environ), folder=folder)
@@ -33,21 +47,28 @@ def read_submit_file(path: Path, *, folder: Path, environ: Mapping[str, str]) ->
     queues: list[tuple[Queue, MacroTable]] = []
     unqueued: list[Macro] = []
     jobs = 0
-    for statement in reader.read_file(path):
+    settings = command_line.settings(table)
+    statements = reader.read_file(path) if content is None else reader.read_text(text_of(content, path), str(path))
+    for statement in itertools.chain(statements, command_line.queue_statement()):
         if isinstance(statement, Macro):
             if statement.name.lower() == "queue":
                 raise statement.place.error("`queue` takes no equals sign", "Write `queue` or `queue 5`.")
+            if setting := settings.get(statement.name.lower()):
+                table.define(*setting)
             unqueued.append(statement)
             continue
         if statement.keyword != "queue":
             mistake = statement.not_understood()
             mistake.fix = values.did_you_mean(statement.keyword, ["queue"], cutoff=0.6) or mistake.fix
             raise mistake
-        queue = read_queue(statement, table, reader.trace, folder, findings)
+        if queues and command_line.queue is not None:
+            raise queues[0][0].place.error("the file has a queue statement, and so has the command line", "Keep one.")
+        macros = command_line.finished(table, settings)
+        queue = read_queue(statement, macros, reader.trace, folder, findings)
         if (jobs := jobs + queue.jobs) > MAX_JOBS:
             cause = f"this makes {jobs:,} jobs, and one submit may make at most {MAX_JOBS:,}"
             raise queue.place.error(cause, "Submit them in parts, or give each job more to do.")
-        queues.append((queue, table.copy()))
+        queues.append((queue, macros))
         unqueued = []
 
     if not queues:
