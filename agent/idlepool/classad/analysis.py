@@ -15,6 +15,7 @@ from idlepool.classad.values import is_true
 __all__ = [
     "FUNCTION_NAMES",
     "clauses",
+    "compared",
     "functions_called",
     "is_true",
     "quote",
@@ -24,6 +25,7 @@ __all__ = [
 ]
 
 FUNCTION_NAMES: Final = frozenset(entry.name for entry in BUILT_INS.values())
+_BY_SIZE: Final = ("<", "<=", ">", ">=")
 
 
 def references(expr: Expr) -> frozenset[tuple[str, str]]:
@@ -49,3 +51,10 @@ def clauses(expr: Expr) -> list[Expr]:
     if not (isinstance(node, tree.Chain) and node.operators[0] == "&&"):
         return [expr]
     return [clause for operand in node.children for clause in clauses(Expr(tree.unwrapped(operand)))]
+
+
+def compared(expr: Expr) -> list[Expr]:
+    """The two sides of a comparison by size. Empty for any other expression."""
+    node = tree.unwrapped(expr._tree)
+    is_comparison = isinstance(node, tree.Chain) and len(node.operators) == 1 and node.operators[0] in _BY_SIZE
+    return [Expr(side) for side in node.children] if is_comparison else []

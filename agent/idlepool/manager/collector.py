@@ -1,4 +1,4 @@
-"""The machines that are connected now. Nothing here is stored: agents say it all again when they reconnect."""
+"""The machines that are connected now. Agents say it all again when they reconnect."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -31,6 +31,7 @@ class Machine:
     id: str
     home: str
     name: str
+    advert: Advert = field(default_factory=lambda: Advert({}, Resources()))
     ad: ClassAd = field(default_factory=ClassAd)
     total: Resources = field(default_factory=Resources)
     resting_cpus: int = 0
@@ -45,12 +46,16 @@ class Machine:
     def is_available(self) -> bool:
         return self.ad.get("Available") is True
 
-    def update(self, advert: Advert) -> None:
+    def update(self, advert: Advert, withheld: str = "") -> None:
+        """`withheld` is the manager's own reason, if it has one, to offer the machine nothing."""
+        self.advert = advert
         self.ad = ClassAd.from_json(advert.ad)
         self.ad.update(Name=self.name, Machine=self.name, MachineId=self.id)
+        if withheld:
+            self.ad.update(Available=False, Reason=withheld)
         self.total, self.resting_cpus, self.kept = advert.total, max(advert.resting_cpus, 0), None
         self.grants = Grants.advertised_in(self.ad)
-        self.wants_demand = advert.wants_demand
+        self.wants_demand = advert.wants_demand and not withheld
         rank = self.ad.get("Rank")
         # Chance is no preference, and jobs would displace each other by it for ever.
         self.ranks_jobs = isinstance(rank, Expr) and "random" not in map(str.lower, functions_called(rank))
@@ -64,6 +69,10 @@ class Machine:
         if earlier is None or earlier.until <= now:
             times = earlier.times + 1 if earlier else 1
             self.rebuffs[cluster] = Rebuff(reason, now + min(2 ** (times - 1), _LONGEST_REST_SECONDS), times)
+
+    def spare(self, cluster: int, reason: str, now: float) -> None:
+        """For the longest rest at once."""
+        self.rebuffs[cluster] = Rebuff(reason, now + _LONGEST_REST_SECONDS, 1)
 
 
 class Collector:

@@ -1,22 +1,31 @@
 """The manager's decisions: collector, schedd and negotiator behind one pure entry point."""
 
+from msgspec.structs import replace
+
 from idlepool.clock import Instant
+from idlepool.manager.black_holes import BlackHoles, second_opinion
 from idlepool.manager.collector import Collector, Machine
 from idlepool.manager.demand import DemandWatch
 from idlepool.manager.events import (
     AgentLeft,
     AgentSpoke,
     BurstEnded,
+    DrainOrdered,
     Event,
     JobsSubmitted,
+    LocalRunReported,
+    MachineWithdrew,
     ShadowReported,
+    SharesAdjusted,
     Ticked,
     UserActed,
 )
-from idlepool.manager.instructions import HangUp, Instruction, Send
+from idlepool.manager.instructions import ArchiveJob, HangUp, Instruction, SaveJob, Send
+from idlepool.manager.ledger import Ledger
 from idlepool.manager.negotiator import Negotiator
 from idlepool.manager.preference import Promise
-from idlepool.manager.schedd import attempts, requests
+from idlepool.manager.roster import Drain, Roster
+from idlepool.manager.schedd import attempts, local, requests, upkeep
 from idlepool.manager.schedd.leases import Leases
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Placement
@@ -25,25 +34,40 @@ from idlepool.protocol.ids import AttemptId, VacateCode
 
 _REMATCH_SECONDS = 30
 """Matching follows events, but an expression that reads the time can come true with none."""
+_TIDY_SECONDS = 3600
 
 
 class ManagerCore:
-    def __init__(self, queue: JobQueue, leases: Leases, epoch: int, now: Instant) -> None:
+    def __init__(
+        self, queue: JobQueue, leases: Leases, ledger: Ledger, roster: Roster, epoch: int, now: Instant
+    ) -> None:
         self.queue = queue
         self.collector = Collector()
-        self._negotiator = Negotiator()
+        self.ledger, self.roster = ledger, roster
+        self._negotiator = Negotiator(ledger)
+        self._black_holes = BlackHoles(queue, self.collector.machines)
         self._demand = DemandWatch()
         self._leases = leases
         self._epoch = epoch
         self._worth_matching = False
-        self._last_tick = self._last_match = now.steady
+        self._last_tick = self._last_match = self._last_tidy = now.steady
 
     def handle(self, event: Event, now: Instant) -> list[Instruction]:
         match event:
             case AgentSpoke():
                 self._hear(event, now)
             case AgentLeft():
-                self.collector.forget(event.machine)
+                self._lose(event.machine, now)
+            case MachineWithdrew():
+                self._strike_off(event, now)
+            case DrainOrdered():
+                self._drain(event, now)
+            case SharesAdjusted():
+                for change in event.changes:
+                    self.ledger.adjust(change, now.steady)
+                self._worth_matching = True
+            case LocalRunReported():
+                local.take_report(self.queue, event, now.wall)
             case JobsSubmitted():
                 requests.submit(self.queue, event, now.wall)
                 self._worth_matching = True
@@ -56,13 +80,21 @@ class ManagerCore:
                 self._tick(now)
             case BurstEnded() if self._worth_matching:
                 self._match(now)
-        return self.queue.take_instructions()
+        for machine_id in sorted(self._black_holes.changed):
+            self._readvertise(machine_id, now)
+        self._black_holes.changed.clear()
+        instructions = self.queue.take_instructions()
+        for each in instructions:
+            if isinstance(each, SaveJob | ArchiveJob):
+                self.ledger.note(each.job, now.steady)
+        return [*instructions, *self.ledger.accountant.take_writes(), *self.roster.take_writes()]
 
     def _hear(self, event: AgentSpoke, now: Instant) -> None:
         message = event.message
         if isinstance(message, channel.Hello):
-            self._advertise(self.collector.admit(event.machine, event.home, message.name), message.advert)
+            self._advertise(self.collector.admit(event.machine, event.home, message.name), message.advert, now)
             attempts.reconcile(self.queue, event.machine, message.attempts, now.wall)
+            self._clear_if_drained(event.machine)
         machine = self.collector.machines.get(event.machine)
         if machine is None:
             return
@@ -71,15 +103,48 @@ class ManagerCore:
                 self._leases.renew(machine.id, now.steady)
                 self.queue.instruct(Send(machine.id, channel.LeaseGranted(message.sent_at, self._leases.seconds)))
             case channel.Advert():
-                self._advertise(machine, message)
+                self._advertise(machine, message, now)
             case channel.Report():
                 self._take_report(machine, message, now)
 
-    def _advertise(self, machine: Machine, advert: channel.Advert) -> None:
-        machine.update(advert)
+    def _advertise(self, machine: Machine, advert: channel.Advert, now: Instant) -> None:
+        drain = self.roster.drain_of(machine.id)
+        machine.update(advert, drain.reason if drain else self._black_holes.bench_reason(machine.id))
+        self.roster.note(machine, now.wall)
         self._demand.note_advert(machine)
         self.queue.waiting.note_read_by_machines(machine.names_read_from_jobs())
         self._worth_matching = True
+
+    def _readvertise(self, machine_id: str, now: Instant) -> None:
+        if machine := self.collector.machines.get(machine_id):
+            self._advertise(machine, machine.advert, now)
+
+    def _lose(self, machine_id: str, now: Instant) -> None:
+        if machine := self.collector.machines.get(machine_id):
+            self.roster.note(machine, now.wall, leaving=True)
+            self.collector.forget(machine_id)
+
+    def _strike_off(self, event: MachineWithdrew, now: Instant) -> None:
+        self.collector.forget(event.machine)
+        self.roster.strike_off(event.machine)
+        if event.has_stopped_its_jobs:
+            attempts.abandon(self.queue, event.machine, "the workstation left the pool", now.wall)
+            self._worth_matching = True
+
+    def _drain(self, event: DrainOrdered, now: Instant) -> None:
+        self.roster.set_drain(event.machine, None if event.how == "cancel" else Drain(event.by, event.how == "now"))
+        if event.how == "cancel":
+            self._black_holes.pardon(event.machine)
+        self._readvertise(event.machine, now)
+        self._clear_if_drained(event.machine)
+
+    def _clear_if_drained(self, machine_id: str) -> None:
+        if (drain := self.roster.drain_of(machine_id)) and drain.now:
+            for placement in self.queue.placed.get(machine_id, {}).values():
+                vacate = channel.Vacate(
+                    placement.attempt, f"the workstation was {drain.reason}", VacateCode.STARTD_DRAINING
+                )
+                self.queue.instruct(Send(machine_id, vacate))
 
     def _take_report(self, machine: Machine, report: channel.Report, now: Instant) -> None:
         job = self.queue.held_by(machine.id, report.attempt)
@@ -89,6 +154,10 @@ class ManagerCore:
                     machine.note_rebuff(job.id.cluster, reason, now.steady)
                 case channel.Finished():
                     machine.rebuffs.pop(job.id.cluster, None)
+            news = report.news
+            if isinstance(news, channel.Outcome) and self._black_holes.doubts(machine.id, job, news, now.steady):
+                machine.spare(job.id.cluster, "it keeps failing jobs of this cluster", now.steady)
+                report = replace(report, news=second_opinion(news))
         attempts.take_report(self.queue, machine.id, report)
         self._worth_matching |= isinstance(report.news, channel.Outcome)
 
@@ -96,17 +165,24 @@ class ManagerCore:
         for machine_id in self._leases.take_expired(now.steady):
             attempts.abandon(self.queue, machine_id, "the workstation fell silent for longer than its lease", now.wall)
             # Whatever it says next, it must first say Hello and learn that its attempts are void.
-            self.collector.forget(machine_id)
+            self._lose(machine_id, now)
             self.queue.instruct(HangUp(machine_id))
             self._worth_matching = True
         self._worth_matching |= self.collector.expire_rebuffs(self._last_tick, now.steady)
         self._worth_matching |= now.steady - self._last_match >= _REMATCH_SECONDS
+        self._worth_matching |= upkeep.tick(self.queue, now.wall)
         self._last_tick = now.steady
+        self.ledger.tick(now.steady)
+        self._black_holes.tick(now.steady)
+        if now.steady - self._last_tidy >= _TIDY_SECONDS:
+            self._last_tidy = now.steady
+            self.roster.tidy(self.collector.machines, now.wall)
         self._demand.review(self.queue, self.collector.machines, now)
 
     def _match(self, now: Instant) -> None:
         self._worth_matching = False
         self._last_match = now.steady
+        self.ledger.accountant.advance(now.steady)
         for decision in self._negotiator.decisions(self.queue, self.collector.machines, now):
             if isinstance(decision, Promise):
                 self.queue.promise(decision.job, decision.machine)
@@ -116,4 +192,5 @@ class ManagerCore:
                 continue
             job, machine, claim = decision
             attempt = AttemptId(*job.id, self._epoch, job.attempts + 1)
-            attempts.offer(self.queue, job, Placement(attempt, machine.id, machine.name, claim), now.wall)
+            attempts.offer(self.queue, job, Placement(attempt, machine.id, machine.name, claim), now.wall, machine.ad)
+            self.ledger.note(job, now.steady)

@@ -70,6 +70,11 @@ class Enrolments:
         row = self._database.execute(query, (_hashed(token),)).fetchone()
         return Member(row[0], Role(row[1]), row[2], row[3], bool(row[4])) if row else None
 
+    def user_names(self) -> list[str]:
+        return [
+            row[0] for row in self._database.execute("SELECT DISTINCT name FROM enrolments WHERE role != 'machine'")
+        ]
+
     def rename(self, member: Member, name: str) -> None:
         if name != member.name:
             self._database.execute("UPDATE enrolments SET name = ? WHERE id = ?", (name, member.id))

@@ -5,6 +5,7 @@ from typing import Literal
 
 from idlepool.protocol.api import Submission
 from idlepool.protocol.channel import AdJson, FromAgent, Report
+from idlepool.protocol.fairness import Adjustment
 from idlepool.protocol.ids import JobId
 
 
@@ -18,6 +19,26 @@ class AgentSpoke:
 @dataclass(frozen=True, slots=True)
 class AgentLeft:
     machine: str
+
+
+@dataclass(frozen=True, slots=True)
+class MachineWithdrew:
+    """From the pool, for good."""
+
+    machine: str
+    has_stopped_its_jobs: bool
+
+
+@dataclass(frozen=True, slots=True)
+class DrainOrdered:
+    machine: str
+    by: str
+    how: Literal["gently", "now", "cancel"]
+
+
+@dataclass(frozen=True, slots=True)
+class SharesAdjusted:
+    changes: list[Adjustment]
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,4 +81,16 @@ class BurstEnded:
     """Nothing more is waiting to be handled, so one round of matching can serve all that came before."""
 
 
-Event = AgentSpoke | AgentLeft | JobsSubmitted | UserActed | LocalRunReported | ShadowReported | Ticked | BurstEnded
+Event = (
+    AgentSpoke
+    | AgentLeft
+    | MachineWithdrew
+    | DrainOrdered
+    | SharesAdjusted
+    | JobsSubmitted
+    | UserActed
+    | LocalRunReported
+    | ShadowReported
+    | Ticked
+    | BurstEnded
+)

@@ -79,16 +79,16 @@ def weigh_if_empty(job: Applicant, machine: Machine, now: float) -> Resources | 
     claim = _weigh_for_good(job, machine, now)
     if isinstance(claim, str) or (machine.is_available and is_true(machine.ad.evaluate("Start", job.ad, now=now))):
         return claim
-    if not _starts_with_owner_away(job, machine, now):
+    if not starts_with_owner_away(job, machine, now):
         return "ruled out by its owner's policy"
     return str(machine.ad.get("Reason") if not machine.is_available else "waiting for its owner to be away")
 
 
 def suits_with_owner_away(job: Applicant, machine: Machine, now: float) -> bool:
-    return not isinstance(_weigh_for_good(job, machine, now), str) and _starts_with_owner_away(job, machine, now)
+    return not isinstance(_weigh_for_good(job, machine, now), str) and starts_with_owner_away(job, machine, now)
 
 
-def _starts_with_owner_away(job: Applicant, machine: Machine, now: float) -> bool:
+def starts_with_owner_away(job: Applicant, machine: Machine, now: float) -> bool:
     return is_true(ClassAd(_OWNER_AWAY, machine.ad).evaluate("StartWhenOwnerAway", job.ad, now=now))
 
 
@@ -98,15 +98,23 @@ def _weigh_for_good(job: Applicant, machine: Machine, now: float) -> Resources |
         return "the job's request for cores, memory or disk is not a number"
     if lacking := machine.total.lacks(claim):
         return f"not enough {lacking} for the job's request"
-    # Requirements are put to the whole machine, not to what is free just now.
-    whole = ClassAd(machine.total.attributes(), machine.ad)
+    whole = whole_ad(machine)
     if "Requirements" in job.ad and not is_true(job.ad.evaluate("Requirements", whole, now=now)):
         return f"ruled out by the job's requirements{_platform_at_fault(job.ad, whole, now)}"
+    return withheld_by_owner(job, machine) or claim
+
+
+def whole_ad(machine: Machine) -> ClassAd:
+    """Requirements are put to the whole machine, not to what is free just now."""
+    return ClassAd(machine.total.attributes(), machine.ad)
+
+
+def withheld_by_owner(job: Applicant, machine: Machine) -> str | None:
     if machine.ad.get("AcceptsOthersJobs") is not True and machine.home != job.cluster.record.home:
         return "no full sandbox, so only its owner's own jobs run"
     if any(job.asks) and (lacking := machine.grants.lacks(job.asks)):
         return f"does not grant {lacking}"
-    return claim
+    return None
 
 
 def _platform_at_fault(job: ClassAd, machine: ClassAd, now: float) -> str:

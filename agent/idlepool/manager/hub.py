@@ -9,9 +9,13 @@ from collections import defaultdict
 from contextlib import suppress
 
 from idlepool import clock
+from idlepool.manager.accountant import Account, Accountant
 from idlepool.manager.core import ManagerCore
 from idlepool.manager.events import BurstEnded, Event
 from idlepool.manager.instructions import HangUp, Instruction, QueueEvent, Send
+from idlepool.manager.ledger import Ledger
+from idlepool.manager.limits import Limits
+from idlepool.manager.roster import Entry, Roster
 from idlepool.manager.schedd.leases import Leases
 from idlepool.manager.schedd.store import QueueStore
 from idlepool.protocol.channel import FromManager
@@ -29,7 +33,9 @@ class CannotSave(Exception):
 def load_core(store: QueueStore, lease_seconds: float, now: clock.Instant) -> ManagerCore:
     queue = store.load()
     leases = Leases(lease_seconds, queue.placed, now.steady, earlier_seconds=store.setting("lease_seconds") or 0)
-    return ManagerCore(queue, leases, store.setting("epoch"), now)
+    accountant = Accountant(store.kept("account", Account), store.kept("rule", float).get("half_life"), now.steady)
+    ledger = Ledger(queue, accountant, Limits(store.kept("limit", int)), now.steady)
+    return ManagerCore(queue, leases, ledger, Roster(store.kept("machine", Entry)), store.setting("epoch"), now)
 
 
 class Hub:

@@ -1,12 +1,15 @@
 """What the manager's core asks of its shell. Every write is committed before any message is sent."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from idlepool.formats.userlog import LogEvent
 from idlepool.manager.schedd.records import ClusterRecord, Job
 from idlepool.protocol.channel import FromManager
 from idlepool.protocol.files import Outputs
 from idlepool.protocol.ids import JobId
+
+Kind = Literal["account", "limit", "machine", "rule"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +44,15 @@ class ForgetEvents:
 
 
 @dataclass(frozen=True, slots=True)
+class Keep:
+    """A small record that is not a job's. A value of None deletes it."""
+
+    kind: Kind
+    name: str
+    value: object
+
+
+@dataclass(frozen=True, slots=True)
 class Send:
     machine: str
     message: FromManager
@@ -51,5 +63,5 @@ class HangUp:
     machine: str
 
 
-Write = SaveCluster | SaveJob | ArchiveJob | QueueEvent | ForgetEvents
+Write = SaveCluster | SaveJob | ArchiveJob | QueueEvent | ForgetEvents | Keep
 Instruction = Write | Send | HangUp

@@ -7,8 +7,10 @@ from collections.abc import Collection, Iterable, Iterator
 
 from idlepool.clock import Instant
 from idlepool.manager import preference
+from idlepool.manager.accountant import account_of
 from idlepool.manager.collector import Machine
 from idlepool.manager.fit import Applicant, Match, free, rank_of, weigh
+from idlepool.manager.ledger import Ledger
 from idlepool.manager.preference import Bid, Promise
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Job
@@ -18,7 +20,8 @@ from idlepool.text import count_of
 
 
 class Negotiator:
-    def __init__(self) -> None:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
         self._regards: dict[str, Regard] = {}
 
     def decisions(self, queue: JobQueue, machines: dict[str, Machine], now: Instant) -> Iterator[Match | Promise]:
@@ -33,17 +36,18 @@ class Negotiator:
         while True:
             bids: dict[str, Bid] = {}
             for machine_id, regard in self._regards.items():
-                if bid := (yield from preference.serve(queue, regard, now)):
+                if bid := (yield from preference.serve(queue, self._ledger, regard, now)):
                     bids[machine_id] = bid
             # A machine with a bid takes nothing meanwhile: it might have to send it away again at once.
+            takers = (each for each in unsettled if each.id not in bids)
             placed = False
-            for match in _in_fair_order(queue, (each for each in unsettled if each.id not in bids), now):
+            for match in _in_fair_order(queue, self._ledger, takers, now):
                 placed = True
                 yield match
             if not (bids or (placed and ranking)):
                 return
             if not placed:
-                yield from _settle(queue, bids.values(), now)
+                yield from _settle(queue, self._ledger, bids.values(), now)
             unsettled = ranking
 
     def _regard(self, machine: Machine, now: Instant) -> Regard:
@@ -58,26 +62,29 @@ def why_waiting(queue: JobQueue, job: Job, machines: Collection[Machine], now: I
         name, jobs = leaving[0].machine_name, count_of(len(leaving), "job")
         return f"{name} prefers this job and is making room: {jobs} must leave first, in the time that its owner allows"
     applicant = Applicant.of(queue.cluster_of(job), job)
-    verdicts = [weigh(queue, applicant, machine, now) for machine in machines]
-    obstacles = Counter(verdict if isinstance(verdict, str) else "about to be matched" for verdict in verdicts)
+    obstacles = Counter(obstacle_on(queue, applicant, machine, now) for machine in machines)
     return "; ".join(f"{count_of(count, 'machine')}: {obstacle}" for obstacle, count in obstacles.most_common())
 
 
-def _in_fair_order(queue: JobQueue, machines: Iterable[Machine], now: Instant) -> Iterator[Match]:
-    """The user with the fewest cores in use goes first, and among equals the one who has waited longest for a turn.
+def obstacle_on(queue: JobQueue, applicant: Applicant, machine: Machine, now: Instant) -> str:
+    verdict = weigh(queue, applicant, machine, now)
+    return verdict if isinstance(verdict, str) else "has room for it"
 
-    Each user's jobs go by priority, then by age.
-    """
+
+def _in_fair_order(queue: JobQueue, ledger: Ledger, machines: Iterable[Machine], now: Instant) -> Iterator[Match]:
+    """Users take turns as the accountant says. Each user's jobs go by priority, then by age."""
     open_machines = _open(queue, machines)
     if not open_machines:
         return
     lines: dict[str, list[tuple[float, int, int, Group]]] = {}
     for group in queue.waiting.groups:
-        heapq.heappush(lines.setdefault(group.cluster.record.owner, []), _place_in_line(group))
+        heapq.heappush(lines.setdefault(account_of(group.cluster, group.first()), []), _place_in_line(group))
     while lines and open_machines:
-        owner = min(lines, key=lambda owner: (queue.cores_in_use[owner], queue.last_turn[owner], lines[owner][0][1]))
+        turns = ledger.accountant.turns(lines)
+        owner = min(lines, key=lambda owner: (turns[owner], lines[owner][0][1]))
         group = heapq.heappop(lines[owner])[-1]
-        if match := _best_match(queue, group, open_machines, now):
+        if match := _best_match(queue, ledger, group, open_machines, now):
+            ledger.accountant.level(lines)
             yield match
             if free(queue, match.machine).cpus <= 0:
                 open_machines.remove(match.machine)
@@ -87,14 +94,14 @@ def _in_fair_order(queue: JobQueue, machines: Iterable[Machine], now: Instant) -
             del lines[owner]
 
 
-def _settle(queue: JobQueue, bids: Collection[Bid], now: Instant) -> Iterator[Match | Promise]:
+def _settle(queue: JobQueue, ledger: Ledger, bids: Collection[Bid], now: Instant) -> Iterator[Match | Promise]:
     """Takes up the cheapest bids. At least one job moves on, unless none of them is waiting any more."""
     open_machines = _open(queue, (bid.machine for bid in bids))
     groups = dict.fromkeys(bid.group for bid in bids)
     if not all(group.procs and group.first().room_on is None for group in groups):
         return
     # One machine's room may be held up by a bid of its own, and yet fit the suitor of another.
-    elsewhere = {group: _best_match(queue, group, open_machines, now) for group in groups}
+    elsewhere = {group: _best_match(queue, ledger, group, open_machines, now) for group in groups}
     if all(elsewhere.values()):
         yield next(filter(None, elsewhere.values()))
         return
@@ -111,9 +118,11 @@ def _place_in_line(group: Group) -> tuple[float, int, int, Group]:
     return (-group.priority, *group.first().id, group)
 
 
-def _best_match(queue: JobQueue, group: Group, machines: list[Machine], now: Instant) -> Match | None:
+def _best_match(queue: JobQueue, ledger: Ledger, group: Group, machines: list[Machine], now: Instant) -> Match | None:
     job = group.first()
     applicant = Applicant.of(group.cluster, job)
+    if ledger.limits.obstacle(applicant.ad):
+        return None
     best, best_score = None, (-math.inf, 0.0, 0)
     for machine in machines:
         claim = weigh(queue, applicant, machine, now)

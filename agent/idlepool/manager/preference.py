@@ -11,8 +11,11 @@ from itertools import groupby
 from typing import NamedTuple
 
 from idlepool.clock import Instant
+from idlepool.manager.accountant import Accountant, account_of
 from idlepool.manager.collector import Machine
 from idlepool.manager.fit import Applicant, Match, free, weigh_if_empty
+from idlepool.manager.ledger import Ledger
+from idlepool.manager.limits import Limits
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Job
 from idlepool.manager.schedd.waiting import Group
@@ -50,7 +53,9 @@ def lapsed_promises(queue: JobQueue, machines: dict[str, Machine]) -> Iterator[P
             yield from [Promise(job, None) for job in jobs.values()]
 
 
-def serve(queue: JobQueue, regard: Regard, now: Instant) -> Generator[Match | Promise, None, Bid | None]:
+def serve(
+    queue: JobQueue, ledger: Ledger, regard: Regard, now: Instant
+) -> Generator[Match | Promise, None, Bid | None]:
     """Sets `machine.kept`. Jobs of the lowest rank that is waiting are left to the fair order."""
     machine = regard.machine
     machine.kept = None
@@ -64,7 +69,7 @@ def serve(queue: JobQueue, regard: Regard, now: Instant) -> Generator[Match | Pr
     suitors = list(regard.suitors(queue))
     suited = {suitor.group for suitor in suitors}
     yield from [Promise(job, None) for job in promised.values() if queue.waiting.group_of(job.id) not in suited]
-    room = _Room(queue, machine, guests)
+    room = _Room(queue, ledger.limits, machine, guests)
     for rank, equals in groupby(suitors, key=lambda suitor: suitor.rank):
         tier = {suitor.group: suitor for suitor in equals}
         for job in promised.values():
@@ -72,9 +77,9 @@ def serve(queue: JobQueue, regard: Regard, now: Instant) -> Generator[Match | Pr
                 yield from _honour(job, tier[group], room, now)
         line = [suitor for suitor in tier.values() if suitor.group.procs]
         while line:
-            suitor = min(line, key=lambda each: _fair_order(queue, each.group))
+            suitor = _next_in_line(ledger.accountant, line)
             job = suitor.group.first()
-            if room.has_now(suitor.claim) and job.room_on != machine.id and _is_welcome(job, suitor, machine, now):
+            if room.has_now(suitor.claim) and job.room_on != machine.id and _is_welcome(job, suitor, room, now):
                 if rank == suitors[-1].rank:
                     return None
                 yield Match(job, machine, suitor.claim)
@@ -87,8 +92,8 @@ def serve(queue: JobQueue, regard: Regard, now: Instant) -> Generator[Match | Pr
 
 
 class _Room:
-    def __init__(self, queue: JobQueue, machine: Machine, guests: list[Guest]) -> None:
-        self.machine = machine
+    def __init__(self, queue: JobQueue, limits: Limits, machine: Machine, guests: list[Guest]) -> None:
+        self.machine, self.limits = machine, limits
         self.staying = [guest for guest in guests if not guest.placement.is_leaving]
         self._queue = queue
         leaving = (guest.placement.claim for guest in guests if guest.placement.is_leaving)
@@ -110,7 +115,7 @@ class _Room:
 
 def _honour(job: Job, suitor: Suitor, room: _Room, now: Instant) -> Iterator[Match | Promise]:
     if room.has_now(suitor.claim):
-        welcome = _is_welcome(job, suitor, room.machine, now)
+        welcome = _is_welcome(job, suitor, room, now)
         yield Match(job, room.machine, suitor.claim) if welcome else Promise(job, None)
     elif any(room.shortfall(suitor.claim)):
         yield Promise(job, None)
@@ -124,17 +129,18 @@ def _bid(job: Job, suitor: Suitor, room: _Room, now: Instant) -> Bid | None:
         return None
     lower = [guest for guest in room.staying if guest.rank < suitor.rank]
     displaced = _fewest(lower, room.shortfall(suitor.claim), now.wall)
-    if displaced is None or not _is_welcome(job, suitor, room.machine, now):
+    if displaced is None or not _is_welcome(job, suitor, room, now):
         return None
     return Bid(room.machine, suitor.group, displaced)
 
 
-def _is_welcome(job: Job, suitor: Suitor, machine: Machine, now: Instant) -> bool:
+def _is_welcome(job: Job, suitor: Suitor, room: _Room, now: Instant) -> bool:
     """Asked afresh before anything is done, since what is remembered may have depended on the time."""
-    rebuff = machine.rebuffs.get(job.id.cluster)
+    rebuff = room.machine.rebuffs.get(job.id.cluster)
     if rebuff and rebuff.until > now.steady:
         return False
-    return weigh_if_empty(Applicant.of(suitor.group.cluster, job), machine, now.wall) == suitor.claim
+    applicant = Applicant.of(suitor.group.cluster, job)
+    return not room.limits.obstacle(applicant.ad) and weigh_if_empty(applicant, room.machine, now.wall) == suitor.claim
 
 
 def _fewest(guests: list[Guest], shortfall: Resources, now: float) -> list[Guest] | None:
@@ -168,6 +174,7 @@ def _positive(amounts: Resources) -> Resources:
     return Resources(*(max(amount, 0) for amount in amounts))
 
 
-def _fair_order(queue: JobQueue, group: Group) -> tuple[float, ...]:
-    owner = group.cluster.record.owner
-    return queue.cores_in_use[owner], queue.last_turn[owner], -group.priority, *group.first().id
+def _next_in_line(accountant: Accountant, line: list[Suitor]) -> Suitor:
+    accounts = {each.group: account_of(each.group.cluster, each.group.first()) for each in line}
+    turns = accountant.turns(dict.fromkeys(accounts.values()))
+    return min(line, key=lambda each: (turns[accounts[each.group]], -each.group.priority, each.group.first().id))

@@ -3,6 +3,7 @@
 MIGRATIONS = (
     """
     CREATE TABLE settings (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
+    CREATE TABLE records (kind TEXT, name TEXT, record BLOB NOT NULL, PRIMARY KEY (kind, name)) WITHOUT ROWID;
     CREATE TABLE invites (
         secret_hash TEXT PRIMARY KEY, role TEXT NOT NULL, user TEXT NOT NULL,
         uses_left INTEGER NOT NULL, expires REAL NOT NULL, revoked INTEGER NOT NULL DEFAULT 0

@@ -1,5 +1,126 @@
-"""Shares, reasons and draining."""
+"""Routes for shares, reasons and draining."""
 
-from idlepool.manager.api.routing import Route
+import logging
+from difflib import get_close_matches
 
-ROUTES: tuple[Route, ...] = ()
+from idlepool import clock
+from idlepool.classad import ClassAd
+from idlepool.errors import UserError
+from idlepool.manager import reasons
+from idlepool.manager.accountant import NICE_PREFIX
+from idlepool.manager.api.routing import SUBMITTERS, Call, Route
+from idlepool.manager.events import DrainOrdered, SharesAdjusted
+from idlepool.manager.fit import Applicant
+from idlepool.manager.schedd.records import Cluster, ClusterRecord, Job
+from idlepool.protocol import fairness
+from idlepool.protocol.api import Refusal, Role
+from idlepool.protocol.channel import AdJson
+from idlepool.protocol.fairness import Explanation, Limit, Share, Shares
+from idlepool.protocol.https import Refused
+from idlepool.protocol.ids import JobId, JobPattern
+from idlepool.protocol.names import checked_name
+
+log = logging.getLogger(__name__)
+
+_MOST_SITUATIONS = 20
+_MOST_FROM_HISTORY = 10_000
+
+
+async def _prospects(call: Call) -> fairness.Prospects:
+    ad, now = await call.body(AdJson), clock.now()
+    cluster = Cluster(ClusterRecord(0, call.caller.name, call.caller.home, int(now.wall), 1, ad, []))
+    return reasons.prospects(call.pool.hub.core, Applicant.of(cluster, Job(JobId(0, 0), {}, 0)), now)
+
+
+async def _why(call: Call) -> list[Explanation]:
+    """One explanation for each situation that the jobs are in. A cluster's history counts once its queue is empty."""
+    pattern = await call.body(JobPattern)
+    core, store, now = call.pool.hub.core, call.pool.hub.store, clock.now()
+    owner = store.owner_of(pattern.cluster)
+    if owner not in (None, call.caller.name) and call.caller.role is not Role.ADMIN:
+        raise Refused(403, Refusal(f"job {pattern} is {owner}'s, so only they or an administrator may ask that"))
+    found: dict[object, Explanation] = {}
+    for job in core.queue.matching(pattern):
+        situation = core.queue.waiting.group_of(job.id) or reasons.situation(core, job).replace(str(job.id), "")
+        if situation in found:
+            found[situation].alike += 1
+        elif len(found) < _MOST_SITUATIONS:
+            found[situation] = reasons.explain(core, job, now)
+    if not found:
+        for ad in store.history(pattern, None, _MOST_FROM_HISTORY):
+            ending = reasons.ending(ad)
+            found.setdefault(ending, Explanation(_id_in(ad), ending, alike=0)).alike += 1
+    if not found:
+        raise UserError(f"there is no job {pattern}", fix="`idlepool q` and `idlepool history` list yours.")
+    return list(found.values())[:_MOST_SITUATIONS]
+
+
+def _id_in(ad: ClassAd) -> JobId:
+    return JobId(int(str(ad["ClusterId"])), int(str(ad["ProcId"])))
+
+
+async def _shares(call: Call) -> Shares:
+    await call.body(type(None))
+    ledger = call.pool.hub.core.ledger
+    accountant, idle = ledger.accountant, ledger.idle_jobs()
+    accountant.advance(clock.steady())
+    parts = accountant.shares(idle + accountant.cores)
+    users = [
+        Share(
+            name,
+            each.effective,
+            each.real,
+            each.factor,
+            accountant.cores[name],
+            each.core_seconds,
+            idle[name],
+            parts.get(name, 0),
+        )
+        for name, each in accountant.accounts.items()
+    ]
+    limits = [Limit(name, most, ledger.limits.in_use(name)) for name, most in sorted(ledger.limits.most.items())]
+    return Shares(accountant.half_life, sorted(users, key=lambda user: (user.priority, user.name)), limits)
+
+
+async def _adjust(call: Call) -> None:
+    changes, hub = (await call.body(fairness.Adjustments)).changes, call.pool.hub
+    for change in changes:
+        if isinstance(change, fairness.SetLimit):
+            checked_name(change.name)
+        elif not isinstance(change, fairness.SetHalfLife) and change.user not in hub.core.ledger.accountant.accounts:
+            users = call.pool.enrolments.user_names()
+            if change.user.removeprefix(NICE_PREFIX) not in users:
+                raise _unknown("user", change.user, users, "`idlepool invite --user NAME` adds one.")
+    hub.handle(SharesAdjusted(changes))
+    hub.commit()
+    log.info("%s changed the shares: %s", call.caller.name, changes)
+
+
+async def _drain(call: Call) -> int:
+    request, hub = await call.body(fairness.DrainRequest), call.pool.hub
+    connected = hub.core.collector.machines
+    # Of namesakes, the one that is connected is meant, or else the last that was.
+    entries = sorted(hub.core.roster.entries.items(), key=lambda each: (each[0] in connected, each[1].seen_at))
+    ids = {entry.name: machine for machine, entry in entries}
+    if request.machine not in ids:
+        raise _unknown("machine", request.machine, list(ids), "`idlepool status` lists them.")
+    machine = ids[request.machine]
+    order = DrainOrdered(machine, call.caller.name, "cancel" if request.cancel else "now" if request.now else "gently")
+    hub.handle(order)
+    hub.commit()
+    log.info("%s ordered a drain of %s: %s", order.by, request.machine, order.how)
+    return len(hub.core.queue.placed.get(machine, ()))
+
+
+def _unknown(kind: str, name: str, known: list[str], otherwise: str) -> UserError:
+    meant = get_close_matches(name[:80], known, 1)
+    return UserError(f"the pool has no {kind} {name[:80]!r}", fix=f"Did you mean {meant[0]}?" if meant else otherwise)
+
+
+ROUTES = (
+    Route("/v1/prospects", SUBMITTERS, _prospects),
+    Route("/v1/why", SUBMITTERS, _why),
+    Route("/v1/shares", SUBMITTERS, _shares),
+    Route("/v1/shares/adjust", (Role.ADMIN,), _adjust),
+    Route("/v1/machines/drain", (Role.ADMIN,), _drain),
+)

@@ -5,11 +5,9 @@ import time
 
 from idlepool.manager.api.routing import Call, Route
 from idlepool.manager.enrolments import Member
-from idlepool.manager.events import AgentLeft, AgentSpoke
-from idlepool.protocol import channel
+from idlepool.manager.events import MachineWithdrew
 from idlepool.protocol.api import Departure, Enrolled, EnrolRequest, InviteRequest, Revocation, Role
 from idlepool.protocol.invite import Invite, fingerprint_of, looks_like_invite
-from idlepool.protocol.resources import Resources
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +34,7 @@ async def _revoke(call: Call) -> str:
         return "the invite"
     members = call.pool.enrolments.revoke(name)
     for member in members:
-        _show_out(call, member)
+        _show_out(call, member, has_stopped_its_jobs=False)
     revoked = f"the {members[0].role} {members[0].name}"
     log.info("%s revoked %s", call.caller.name, revoked)
     return revoked
@@ -46,17 +44,14 @@ async def _leave(call: Call) -> None:
     await call.body(Departure)
     member = call.caller
     call.pool.enrolments.withdraw(member)
-    # Its last word is that it holds no jobs, so that they run elsewhere now and not when its lease ends.
-    empty_handed = channel.Hello(member.name, channel.Advert({}, Resources()), attempts=(), sent_at=0)
-    call.pool.hub.handle(AgentSpoke(member.id, member.home, empty_handed))
-    _show_out(call, member)
+    _show_out(call, member, has_stopped_its_jobs=True)
     call.pool.hub.commit()
     log.info("The machine %s left the pool", member.name)
 
 
-def _show_out(call: Call, member: Member) -> None:
+def _show_out(call: Call, member: Member, *, has_stopped_its_jobs: bool) -> None:
     call.pool.hub.hang_up(member.id)
-    call.pool.hub.handle(AgentLeft(member.id))
+    call.pool.hub.handle(MachineWithdrew(member.id, has_stopped_its_jobs))
 
 
 ROUTES = (

@@ -2,19 +2,21 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from idlepool.classad import ClassAd
 from idlepool.database import transaction
 from idlepool.formats.userlog import LogEvent
-from idlepool.manager.instructions import ArchiveJob, ForgetEvents, QueueEvent, SaveCluster, SaveJob, Write
+from idlepool.manager.instructions import ArchiveJob, ForgetEvents, Keep, Kind, QueueEvent, SaveCluster, SaveJob, Write
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Cluster, ClusterRecord, Job
 from idlepool.protocol.api import Delivery
 from idlepool.protocol.files import Outputs
 from idlepool.protocol.ids import JobId, JobPattern, JobStatus
+
+T = TypeVar("T")
 
 _DELIVERIES_AT_ONCE = 500
 _encode = msgspec.json.Encoder().encode
@@ -34,6 +36,10 @@ class QueueStore:
 
     def remember(self, name: str, value: float | str) -> None:
         self._database.execute("REPLACE INTO settings VALUES (?, ?)", (name, value))
+
+    def kept(self, kind: Kind, shape: type[T]) -> dict[str, T]:
+        rows = self._database.execute("SELECT name, record FROM records WHERE kind = ?", (kind,))
+        return {name: msgspec.json.decode(record, type=shape) for name, record in rows}
 
     def load(self) -> JobQueue:
         clusters = self._database.execute("SELECT record FROM clusters WHERE id IN (SELECT cluster FROM jobs)")
@@ -56,6 +62,10 @@ class QueueStore:
                     case ArchiveJob(job):
                         database.execute("DELETE FROM jobs WHERE cluster = ? AND proc = ?", job.id)
                         database.execute("INSERT INTO history VALUES (NULL, ?, ?, ?)", (*job.id, _encode(job)))
+                    case Keep(kind, name, None):
+                        database.execute("DELETE FROM records WHERE kind = ? AND name = ?", (kind, name))
+                    case Keep(kind, name, value):
+                        database.execute("REPLACE INTO records VALUES (?, ?, ?)", (kind, name, _encode(value)))
                     case SaveCluster(record):
                         database.execute(
                             "INSERT INTO clusters VALUES (?, ?, ?)", (record.id, record.owner, _encode(record))

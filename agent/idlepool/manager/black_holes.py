@@ -1,0 +1,148 @@
+"""Finds the machine that fails jobs which succeed elsewhere. Failing fast, it would otherwise swallow the queue.
+
+A run of failures that the cluster's record on other machines cannot explain puts a machine in doubt. The job is then
+run again elsewhere. If it succeeds there the machine is benched, and if it fails there too the machine is cleared.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from idlepool.manager.collector import Machine
+from idlepool.manager.schedd.queue import JobQueue
+from idlepool.manager.schedd.records import Job
+from idlepool.protocol import channel
+from idlepool.protocol.ids import HoldCode, JobId, VacateCode
+from idlepool.text import count_of, rough_duration
+
+_FEWEST_FAILURES = 3
+_BY_CHANCE = 0.001
+_FIRST_TERM_SECONDS = 600
+_LONGEST_TERM_SECONDS = 86400
+
+
+@dataclass(slots=True)
+class _Form:
+    """A machine's record since its last success."""
+
+    failed: set[JobId] = field(default_factory=set)
+    terms: int = 0
+    benched_until: float = 0
+    reason: str = ""
+
+
+@dataclass(slots=True)
+class _Results:
+    """Of one cluster, by machine."""
+
+    successes: Counter[str] = field(default_factory=Counter)
+    failures: Counter[str] = field(default_factory=Counter)
+    doubted: dict[int, set[str]] = field(default_factory=dict)
+    """For each job that is running again, the machines that failed it."""
+
+
+class BlackHoles:
+    def __init__(self, queue: JobQueue, connected: dict[str, Machine]) -> None:
+        self._queue, self._connected = queue, connected
+        self._forms: dict[str, _Form] = {}
+        self._results: dict[int, _Results] = {}
+        self.changed: set[str] = set()
+        """The machines that have been benched or let back, until the caller clears it."""
+
+    def bench_reason(self, machine: str) -> str:
+        return form.reason if (form := self._forms.get(machine)) else ""
+
+    def doubts(self, machine: str, job: Job, outcome: channel.Outcome, now: float) -> bool:
+        """Takes note of the outcome. True if it is a failure that should not count against the job."""
+        results = self._results.setdefault(job.id.cluster, _Results())
+        if self._is_success(job, outcome):
+            results.successes[machine] += 1
+            for suspect in results.doubted.pop(job.id.proc, set()) - {machine}:
+                self._bench(suspect, now)
+            if not self.bench_reason(machine):
+                self._forms.pop(machine, None)
+            return False
+        if not _is_failure(outcome):
+            return False
+        results.failures[machine] += 1
+        form = self._forms.setdefault(machine, _Form())
+        form.failed.add(job.id)
+        if len(form.failed) >= _FEWEST_FAILURES and self._is_odd(machine, job, len(form.failed), results):
+            results.doubted.setdefault(job.id.proc, set()).add(machine)
+            return True
+        for suspect in results.doubted.pop(job.id.proc, set()) - {machine}:
+            if not self.bench_reason(suspect):
+                self._forms.pop(suspect, None)
+            if cleared := self._connected.get(suspect):
+                cleared.rebuffs.pop(job.id.cluster, None)
+        return False
+
+    def tick(self, now: float) -> None:
+        for machine, form in self._forms.items():
+            if form.reason and form.benched_until <= now:
+                # Its failures stay on record, so one more puts it in doubt again.
+                form.reason = ""
+                self.changed.add(machine)
+        for cluster in self._results.keys() - self._queue.clusters.keys():
+            del self._results[cluster]
+
+    def pardon(self, machine: str) -> None:
+        self._forms.pop(machine, None)
+        self.changed.add(machine)
+
+    def _is_success(self, job: Job, outcome: channel.Outcome) -> bool:
+        if not isinstance(outcome, channel.Finished):
+            return False
+        shared = self._queue.cluster_of(job).record.ad
+        return bool(outcome.exit_code == job.differences.get("JobSuccessExitCode", shared.get("JobSuccessExitCode", 0)))
+
+    def _is_odd(self, machine: str, job: Job, in_a_row: int, results: _Results) -> bool:
+        """The witnesses are the other machines that have succeeded with the cluster, or have not failed it yet."""
+        running = Counter(
+            other for other, jobs in self._queue.placed.items() for each in jobs if each.cluster == job.id.cluster
+        )
+        suspects = results.doubted.get(job.id.proc, set())
+        witnesses = [
+            other
+            for other in (results.successes.keys() | running.keys()) - {machine}
+            if other in self._connected and self._connected[other].is_available
+            if results.successes[other] or not results.failures[other]
+        ]
+        # With nobody at work on the cluster, the second opinion that the job was waiting for may never come.
+        if not witnesses or (machine in suspects and not any(running[other] for other in witnesses)):
+            return False
+        if suspects - {machine} and results.successes[machine]:
+            return False
+        failures = sum(results.failures[other] for other in witnesses)
+        others = sum(results.successes[other] + running[other] for other in witnesses)
+        return (failures / (failures + others)) ** in_a_row < _BY_CHANCE
+
+    def _bench(self, machine: str, now: float) -> None:
+        form = self._forms.get(machine)
+        if form is None or form.reason or len(form.failed) < _FEWEST_FAILURES:
+            return
+        term = min(_FIRST_TERM_SECONDS << form.terms, _LONGEST_TERM_SECONDS)
+        form.terms, form.benched_until = form.terms + 1, now + term
+        failed = count_of(len(form.failed), "job")
+        form.reason = f"benched for {rough_duration(term)}: it failed {failed} in a row, of a kind that runs elsewhere"
+        self.changed.add(machine)
+
+
+def second_opinion(outcome: channel.Outcome) -> channel.Outcome:
+    """The outcome that sends the job back to the queue."""
+    match outcome:
+        case channel.Finished(exit_code, signal):
+            how = f"exit code {exit_code}" if signal is None else f"signal {signal}"
+        case channel.Faulted():
+            how = outcome.reason
+        case _:
+            return outcome
+    reason = f"it failed ({how}) on a machine that keeps failing jobs, so it will run again elsewhere"
+    return channel.Evicted(reason, VacateCode.STARTER_ERROR, outcome.usage)
+
+
+def _is_failure(outcome: channel.Outcome) -> bool:
+    if isinstance(outcome, channel.Faulted):
+        return outcome.code != HoldCode.JOB_OUT_OF_RESOURCES
+    if isinstance(outcome, channel.Evicted):
+        return outcome.code == VacateCode.STARTER_ERROR
+    return isinstance(outcome, channel.Finished)

@@ -1,0 +1,59 @@
+"""Who holds what: keeps the accountant and the limits in step with the queue, and takes the administrator's changes."""
+
+from collections import Counter
+
+from idlepool.manager.accountant import Accountant, account_of
+from idlepool.manager.instructions import Keep
+from idlepool.manager.limits import Limits
+from idlepool.manager.schedd.queue import JobQueue
+from idlepool.manager.schedd.records import Job
+from idlepool.protocol.fairness import Adjustment, ResetUsage, SetFactor, SetHalfLife, SetLimit
+
+
+class Ledger:
+    def __init__(self, queue: JobQueue, accountant: Accountant, limits: Limits, now: float) -> None:
+        self._queue, self.accountant, self.limits = queue, accountant, limits
+        queue.waiting.note_read_by_machines(frozenset({"niceuser", "concurrencylimits"}))
+        for cluster in queue.clusters.values():
+            for job in cluster.jobs.values():
+                self.note(job, now)
+
+    def note(self, job: Job, now: float) -> None:
+        """After any change to a job."""
+        claim = job.placement.claim if job.placement else None
+        if self.accountant.is_charging(job.id):
+            if claim is None:
+                self.accountant.discharge(job.id, now)
+                self.limits.give_back(job.id)
+        elif claim and claim.cpus:
+            cluster = self._queue.cluster_of(job)
+            self.accountant.charge(job.id, account_of(cluster, job), claim.cpus, now)
+            self.limits.take(job.id, cluster.ad_of(job))
+
+    def idle_jobs(self) -> Counter[str]:
+        """By account."""
+        idle: Counter[str] = Counter()
+        for group in self._queue.waiting.groups:
+            idle[account_of(group.cluster, group.first())] += len(group.procs)
+        return idle
+
+    def tick(self, now: float) -> None:
+        self.accountant.advance(now)
+        self.accountant.level(self.idle_jobs())
+
+    def adjust(self, change: Adjustment, now: float) -> None:
+        self.accountant.advance(now)
+        match change:
+            case SetFactor():
+                self.accountant.set_factor(change.user, change.factor)
+            case ResetUsage():
+                self.accountant.reset_usage(change.user)
+            case SetHalfLife():
+                self.accountant.half_life = change.seconds
+                self._queue.instruct(Keep("rule", "half_life", change.seconds))
+            case SetLimit():
+                name = change.name.lower()
+                self.limits.most.pop(name, None)
+                if change.most is not None:
+                    self.limits.most[name] = change.most
+                self._queue.instruct(Keep("limit", name, change.most))

@@ -1,0 +1,78 @@
+"""By how much a job misses each machine, and what would have to change."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from idlepool.classad import UNDEFINED, ClassAd, Expr, parse
+from idlepool.classad.analysis import clauses, compared, is_true, references
+from idlepool.manager.collector import Machine
+from idlepool.manager.fit import Applicant, starts_with_owner_away, whole_ad, withheld_by_owner
+from idlepool.protocol.fairness import Clause
+from idlepool.protocol.resources import requested
+
+_REQUESTS = (("request_cpus", ""), ("request_memory", " MiB"), ("request_disk", " KiB"), ("request_gpus", ""))
+
+
+class _Miss(NamedTuple):
+    clause: str
+    change: str
+    distance: float = 1
+
+
+class Analysis(NamedTuple):
+    clauses: list[Clause]
+    """Each is counted by itself, so one machine can be ruled out by several."""
+    nearest_miss: str
+
+
+def analyse(job: Applicant, machines: Sequence[Machine], now: float) -> Analysis:
+    requirements = job.ad.get("Requirements", True)
+    parts = clauses(requirements if isinstance(requirements, Expr) else parse(_shown(requirements)))
+    missed = [(machine, misses) for machine in machines if (misses := list(_misses(job, parts, machine, now)))]
+    if not missed:
+        return Analysis([], "")
+    counts = Counter(clause for _, misses in missed for clause in dict.fromkeys(miss.clause for miss in misses))
+    machine, misses = min(missed, key=lambda each: (len(each[1]), sum(miss.distance for miss in each[1])))
+    nearest = f"{machine.name}: {'; and '.join(miss.change for miss in misses)}"
+    return Analysis([Clause(*each) for each in counts.most_common()], nearest)
+
+
+def _misses(job: Applicant, parts: list[Expr], machine: Machine, now: float) -> Iterator[_Miss]:
+    claim = requested(job.ad, machine.ad, now)
+    if claim is None:
+        yield _Miss("a request that is not a number", "the requests for cores, memory and disk must be numbers")
+    for (command, unit), wanted, has in zip(_REQUESTS, claim or machine.total, machine.total, strict=True):
+        if wanted > has:
+            change = f"{command} would have to fall from {wanted} to {has}{unit}"
+            yield _Miss(f"{command} = {wanted}{unit}", change, 1 - has / wanted)
+    whole = whole_ad(machine)
+    for part in parts:
+        if not is_true(part.evaluate(job.ad, whole, now=now)):
+            yield _failed_clause(part, job.ad, whole, now)
+    if withheld := withheld_by_owner(job, machine):
+        yield _Miss(withheld, f"its owner would have to allow more ({withheld})")
+    if not starts_with_owner_away(job, machine, now):
+        start = _shown(machine.ad.get("StartWhenOwnerAway", False))
+        yield _Miss("the owner's START", f"its owner's START would have to accept the job (it is {start})")
+
+
+def _failed_clause(clause: Expr, job: ClassAd, machine: ClassAd, now: float) -> _Miss:
+    names = sorted({name for scope, name in references(clause) if scope == "target" or not (scope or name in job)})
+    values = {name: machine.evaluate(name, job, now=now) for name in names}
+    has = [f"no {name}" if value is UNDEFINED else f"{name} = {_shown(value)}" for name, value in values.items()]
+    change = f"the requirement {clause} would have to go" + (f" (it has {', '.join(has)})" if has else "")
+    return _Miss(str(clause), change, _gap(clause, job, machine, now))
+
+
+def _gap(clause: Expr, job: ClassAd, machine: ClassAd, now: float) -> float:
+    """From 0 to 1: how far apart the sides of a comparison of numbers are."""
+    match [side.evaluate(job, machine, now=now) for side in compared(clause)]:
+        case [int() | float() as left, int() | float() as right] if left or right:
+            return min(1, abs(left - right) / max(abs(left), abs(right)))
+    return 1
+
+
+def _shown(value: object) -> str:
+    """As a ClassAd writes it."""
+    return str(ClassAd({"v": value})).removeprefix("[v = ").removesuffix("]")

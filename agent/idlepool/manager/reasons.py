@@ -1,0 +1,126 @@
+"""Why a job is where it is, in the words of the functions that do the matching."""
+
+from collections import defaultdict
+
+from idlepool.classad import ClassAd
+from idlepool.clock import Instant
+from idlepool.manager.accountant import account_of
+from idlepool.manager.collector import Machine
+from idlepool.manager.core import ManagerCore
+from idlepool.manager.fit import Applicant, suits_with_owner_away
+from idlepool.manager.misses import analyse
+from idlepool.manager.negotiator import obstacle_on, why_waiting
+from idlepool.manager.schedd.records import Job
+from idlepool.protocol.fairness import Explanation, Prospects, Verdict
+from idlepool.protocol.ids import JobId, JobStatus
+from idlepool.text import count_of
+
+_UNIVERSES_RUN_AT_HOME = (7, 12)
+
+
+def idle_reason(core: ManagerCore, job: Job, now: Instant) -> str:
+    """The short form, for a job that waits for a machine."""
+    applicant = Applicant.of(core.queue.cluster_of(job), job)
+    if limited := core.ledger.limits.obstacle(applicant.ad):
+        return limited
+    reason = why_waiting(core.queue, job, core.collector.machines.values(), now)
+    offline = core.roster.offline(core.collector.machines)
+    if fitting := sum(suits_with_owner_away(applicant, machine, now.wall) for machine in offline):
+        return f"{reason}; {count_of(fitting, 'machine')}: would fit, but offline"
+    return reason
+
+
+def explain(core: ManagerCore, job: Job, now: Instant) -> Explanation:
+    cluster = core.queue.cluster_of(job)
+    if core.queue.waiting.group_of(job.id) is None:
+        return Explanation(job.id, situation(core, job))
+    applicant, machines = Applicant.of(cluster, job), _known_machines(core)
+    names: defaultdict[tuple[bool, str], list[str]] = defaultdict(list)
+    for machine in machines:
+        fits = suits_with_owner_away(applicant, machine, now.wall)
+        names[fits, obstacle_on(core.queue, applicant, machine, now)].append(machine.name)
+    verdicts = [Verdict(obstacle, sorted(each), fits) for (fits, obstacle), each in names.items()]
+    verdicts.sort(key=lambda verdict: (not verdict.passing, -len(verdict.machines)))
+    analysis = analyse(applicant, machines, now.wall)
+    suitable = [machine for machine in machines if suits_with_owner_away(applicant, machine, now.wall)]
+    line = _line(core, job, suitable, now) if suitable else []
+    return Explanation(job.id, f"is waiting: {idle_reason(core, job, now)}", 1, verdicts, *analysis, line)
+
+
+def situation(core: ManagerCore, job: Job) -> str:
+    """Of a job in the queue that is not waiting for a machine."""
+    ad, placement = core.queue.cluster_of(job).ad_of(job), job.placement
+    if job.is_over:
+        awaited = "its results wait for the computer that submitted it" if not job.is_delivered else ""
+        return "; ".join(filter(None, (ending(ad), job.facts.get("DeliveryProblem") or awaited)))
+    if job.status == JobStatus.HELD:
+        return f"is held: {ad.get('HoldReason')}; `idlepool release {job.id}` lets it go on"
+    if ad.get("JobUniverse") in _UNIVERSES_RUN_AT_HOME:
+        return f"{'is running on' if job.status == JobStatus.RUNNING else 'waits for'} the computer that submitted it"
+    if placement is None:
+        return "is waiting"
+    name, machine = placement.machine_name, core.collector.machines.get(placement.machine)
+    if placement.is_leaving:
+        return f"is being stopped on {name}, and will run again"
+    if machine is None:
+        return f"was running on {name}, which has lost touch; the job moves on if that lasts a lease"
+    if job.status == JobStatus.SUSPENDED:
+        return f"is suspended on {name}: {machine.advert.ad.get('Reason') or 'its policy has paused the job'}"
+    doing = "is running" if placement.started_at is not None else "is starting"
+    earlier = f" (its last run ended early: {ad['VacateReason']})" if "VacateReason" in ad else ""
+    return f"{doing} on {name}{earlier}"
+
+
+def ending(ad: ClassAd) -> str:
+    if ad["JobStatus"] == JobStatus.REMOVED:
+        return f"was removed: {ad.get('RemoveReason')}"
+    where = f" on {ad['LastRemoteHost']}" if "LastRemoteHost" in ad else ""
+    if ad.get("ExitBySignal"):
+        return f"was killed by signal {ad.get('ExitSignal')}{where}"
+    return f"finished with exit code {ad.get('ExitCode')}{where}"
+
+
+def prospects(core: ManagerCore, job: Applicant, now: Instant) -> Prospects:
+    machines = _known_machines(core)
+    if job.ad.get("JobUniverse") in _UNIVERSES_RUN_AT_HOME:
+        return Prospects(1, len(machines), "It runs on this computer.")
+    if not machines:
+        return Prospects(0, 0, "The pool has no machines yet, so it will wait for one.")
+    suitable = [machine for machine in machines if suits_with_owner_away(job, machine, now.wall)]
+    pool = f"of the pool's {count_of(len(machines), 'machine')}"
+    if suitable:
+        available = sum(machine.is_available for machine in suitable)
+        sentence = f"It can run on {len(suitable)} {pool} ({available or 'none'} available now)."
+        if limited := core.ledger.limits.obstacle(job.ad):
+            sentence += f" It must wait: {limited}."
+        return Prospects(len(suitable), len(machines), sentence)
+    clauses, nearest = analyse(job, machines, now.wall)
+    why = "; ".join(f"{clause.text} rules out {clause.rules_out}" for clause in clauses[:3])
+    return Prospects(0, len(machines), f"It can run on none {pool}: {why}. The nearest miss is {nearest}.")
+
+
+def _known_machines(core: ManagerCore) -> list[Machine]:
+    return [*core.collector.machines.values(), *core.roster.offline(core.collector.machines)]
+
+
+def _line(core: ManagerCore, job: Job, suitable: list[Machine], now: Instant) -> list[str]:
+    """Who wants the same machines, in the order in which they would be served now."""
+    queue, accountant = core.queue, core.ledger.accountant
+    mine, own_group = account_of(queue.cluster_of(job), job), queue.waiting.group_of(job.id)
+    assert own_group is not None
+    waiting, ahead = {mine: 0}, 0
+    for group in queue.waiting.groups:
+        rival = Applicant.of(group.cluster, group.first())
+        if not any(suits_with_owner_away(rival, machine, now.wall) for machine in suitable):
+            continue
+        account = account_of(group.cluster, group.first())
+        waiting[account] = waiting.get(account, 0) + len(group.procs)
+        if account == mine:
+            place = (-own_group.priority, job.id)
+            ahead += sum((-group.priority, JobId(group.cluster.record.id, proc)) < place for proc in group.procs)
+    turns, shares = accountant.turns(waiting), accountant.shares(waiting)
+    return [
+        f"{name}: {count_of(waiting[name], 'job')} waiting, {count_of(accountant.cores[name], 'core')} in use,"
+        f" a share of {shares[name]:.0%}" + (f"; this job is number {ahead + 1} of these" if name == mine else "")
+        for name in sorted(waiting, key=turns.__getitem__)
+    ]
