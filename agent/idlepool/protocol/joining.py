@@ -33,8 +33,17 @@ def join_pool(home: Home, invite: Invite, *, only_as: Role | None = None) -> Enr
     credentials = msgspec.structs.replace(known or Credentials.blank(addresses, authority), addresses=addresses)
     if set(credentials.tokens) == {Role.MACHINE}:
         # No job is known by this home's key, and a clone must not go on sharing it with its original.
-        credentials = msgspec.structs.replace(Credentials.blank(addresses, authority), tokens=credentials.tokens)
-    with closing(ManagerConnection(addresses, authority)) as manager:
+        try:
+            return _enrol(home, Credentials.blank(addresses, authority), invite, Role.MACHINE)
+        except Refused as refusal:
+            # A person's invite is not used up by that, and must get the key that the machine already has.
+            if refusal.status != HTTPStatus.CONFLICT or only_as:
+                raise
+    return _enrol(home, credentials, invite, only_as)
+
+
+def _enrol(home: Home, credentials: Credentials, invite: Invite, only_as: Role | None) -> Enrolled:
+    with closing(ManagerConnection(credentials.addresses, credentials.authority)) as manager:
         enrolled = manager.call(
             "enrol", EnrolRequest(invite.secret, credentials.home_key, socket.gethostname(), only_as), Enrolled
         )

@@ -13,7 +13,7 @@ from functools import partial
 import psutil
 import pytest
 
-from idlepool.workstation import presence
+from idlepool.workstation.presence import monitor
 from idlepool.workstation.presence.terminals import TerminalUse, read_access_times
 from idlepool.workstation.presence.tripwire import Tripwire
 from rigs.desktop import Desktop
@@ -153,7 +153,7 @@ def test_the_tripwire_trips_on_mouse_and_keys_and_passes_nothing_on(desktop):
 
 @pytest.mark.needs("Xvfb", "xdotool", "pynput")
 def test_hooks_are_set_only_while_jobs_run_and_leave_nothing_behind(desktop, sense, monkeypatch):
-    monkeypatch.setattr(presence, "Monitor", partial(presence.Monitor, hooks=True))
+    monkeypatch.setattr(monitor, "Monitor", partial(monitor.Monitor, hooks=True))
     sensing = sense(jobs_running=True, tripwire=False)
     sensing.next()
     assert not hook_threads()

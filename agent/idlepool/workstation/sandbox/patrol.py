@@ -35,7 +35,6 @@ class Patrol:
         self._launch, self._tree, self._memory, self._disk = launch, tree, memory, disk
         self._disk_kib = self._spare_kib = 0
         self._began = time.monotonic()
-        self._lowered: set[int] = set()
         self._counting = asyncio.Lock()
 
     @property
@@ -47,12 +46,11 @@ class Patrol:
         return await _in(_CENSUS, self._tree.scan)
 
     async def lower_sessions(self, processes: list[Process]) -> bool:
-        """Returns False if it must be called again soon."""
-        sessions = {process.session for process in processes}
-        if sessions != self._lowered and not await _in(_CENSUS, lambda: set_autogroups(processes, 19)):
-            return False
-        self._lowered = sessions
-        return True
+        """Returns False if it must be called again soon.
+
+        Known sessions are looked at too: a new one shows a moment before its autogroup does.
+        """
+        return await _in(_CENSUS, lambda: set_autogroups(processes, 19))
 
     def excess_of_processes(self) -> Excess | None:
         tasks = self._tree.tasks()
