@@ -47,7 +47,8 @@ def test_a_broken_policy_names_its_line_and_leaves_the_last_good_one(pool):
     desk.start()
     assert (desk.status().state, "policy.conf:6" in desk.run("here")) == ("Owner", True)
     desk.set_policy(ALWAYS)
-    desk.wait_for(state="Unclaimed", problems=desk.status().problems[1:])
+    desk.wait_for(state="Unclaimed")
+    assert not desk.problem("policy")
 
 
 def test_the_owner_can_refuse_one_user(pool):
