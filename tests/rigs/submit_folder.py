@@ -23,9 +23,9 @@ class SubmitFolder:
             if not name.endswith("/"):
                 path.write_bytes(content if isinstance(content, bytes) else content.encode())
 
-    def read(self, text, head="executable = prog\n"):
+    def read(self, text, head="executable = prog\n", **options):
         self.add({"job.sub": head + text})
-        return read_submit_file(self.path / "job.sub", folder=self.path, environ=self.environ)
+        return read_submit_file(self.path / "job.sub", folder=self.path, environ=self.environ, **options)
 
     def clusters(self, text, **options):
         file = self.read(text, **options)

@@ -22,6 +22,7 @@ def test_the_smallest_job(folder):
         "ImageSize": 1,
         "RequestCpus": 1,
         "RequestMemory": 128,
+        "RequestMemoryIsDefault": True,
         "RequestDisk": 128 * 1024,
         "Requirements": True,
         "Rank": 0.0,
@@ -153,11 +154,19 @@ def test_mistakes_name_their_line(folder, command, said):
 @pytest.mark.parametrize(
     ("command", "said"),
     [
-        ("universe = local", "local universe"),
+        ("universe = java", "java universe"),
         ("universe = standard", "standard universe"),
-        ("should_transfer_files = no", "should_transfer_files = NO"),
-        ("arguments = $$(Cpus)", "`$$()`"),
-        ("transfer_input_files = https://example.org/a", "URL"),
+        ("output = out.$$(Name)", "`$$()`"),
+        ("executable = prog.$$(OpSys)", "`$$()`"),
+        ("transfer_input_files = lib.$$(Arch)", "`$$()`"),
+        ("transfer_input_files = osdf://example.org/a", "osdf://"),
+        ("input = https://example.org/a", "URL"),
+        ("output_destination = results", "not a URL"),
+        ("requirements = TARGET.Memroy > 100", "Did you mean `Memory`?"),
+        ('requirements = Arhc == "X86_64"', "Did you mean `Arch`?"),
+        ("requirements = OpSys == LINUX", 'Write "LINUX".'),
+        ("requirements = X86_64 =?= TARGET.arch", 'Write "X86_64".'),
+        ("rank = Machine == lab1.example.org", 'Write "lab1.example.org".'),
         ('transfer_output_remaps = "a = s3://bucket/a"', "URL"),
         ("transfer_output_files = ../a", "outside the job's folder"),
         ("transfer_output_files = a/x, b/x", "both come back"),
@@ -178,16 +187,14 @@ def test_what_would_run_wrongly_is_listed_as_unsupported(folder, command, said):
 @pytest.mark.parametrize(
     ("command", "said"),
     [
-        ("max_retries = 3", "`max_retries` has no effect"),
-        ("PeriodicRemove = JobStatus == 5", "`periodic_remove` has no effect"),
-        ("when_to_transfer_output = on_exit_or_evict", "ON_EXIT_OR_EVICT` has no effect"),
+        ("StreamOutput = true", "`stream_output` has no effect"),
+        ("notify_user = a@example.org", "No mail is sent"),
         ("transfer_input_file = prog", "taken as `transfer_input_files`"),
         ("colour = red", "nothing uses it"),
         ("executable2 = other", "nothing uses it"),
         ("arguments = $(nosuch)", "$(nosuch) is not defined"),
         ("arguments = a # note", "part of the value"),
-        ("requirements = TARGET.Memroy > 100", "Did you mean `Memory`?"),
-        ("output = out", "all 3 jobs write"),
+        ("output = out", "3 jobs write"),
     ],
 )
 def test_warnings_come_once(folder, command, said):
@@ -196,6 +203,26 @@ def test_warnings_come_once(folder, command, said):
     assert warning.startswith("job.sub:2: ")
     assert said in warning
     assert folder.unsupported == []
+
+
+@pytest.mark.parametrize("queues", ["queue 2\nqueue", "queue\nqueue\nqueue", "queue 3 x in a"])
+def test_jobs_that_share_a_stream_are_counted_across_queue_statements(folder, queues):
+    folder.jobs(f"output = out$(x:)\n{queues}")
+    [warning] = folder.warnings
+    assert warning.startswith("job.sub:2: 3 jobs write their output to `out")
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        "requirements = HasMatlab && TotalGpus > 0 && Memory > RequestMemory && Machine != LastRemoteHost",
+        'requirements = OpSys == Wanted\n+Wanted = "LINUX"',
+        'requirements = OpSys == "LINUX" && Name != Machine',
+    ],
+)
+def test_names_that_may_stand_for_something_are_no_slips(folder, commands):
+    folder.job(commands)
+    assert (folder.warnings, folder.unsupported) == ([], [])
 
 
 def test_asking_for_what_happens_anyway_is_no_cause_for_warning(folder):

@@ -52,7 +52,7 @@ def test_a_new_executable_starts_a_new_cluster(folder):
 
 
 def test_expanding_again_takes_new_cluster_ids_and_repeats_no_warning(folder):
-    file = folder.read("arguments = $(Cluster)\nmax_retries = 1\nqueue\nlog = late")
+    file = folder.read("arguments = $(Cluster)\nimage_size = 1\nqueue\nlog = late")
     assert [file.expand(lambda n=n: n)[0].ad.to_json()["Arguments"] for n in (1, 2)] == ["1", "2"]
     assert len(file.warnings) == 2
     assert "after the last `queue`" in file.warnings[0]
@@ -108,7 +108,7 @@ def test_a_mistake_in_an_included_file_names_that_file(folder):
 def test_no_command_is_passed_over_in_silence(folder):
     for command in COMMANDS.values():
         if command.standing is not Standing.WORKS and not command.name.endswith("_image"):
-            folder.job(f"{command.name} = {[*command.other_values, '7'][0]}")
+            folder.job(f"{command.name} = 7")
             said = folder.warnings if command.standing is Standing.NO_EFFECT else folder.unsupported
             assert [command.name in str(finding) for finding in said] == [True], command.name
 
