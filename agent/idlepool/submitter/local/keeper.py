@@ -125,11 +125,10 @@ def _ask_to_stop(run: RunFolder, program: LocalProgram) -> None:
 def _usage() -> RunUsage:
     if sys.platform == "win32":
         return RunUsage()
-    else:
-        import resource
+    import resource
 
-        used = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return RunUsage(used.ru_utime, used.ru_stime, used.ru_maxrss >> (10 if sys.platform == "darwin" else 0))
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return RunUsage(used.ru_utime, used.ru_stime, used.ru_maxrss >> (10 if sys.platform == "darwin" else 0))
 
 
 if __name__ == "__main__":
