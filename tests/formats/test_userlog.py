@@ -10,6 +10,7 @@ WHEN = datetime(2026, 3, 4, 5, 6, 7)
 RUN = RunUsage(3725.9, 2, peak_memory_kib=5000, disk_kib=56, bytes_sent=11, bytes_received=5_000_000_000)
 TOTAL = RunUsage(90061, 4, bytes_sent=22, bytes_received=6_000_000_000)
 RUN_VALUES = {"RunRemoteUsage": "Usr 0 01:02:05, Sys 0 00:00:02", "SentBytes": 11, "ReceivedBytes": 5_000_000_000}
+SLOT = userlog.Slot(2, 100, 20480, 2000, 2003)
 EVENTS = [
     (userlog.Submitted("laptop"), 0, {"SubmitHost": "<laptop>"}),
     (userlog.Executing("lab-3", "slot1@lab-3"), 1, {"ExecuteHost": "<lab-3>", "SlotName": "slot1@lab-3"}),
@@ -40,6 +41,29 @@ EVENTS = [
         5,
         {"TerminatedNormally": False, "TerminatedBySignal": 9, "DiskUsage": 56, "RequestDisk": 123_456_789_012},
     ),
+    (
+        userlog.Terminated(0, None, RUN, TOTAL, 2, 100, 20480, seconds_executing=2000, seconds_busy=2003),
+        5,
+        {"CpusUsage": 1.86, "TimeExecuteUsage": 2000, "TimeSlotBusyUsage": 2003, "MemoryUsage": 5, "Cpus": 2},
+    ),
+    (userlog.Evicted("back", 1011, RUN, SLOT), 4, {"Reason": "back", "MemoryUsage": 5, "RequestMemory": 100}),
+    (
+        userlog.Requeued(3, None, "again", RUN, SLOT),
+        4,
+        {"TerminatedAndRequeued": True, "ReturnValue": 3, "Reason": "again", "DiskUsage": 56, **RUN_VALUES},
+    ),
+    (userlog.Requeued(None, 11, "again", RUN, SLOT), 4, {"TerminatedBySignal": 11, "Reason": "again"}),
+    (userlog.ImageSize(5000), 6, {"Size": 5000, "MemoryUsage": 5, "ResidentSetSize": 5000}),
+    (userlog.Remark("plots/ was left behind"), 8, {"Info": "plots/ was left behind"}),
+    (userlog.Disconnected("lab-3", "slot1@lab-3"), 22, {"StartdName": "slot1@lab-3", "StartdAddr": "<lab-3>"}),
+    (userlog.Reconnected("lab-3", "slot1@lab-3"), 23, {"StartdName": "slot1@lab-3", "StarterAddr": "<lab-3>"}),
+    (userlog.ReconnectFailed("too late", "slot1@lab-3"), 24, {"StartdName": "slot1@lab-3", "Reason": "too late"}),
+    (userlog.AttributeChanged("JobPrio", "5", "3"), 33, {"Attribute": "JobPrio", "Value": "3"}),
+    (userlog.AttributeChanged("Rank", "", "a + b"), 33, {"Attribute": "Rank", "Value": "a\xa0+\xa0b"}),
+    (userlog.FileTransfer("input", finished=False), 40, {"Type": 2}),
+    (userlog.FileTransfer("input", finished=True), 40, {"Type": 3}),
+    (userlog.FileTransfer("output", finished=False), 40, {"Type": 5}),
+    (userlog.FileTransfer("output", finished=True), 40, {"Type": 6}),
     (userlog.Aborted("removed by zoë"), 9, {"Reason": "removed by zoë"}),
     (userlog.Aborted(""), 9, {}),
     (userlog.Suspended(4), 10, {"NumberOfPIDs": 4}),
@@ -80,9 +104,15 @@ def test_users_text_cannot_forge_or_break_an_event(tmp_path, text):
         userlog.Held(text, 12, 2),
         userlog.Released(text),
         userlog.Aborted(text),
+        userlog.Requeued(1, None, text, RUN, SLOT),
+        userlog.Remark(text),
+        userlog.Disconnected(text, text),
+        userlog.Reconnected(text, text),
+        userlog.ReconnectFailed(text, text),
+        userlog.AttributeChanged(text, text, text),
     ]
     read = read_back(tmp_path, events)
-    assert [int(event.type) for event in read] == [0, 1, 4, 12, 13, 9]
+    assert [int(event.type) for event in read] == [0, 1, 4, 12, 13, 9, 4, 8, 22, 23, 24, 33]
     assert read[3]["HoldReasonCode"] == 12
     lines = (tmp_path / "job.log").read_text(encoding="utf-8").splitlines()
     assert sum(line.strip().startswith("...") for line in lines) == len(events)

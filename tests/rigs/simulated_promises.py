@@ -9,7 +9,11 @@ from rigs.simulated_workstation import QUIET_SECONDS, TICK_SECONDS
 
 _SILENCE_NOTICED_SECONDS = 5 + TICK_SECONDS
 _INTERRUPTIONS = {userlog.Held: "held", userlog.Aborted: "over"}
-_ENDINGS = {userlog.Evicted: "idle", userlog.Terminated: "over", **_INTERRUPTIONS}
+_ENDINGS = {userlog.Evicted: "idle", userlog.Requeued: "idle", userlog.Terminated: "over", **_INTERRUPTIONS}
+_ASIDES = {
+    userlog.FileTransfer: ("idle", "running", "suspended"),
+    userlog.AttributeChanged: ("idle", "running", "suspended", "held"),
+}
 _LEGAL_STORY = {
     "new": {userlog.Submitted: "idle"},
     "idle": {userlog.Executing: "running", **_INTERRUPTIONS},
@@ -65,6 +69,9 @@ class Promises:
         story, stage = self._stories.setdefault(write.job, []), self._stages.get(write.job, "new")
         story.append(write.event)
         assert write.number == len(story), f"the events of {write.job} are misnumbered"
+        if isinstance(write.event, userlog.Aside):
+            assert stage in _ASIDES.get(type(write.event), ("running", "suspended")), f"{write.job}: {story}"
+            return
         assert type(write.event) in _LEGAL_STORY[stage], f"{write.job} has an impossible story: {story}"
         self._stages[write.job] = _LEGAL_STORY[stage][type(write.event)]
         if isinstance(write.event, userlog.Terminated):

@@ -58,6 +58,7 @@ class ManagerCore:
                 self._hear(event, now)
             case AgentLeft():
                 self._lose(event.machine, now)
+                attempts.lose_touch(self.queue, event.machine, now.wall)
             case MachineWithdrew():
                 self._strike_off(event, now)
             case DrainOrdered():
@@ -112,6 +113,7 @@ class ManagerCore:
         machine.update(advert, drain.reason if drain else self._black_holes.bench_reason(machine.id))
         self.roster.note(machine, now.wall)
         self._demand.note_advert(machine)
+        self.queue.memory_of[machine.id] = advert.total.memory_mib
         self.queue.waiting.note_read_by_machines(machine.names_read_from_jobs())
         self._worth_matching = True
 
@@ -127,6 +129,7 @@ class ManagerCore:
     def _strike_off(self, event: MachineWithdrew, now: Instant) -> None:
         self.collector.forget(event.machine)
         self.roster.strike_off(event.machine)
+        self.queue.memory_of.pop(event.machine, None)
         if event.has_stopped_its_jobs:
             attempts.abandon(self.queue, event.machine, "the workstation left the pool", now.wall)
             self._worth_matching = True
@@ -158,7 +161,7 @@ class ManagerCore:
             if isinstance(news, channel.Outcome) and self._black_holes.doubts(machine.id, job, news, now.steady):
                 machine.spare(job.id.cluster, "it keeps failing jobs of this cluster", now.steady)
                 report = replace(report, news=second_opinion(news))
-        attempts.take_report(self.queue, machine.id, report)
+        attempts.take_report(self.queue, machine.id, report, now.wall)
         self._worth_matching |= isinstance(report.news, channel.Outcome)
 
     def _tick(self, now: Instant) -> None:

@@ -107,7 +107,7 @@ class Batch(Struct):
     first: JobId
     last: JobId
     total: int = 0
-    """All that were submitted in its clusters, selected or not."""
+    """With those of its clusters that have left the queue."""
     done: int = 0
     """Those that have left the queue, and the `completed` and `removed` ones that are still in it."""
     idle: int = 0

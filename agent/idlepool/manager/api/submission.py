@@ -7,6 +7,7 @@ from idlepool.classad import ClassAd
 from idlepool.errors import UserError
 from idlepool.manager.api.routing import SUBMITTERS, Call, Route
 from idlepool.manager.events import JobsSubmitted, ShadowReported
+from idlepool.manager.schedd import local
 from idlepool.protocol.api import ClusterSubmission, Deliveries, DeliveryRequest, Reservation, Submission
 from idlepool.protocol.ids import JobId
 from idlepool.text import count_of
@@ -65,11 +66,19 @@ async def _deliveries(call: Call) -> Deliveries:
         queue = hub.core.queue
         answer = Deliveries(
             hub.store.deliveries(home, request.after, queue),
-            [number for number, cluster in queue.clusters.items() if cluster.record.home == home],
+            [
+                number
+                for number, cluster in queue.clusters.items()
+                if cluster.record.home == home and len(cluster.jobs) > len(cluster.left_in_queue)
+            ],
+            local.jobs_for(queue, home),
         )
-        if answer.deliveries or not answer.open_clusters or not may_wait:
+        is_news = answer.local_jobs != queue.local_jobs_told.get(home, [])
+        if answer.deliveries or is_news or not answer.open_clusters or not may_wait:
+            queue.local_jobs_told[home] = answer.local_jobs
             return answer
-        may_wait = await hub.change(deadline, home)
+        # A local job can change with no event for its log.
+        may_wait = await hub.change(deadline, None if answer.local_jobs else home)
 
 
 ROUTES = (

@@ -4,30 +4,37 @@ from idlepool.classad import ClassAd
 from idlepool.formats import userlog
 from idlepool.formats.userlog import RunUsage
 from idlepool.manager.instructions import Send
+from idlepool.manager.schedd import accounting, endings, match_values
+from idlepool.manager.schedd.policy import Verdict
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Job, Placement
-from idlepool.manager.schedd.requests import hold
+from idlepool.manager.schedd.transitions import carry_out
 from idlepool.protocol import channel
-from idlepool.protocol.ids import AttemptId, JobStatus, VacateCode
-from idlepool.text import printable
+from idlepool.protocol.ids import AttemptId, HoldCode, JobStatus, VacateCode
 
-_LONGEST_REASON = 2000
-_SIGNALS_FROM_OUTSIDE = (9, 15)
-_MOST_OUTSIDE_KILLS = 2
-_KILLED_FROM_OUTSIDE = "something on the workstation killed the job"
 _DISPLACED = "the workstation's owner prefers another job (RANK), so this one made way and will run again"
+_GROWTH_WORTH_LOGGING = 1.1
 
 
-def offer(queue: JobQueue, job: Job, placement: Placement, now: float, machine_ad: ClassAd | None = None) -> None:
+def offer(queue: JobQueue, job: Job, placement: Placement, now: float, machine_ad: ClassAd) -> None:
+    """Or holds the job, if the machine cannot fill in its `$$()`."""
     cluster = queue.cluster_of(job)
-    ad = cluster.ad_of(job).to_json()
+    try:
+        ad, matched = match_values.filled_in(cluster.ad_of(job), machine_ad, now)
+    except match_values.Unfillable as fault:
+        reason = f"Cannot expand $$ expression: {fault}. Give a default, as in $$(Name:default), or add a requirement"
+        carry_out(queue, job, Verdict("hold", reason, HoldCode.FAILED_TO_CREATE_PROCESS), now)
+        queue.save(job)
+        return
     job.attempts = placement.attempt.number
-    job.status = JobStatus.RUNNING
-    job.facts.update(RemoteHost=placement.machine_name, EnteredCurrentStatus=int(now))
+    job.enter(JobStatus.RUNNING, now)
+    job.facts.update(matched, RemoteHost=placement.machine_name)
+    placement.offered_at = placement.last_news_at = now
     queue.place(job, placement)
     queue.save(job)
-    inputs = cluster.record.input_sets[job.input_set]
-    queue.instruct(Send(placement.machine, channel.Offer(placement.attempt, ad, inputs, placement.claim)))
+    queue.send(
+        placement, channel.Offer(placement.attempt, ad, cluster.record.input_sets[job.input_set], placement.claim)
+    )
 
 
 def displace(queue: JobQueue, job: Job) -> None:
@@ -37,20 +44,42 @@ def displace(queue: JobQueue, job: Job) -> None:
     _ask_to_vacate(queue, job.placement)
 
 
-def _ask_to_vacate(queue: JobQueue, placement: Placement) -> None:
-    queue.instruct(Send(placement.machine, channel.Vacate(placement.attempt, _DISPLACED, VacateCode.PREEMPTED_BY_RANK)))
+def _ask_to_vacate(queue: JobQueue, run: Placement) -> None:
+    queue.send(run, channel.Vacate(run.attempt, *(run.sent_away or (_DISPLACED, VacateCode.PREEMPTED_BY_RANK))))
 
 
-def take_report(queue: JobQueue, machine: str, report: channel.Report) -> None:
-    job = queue.held_by(machine, report.attempt)
-    if job and job.placement and report.number > job.placement.last_report:
-        job.placement.last_report = report.number
-        if isinstance(report.news, channel.Outcome):
-            _end(queue, job, job.placement, report.news, report.at)
-        elif not job.placement.cancelled:
-            _progress(queue, job, job.placement, report.news, report.at)
-        queue.save(job)
+def take_report(queue: JobQueue, machine: str, report: channel.Report, now: float) -> None:
+    if job := queue.held_by(machine, report.attempt):
+        apply_report(queue, job, report, now)
     queue.instruct(Send(machine, channel.Acknowledged(report.attempt, report.number)))
+
+
+def apply_report(queue: JobQueue, job: Job, report: channel.Report, now: float) -> None:
+    run = job.placement
+    if run is None or report.number <= run.last_report:
+        return
+    run.last_report = report.number
+    if run.is_local:
+        # A shadow keeps no connection, so any of its reports may be late.
+        run.found_at = now
+    at = accounting.time_of_report(run, report.at, now)
+    if isinstance(report.news, channel.Finished) and run.started_at is None and not run.cancelled:
+        # The agent restarted, and only the result survived.
+        _start(queue, job, run, at)
+    if isinstance(report.news, channel.Outcome):
+        endings.end(queue, job, run, report.news, at)
+    elif not run.cancelled:
+        _progress(queue, job, run, report.news, at)
+    queue.save(job)
+
+
+def lose_touch(queue: JobQueue, machine: str, now: float) -> None:
+    """The agent's connection has closed. Its jobs go on for as long as its lease does."""
+    for job, run in queue.running_on(machine):
+        if run.started_at is not None and not run.cancelled and not run.is_lost:
+            run.is_lost = True
+            queue.log(job, userlog.Disconnected(run.machine_name, run.slot_name), now)
+            queue.save(job)
 
 
 def reconcile(queue: JobQueue, machine: str, listed: tuple[AttemptId, ...], now: float) -> None:
@@ -58,113 +87,60 @@ def reconcile(queue: JobQueue, machine: str, listed: tuple[AttemptId, ...], now:
     abandon(queue, machine, "the workstation's agent restarted or lost the job", now, keep=frozenset(listed))
     for attempt in listed:
         job = queue.held_by(machine, attempt)
-        if job is None or (job.placement and job.placement.cancelled):
+        if job is None or job.placement is None or job.placement.cancelled:
             queue.instruct(Send(machine, channel.Cancel(attempt)))
-        elif job.placement and job.placement.displaced:
+        elif job.placement.is_leaving:
             _ask_to_vacate(queue, job.placement)
+    for job, run in queue.running_on(machine):
+        if run.is_lost and not run.cancelled:
+            job.count("NumJobReconnects")
+            queue.log(job, userlog.Reconnected(run.machine_name, run.slot_name), now)
+        run.is_lost, run.found_at = False, now
+        queue.save(job)
 
 
 def abandon(queue: JobQueue, machine: str, reason: str, now: float, keep: frozenset[AttemptId] = frozenset()) -> None:
-    for job_id, placement in list(queue.placed.get(machine, {}).items()):
-        if placement.attempt not in keep and (job := queue.find(job_id)):
-            _end(queue, job, placement, channel.Evicted(reason, VacateCode.RECONNECT_FAILED, RunUsage()), now)
+    for job, run in queue.running_on(machine):
+        if run.attempt not in keep:
+            if run.is_lost and not run.cancelled:
+                queue.log(job, userlog.ReconnectFailed(reason, run.slot_name), now)
+            endings.end(queue, job, run, channel.Evicted(reason, VacateCode.RECONNECT_FAILED, RunUsage()), now)
             queue.save(job)
 
 
-def _progress(queue: JobQueue, job: Job, placement: Placement, news: channel.News, at: float) -> None:
-    if isinstance(news, channel.Suspended):
-        job.status = JobStatus.SUSPENDED
-        _count(job, "TotalSuspensions")
-        queue.log(job, userlog.Suspended(news.processes), at)
-    elif isinstance(news, channel.Resumed):
-        job.status = JobStatus.RUNNING
-        queue.log(job, userlog.Unsuspended(), at)
-    else:
-        _start(queue, job, placement, at)
-    job.facts["EnteredCurrentStatus"] = int(at)
+def _progress(queue: JobQueue, job: Job, run: Placement, news: channel.News, at: float) -> None:
+    match news:
+        case channel.Started():
+            _start(queue, job, run, at)
+        case channel.Suspended(processes):
+            job.enter(JobStatus.SUSPENDED, at)
+            run.suspended_at = run.suspended_at or at
+            job.facts["LastSuspensionTime"] = int(at)
+            job.count("TotalSuspensions")
+            queue.log(job, userlog.Suspended(processes), at)
+        case channel.Resumed():
+            job.enter(JobStatus.RUNNING, at)
+            accounting.resume(run, at)
+            job.facts["LastSuspensionTime"] = 0
+            queue.log(job, userlog.Unsuspended(), at)
+        case channel.Progressed(usage):
+            run.usage = usage
+            accounting.note_usage(job, usage)
+            if usage.peak_memory_kib > run.memory_logged_kib * _GROWTH_WORTH_LOGGING:
+                run.memory_logged_kib = usage.peak_memory_kib
+                queue.log(job, userlog.ImageSize(usage.peak_memory_kib), at)
+        case channel.Transferring(direction, finished):
+            if direction == "output":
+                run.exited_at = run.exited_at or at
+            queue.log(job, userlog.FileTransfer(direction, finished), at)
 
 
-def _start(queue: JobQueue, job: Job, placement: Placement, at: float) -> None:
-    placement.started_at = at
-    job.facts["JobCurrentStartDate"] = int(at)
+def _start(queue: JobQueue, job: Job, run: Placement, at: float) -> None:
+    run.started_at = at
+    if run.is_local:
+        run.offered_at = at
+    job.enter(JobStatus.RUNNING, at)
+    job.facts.update(RemoteHost=run.machine_name, JobCurrentStartDate=int(at), JobCurrentStartExecutingDate=int(at))
     job.facts.setdefault("JobStartDate", int(at))
-    _count(job, "NumJobStarts")
-    queue.log(job, userlog.Executing(placement.machine_name, f"slot1@{placement.machine_name}"), at)
-
-
-def _end(queue: JobQueue, job: Job, placement: Placement, outcome: channel.Outcome, at: float) -> None:
-    if isinstance(outcome, channel.Declined) and placement.started_at is not None:
-        # An agent that has restarted no longer knows that the job ran.
-        outcome = channel.Evicted(outcome.reason, VacateCode.STARTER_ERROR, RunUsage())
-    elif isinstance(outcome, channel.Finished) and _deserves_another_run(job, outcome):
-        _count(job, "NumOutsideKills")
-        outcome = channel.Evicted(_KILLED_FROM_OUTSIDE, VacateCode.STARTER_ERROR, outcome.usage)
-    queue.unplace(job, placement)
-    job.facts["LastRemoteHost"] = job.facts.pop("RemoteHost")
-    if not isinstance(outcome, channel.Declined):
-        _account(job, placement, outcome.usage, at)
-    if placement.cancelled:
-        return
-    job.status = JobStatus.IDLE
-    job.facts["EnteredCurrentStatus"] = int(at)
-    if isinstance(outcome, channel.Finished):
-        _complete(queue, job, placement, outcome, at)
-    elif isinstance(outcome, channel.Faulted):
-        held = userlog.Held(_fit_for_an_ad(outcome.reason), outcome.code, outcome.subcode)
-        hold(queue, job, held, at, outcome.outputs)
-    elif isinstance(outcome, channel.Evicted) and placement.started_at is not None:
-        reason = _fit_for_an_ad(outcome.reason)
-        job.facts.update(VacateReason=reason, VacateReasonCode=int(outcome.code))
-        _count(job, "NumVacates")
-        queue.log(job, userlog.Evicted(reason, outcome.code, outcome.usage), at)
-
-
-def _deserves_another_run(job: Job, finished: channel.Finished) -> bool:
-    """A job is first in line for the out-of-memory killer, and for an owner with a task manager.
-
-    A shell passes its child's signal on as an exit code. A job that ends so again and again is doing it itself.
-    """
-    signal = finished.signal or (finished.exit_code or 0) - 128
-    return signal in _SIGNALS_FROM_OUTSIDE and job.facts.get("NumOutsideKills", 0) < _MOST_OUTSIDE_KILLS
-
-
-def _fit_for_an_ad(reason: str) -> str:
-    """A reason may quote the job's own text, and a fact that no ad can hold would break every view of the queue."""
-    return printable(reason[:_LONGEST_REASON])
-
-
-def _complete(queue: JobQueue, job: Job, placement: Placement, finished: channel.Finished, at: float) -> None:
-    if placement.started_at is None:
-        # The agent restarted, and only the result survived.
-        _start(queue, job, placement, at)
-    job.status = JobStatus.COMPLETED
-    job.facts.update(CompletionDate=int(at), ExitBySignal=finished.signal is not None)
-    job.facts.update({"ExitCode": finished.exit_code} if finished.signal is None else {"ExitSignal": finished.signal})
-    cpus, memory_mib, disk_kib, _ = placement.claim
-    ended = userlog.Terminated(
-        finished.exit_code, finished.signal, finished.usage, job.total_usage, cpus, memory_mib, disk_kib
-    )
-    queue.log(job, ended, at, finished.outputs)
-
-
-def _account(job: Job, placement: Placement, run: RunUsage, at: float) -> None:
-    before = job.total_usage
-    total = job.total_usage = RunUsage(
-        user_seconds=before.user_seconds + run.user_seconds,
-        system_seconds=before.system_seconds + run.system_seconds,
-        peak_memory_kib=max(before.peak_memory_kib, run.peak_memory_kib),
-        disk_kib=max(before.disk_kib, run.disk_kib),
-        bytes_sent=before.bytes_sent + run.bytes_sent,
-        bytes_received=before.bytes_received + run.bytes_received,
-    )
-    if placement.started_at is not None:
-        job.facts.update(
-            RemoteUserCpu=total.user_seconds,
-            RemoteSysCpu=total.system_seconds,
-            MemoryUsage=-(-total.peak_memory_kib // 1024),
-            RemoteWallClockTime=job.facts.get("RemoteWallClockTime", 0.0) + max(at - placement.started_at, 0.0),
-        )
-
-
-def _count(job: Job, fact: str) -> None:
-    job.facts[fact] = job.facts.get(fact, 0) + 1
+    job.count("NumJobStarts")
+    queue.log(job, userlog.Executing(run.machine_name, run.slot_name), at)

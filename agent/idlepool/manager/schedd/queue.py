@@ -3,10 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from idlepool.classad.metering import Meter
 from idlepool.formats.userlog import LogEvent
-from idlepool.manager.instructions import ArchiveJob, Instruction, QueueEvent, SaveJob
+from idlepool.manager.instructions import ArchiveJob, Instruction, QueueEvent, SaveJob, Send
 from idlepool.manager.schedd.records import Cluster, ClusterRecord, Job, Placement
 from idlepool.manager.schedd.waiting import WaitingJobs
+from idlepool.manager.schedd.watch import Watch
+from idlepool.protocol.api import LocalJob
+from idlepool.protocol.channel import FromManager
 from idlepool.protocol.files import Outputs
 from idlepool.protocol.ids import AttemptId, JobId, JobPattern, JobStatus
 from idlepool.protocol.resources import Resources
@@ -17,6 +21,14 @@ class JobQueue:
         self.clusters = {record.id: Cluster(record) for record in clusters}
         self.waiting = WaitingJobs()
         self.placed: dict[str, dict[JobId, Placement]] = {}
+        self.local: dict[str, dict[JobId, Placement]] = {}
+        """By home. These claim no machine, need no lease and count for nobody's share."""
+        self.local_jobs_told: dict[str, list[LocalJob]] = {}
+        self.watch = Watch()
+        self.memory_of: dict[str, int] = {}
+        """In MiB, for every machine that has been heard from."""
+        self.now = 0.0
+        """The wall clock at the last tick."""
         self.claimed: dict[str, Resources] = {}
         self.promised: dict[str, dict[JobId, Job]] = {}
         """The waiting jobs for which each machine is making room."""
@@ -31,6 +43,11 @@ class JobQueue:
                 self.place(job, job.placement)
             self.promise(job, job.room_on)
             self._index(job)
+        for cluster in self.clusters.values():
+            # What became of its first jobs is no longer known, and a batch that has been released must stay so.
+            ended = any("NumJobCompletions" in job.facts or "NumHolds" in job.facts for job in cluster.jobs.values())
+            if ended or len(cluster.jobs) < cluster.record.size:
+                cluster.first_failures = None
 
     def cluster_of(self, job: Job) -> Cluster:
         return self.clusters[job.id.cluster]
@@ -44,6 +61,9 @@ class JobQueue:
         placement = self.placed.get(machine, {}).get(attempt.job)
         return self.find(attempt.job) if placement and placement.attempt == attempt else None
 
+    def running_on(self, machine: str) -> list[tuple[Job, Placement]]:
+        return [(self.clusters[job.cluster].jobs[job.proc], run) for job, run in self.placed.get(machine, {}).items()]
+
     def matching(self, pattern: JobPattern) -> Iterator[Job]:
         if pattern.proc is not None:
             yield from filter(None, [self.find(JobId(pattern.cluster, pattern.proc))])
@@ -52,6 +72,9 @@ class JobQueue:
 
     def place(self, job: Job, placement: Placement) -> None:
         job.placement = placement
+        if placement.is_local:
+            self.local.setdefault(self.cluster_of(job).record.home, {})[job.id] = placement
+            return
         self.placed.setdefault(placement.machine, {})[job.id] = placement
         self.claimed[placement.machine] = self.claimed.get(placement.machine, Resources()).plus(placement.claim)
         owner = self.cluster_of(job).record.owner
@@ -61,6 +84,12 @@ class JobQueue:
 
     def unplace(self, job: Job, placement: Placement) -> None:
         job.placement = None
+        if placement.is_local:
+            home = self.cluster_of(job).record.home
+            del self.local[home][job.id]
+            if not self.local[home]:
+                del self.local[home]
+            return
         del self.placed[placement.machine][job.id]
         self.claimed[placement.machine] = self.claimed[placement.machine].minus(placement.claim)
         self.cores_in_use[self.cluster_of(job).record.owner] -= placement.claim.cpus
@@ -82,12 +111,18 @@ class JobQueue:
 
     def save(self, job: Job) -> None:
         """Every change to a job ends here."""
+        cluster = self.cluster_of(job)
+        if job.status == JobStatus.IDLE and job.placement is None and cluster.is_local(job):
+            job.attempts += 1
+            attempt = AttemptId(*job.id, cluster.record.queued_at, job.attempts)
+            self.place(job, Placement(attempt, "", cluster.record.host, Resources(), last_news_at=self.now))
         self._index(job)
-        if not (job.is_over and job.is_delivered and job.placement is None):
+        if not _is_finished_with(job) or cluster.keeps(job, Meter(self.now)):
             self.instruct(SaveJob(job))
             return
         self.instruct(ArchiveJob(job))
-        cluster = self.cluster_of(job)
+        self.watch.discard(job.id)
+        cluster.left_in_queue.discard(job.id.proc)
         del cluster.jobs[job.id.proc]
         if not cluster.jobs:
             del self.clusters[job.id.cluster]
@@ -95,14 +130,32 @@ class JobQueue:
     def instruct(self, instruction: Instruction) -> None:
         self._instructions.append(instruction)
 
+    def send(self, run: Placement, message: FromManager) -> None:
+        """A shadow is sent nothing: it asks what it should be running."""
+        if not run.is_local:
+            self.instruct(Send(run.machine, message))
+
     def take_instructions(self) -> list[Instruction]:
         taken, self._instructions = self._instructions, []
         return taken
 
     def _index(self, job: Job) -> None:
+        cluster = self.cluster_of(job)
+        if _is_finished_with(job):
+            cluster.left_in_queue.add(job.id.proc)
+        if _is_finished_with(job) or (not job.is_over and cluster.has_periodic_policy(job)):
+            self.watch.add(
+                job.id, cluster.record.owner, is_placed=job.status in (JobStatus.RUNNING, JobStatus.SUSPENDED)
+            )
+        else:
+            self.watch.discard(job.id)
         # A released job waits for its old attempt to end, so that it never runs in two places.
         if job.status == JobStatus.IDLE and job.placement is None:
-            self.waiting.add(self.cluster_of(job), job)
+            self.waiting.add(cluster, job)
         else:
             self.waiting.discard(job.id)
             self.promise(job, None)
+
+
+def _is_finished_with(job: Job) -> bool:
+    return job.is_over and job.is_delivered and job.placement is None

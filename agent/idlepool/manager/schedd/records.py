@@ -6,11 +6,26 @@ from typing import Any
 from msgspec import Struct
 
 from idlepool.classad import ClassAd
+from idlepool.classad.analysis import is_true
+from idlepool.classad.metering import Meter
 from idlepool.formats.userlog import RunUsage
 from idlepool.protocol.channel import AdJson
 from idlepool.protocol.files import Inputs
 from idlepool.protocol.ids import AttemptId, JobId, JobStatus
 from idlepool.protocol.resources import Resources
+
+STARTING_VALUES = ClassAd(
+    {
+        **dict.fromkeys(("NumJobStarts", "NumJobCompletions", "NumJobReconnects", "NumHolds", "TotalSuspensions"), 0),
+        **dict.fromkeys(("CumulativeSuspensionTime", "CommittedTime", "CommittedSuspensionTime"), 0),
+        **dict.fromkeys(("RemoteWallClockTime", "RemoteUserCpu", "RemoteSysCpu"), 0.0),
+    }
+)
+_PERIODIC = (
+    *("periodichold", "periodicrelease", "periodicremove", "periodicvacate", "timerremove"),
+    *("allowedjobduration", "allowedexecuteduration"),
+)
+_LOCAL_UNIVERSES = (7, 12)
 
 
 class ClusterRecord(Struct, frozen=True):
@@ -21,6 +36,7 @@ class ClusterRecord(Struct, frozen=True):
     size: int
     ad: AdJson
     input_sets: list[Inputs]
+    host: str = ""
 
 
 class Placement(Struct, omit_defaults=True):
@@ -28,6 +44,7 @@ class Placement(Struct, omit_defaults=True):
 
     attempt: AttemptId
     machine: str
+    """Empty for a job that its home's shadow runs."""
     machine_name: str
     claim: Resources
     last_report: int = 0
@@ -35,10 +52,32 @@ class Placement(Struct, omit_defaults=True):
     cancelled: bool = False
     displaced: bool = False
     """The machine has been asked to send it away, for a job that it ranks higher."""
+    sent_away: tuple[str, int] | None = None
+    """The reason and code with which its user or its policy has asked it to vacate."""
+    offered_at: float = 0
+    suspended_at: float | None = None
+    seconds_suspended: float = 0
+    exited_at: float | None = None
+    last_news_at: float = 0
+    clock_offset: float = 0
+    """What to add to the machine's wall clock to get the manager's."""
+    is_lost: bool = False
+    found_at: float | None = None
+    """When its agent last connected anew."""
+    usage: RunUsage = RunUsage()
+    memory_logged_kib: int = 0
 
     @property
     def is_leaving(self) -> bool:
-        return self.cancelled or self.displaced
+        return self.cancelled or self.displaced or self.sent_away is not None
+
+    @property
+    def is_local(self) -> bool:
+        return not self.machine
+
+    @property
+    def slot_name(self) -> str:
+        return f"{'local' if self.is_local else 'slot1'}@{self.machine_name}"
 
 
 class Job(Struct, omit_defaults=True):
@@ -64,15 +103,55 @@ class Job(Struct, omit_defaults=True):
     def is_delivered(self) -> bool:
         return self.events_delivered >= self.events_logged
 
+    def enter(self, status: JobStatus, now: float) -> None:
+        if status != self.status:
+            self.facts.update(LastJobStatus=int(self.status), EnteredCurrentStatus=int(now))
+            self.status = status
+
+    def count(self, fact: str, more: int = 1) -> None:
+        self.facts[fact] = self.facts.get(fact, 0) + more
+
+
+@dataclass(slots=True)
+class FirstFailures:
+    manner: str = ""
+    procs: set[int] = field(default_factory=set)
+    machines: set[str] = field(default_factory=set)
+
 
 @dataclass(slots=True)
 class Cluster:
     record: ClusterRecord
     jobs: dict[int, Job] = field(default_factory=dict)
     shared_ad: ClassAd = field(init=False)
+    left_in_queue: set[int] = field(default_factory=set)
+    """Jobs that are complete and delivered, and that LeaveJobInQueue keeps."""
+    first_failures: FirstFailures | None = field(default_factory=FirstFailures)
+    """None once the batch has been judged, either way. Like the next two, it is not stored."""
+    outgrew: dict[int, set[int]] = field(default_factory=dict)
+    """The jobs for which each default size of memory was too little."""
+    memory_taught: int = 0
+    _all_have_periodic_policy: bool = field(init=False)
 
     def __post_init__(self) -> None:
-        self.shared_ad = ClassAd.from_json(self.record.ad)
+        self.shared_ad = ClassAd.from_json(self.record.ad, STARTING_VALUES)
+        self.shared_ad["EnteredCurrentStatus"] = self.record.queued_at
+        self._all_have_periodic_policy = _has_periodic_policy(self.record.ad)
+
+    def has_periodic_policy(self, job: Job) -> bool:
+        return self._all_have_periodic_policy or _has_periodic_policy(job.differences)
+
+    def is_local(self, job: Job) -> bool:
+        return job.differences.get("JobUniverse", self.record.ad.get("JobUniverse")) in _LOCAL_UNIVERSES
+
+    def keeps(self, job: Job, meter: Meter) -> bool:
+        """Whether a job that is over stays in the queue."""
+        if job.status != JobStatus.COMPLETED:
+            return False
+        if "LeaveJobInQueue" not in self.shared_ad and "leavejobinqueue" not in map(str.lower, job.differences):
+            return False
+        ad = self.ad_of(job)
+        return is_true(meter.evaluate(ad.get("LeaveJobInQueue"), ad))
 
     def ad_of(self, job: Job) -> ClassAd:
         ad = ClassAd.from_json(job.differences, self.shared_ad)
@@ -89,3 +168,7 @@ class Cluster:
             JobStatus=int(job.status),
         )
         return ad
+
+
+def _has_periodic_policy(ad: AdJson) -> bool:
+    return any(value is not False and name.lower() in _PERIODIC for name, value in ad.items())

@@ -2,21 +2,38 @@
 
 from idlepool.formats import userlog
 from idlepool.manager.events import JobsSubmitted, ShadowReported, UserActed
-from idlepool.manager.instructions import ForgetEvents, SaveCluster, Send
+from idlepool.manager.instructions import ForgetEvents, SaveCluster
+from idlepool.manager.schedd import edits
+from idlepool.manager.schedd.policy import Verdict
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Cluster, ClusterRecord, Job
-from idlepool.protocol.channel import AdJson, Cancel
-from idlepool.protocol.files import Outputs
-from idlepool.protocol.ids import HoldCode, JobId, JobStatus
+from idlepool.manager.schedd.transitions import HOLD_FACTS, carry_out, fit_for_an_ad
+from idlepool.protocol.channel import AdJson
+from idlepool.protocol.ids import HoldCode, JobId, JobStatus, VacateCode
 
-_HOLD_FACTS = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode")
+_COMMANDS = {
+    "hold": ("hold", HoldCode.USER_REQUEST),
+    "release": ("release", 0),
+    "remove": ("rm", 0),
+    "vacate": ("vacate", VacateCode.USER_VACATE_JOB),
+    "edit": ("qedit", 0),
+}
+_SUBMITTED_ON_HOLD = Verdict("hold", "submitted on hold at user's request", HoldCode.SUBMITTED_ON_HOLD)
 
 
 def submit(queue: JobQueue, event: JobsSubmitted, now: float) -> None:
-    submitted = userlog.Submitted(event.submission.host)
+    host = fit_for_an_ad(event.submission.host)
+    submitted = userlog.Submitted(host)
     for given in event.submission.clusters:
         record = ClusterRecord(
-            given.id, event.owner, event.home, int(now), len(given.procs), _without_hold(given.ad), given.input_sets
+            given.id,
+            event.owner,
+            event.home,
+            int(now),
+            len(given.procs),
+            _without_hold(given.ad),
+            given.input_sets,
+            host,
         )
         cluster = queue.clusters[given.id] = Cluster(record)
         queue.instruct(SaveCluster(record))
@@ -24,15 +41,13 @@ def submit(queue: JobQueue, event: JobsSubmitted, now: float) -> None:
             job = cluster.jobs[proc] = Job(JobId(given.id, proc), _without_hold(details.differences), details.input_set)
             queue.log(job, submitted, now)
             if details.differences.get("JobStatus", given.ad.get("JobStatus")) == JobStatus.HELD:
-                hold(
-                    queue, job, userlog.Held("submitted on hold at user's request", HoldCode.SUBMITTED_ON_HOLD, 0), now
-                )
+                carry_out(queue, job, _SUBMITTED_ON_HOLD, now)
             queue.save(job)
 
 
 def _without_hold(ad: AdJson) -> AdJson:
     """Why a job is held is the schedd's to say, or the reason would outlast a release."""
-    return {name: value for name, value in ad.items() if name not in _HOLD_FACTS}
+    return {name: value for name, value in ad.items() if name not in HOLD_FACTS}
 
 
 def applies(verb: str, job: Job) -> bool:
@@ -40,43 +55,24 @@ def applies(verb: str, job: Job) -> bool:
         return job.status == JobStatus.HELD
     if verb == "hold":
         return not job.is_over and job.status != JobStatus.HELD
-    return not job.is_over or (job.status == JobStatus.COMPLETED and "DeliveryProblem" in job.facts)
+    if verb == "vacate":
+        return job.status != JobStatus.IDLE and job.placement is not None and not job.placement.is_leaving
+    return job.status != JobStatus.REMOVED
 
 
 def act(queue: JobQueue, event: UserActed, now: float) -> None:
+    command, code = _COMMANDS[event.verb]
+    origin = f"via idlepool {command} (by user {event.user})"
+    reason = f"{event.reason} (by user {event.user})" if event.reason else origin
     for job_id in event.jobs:
         job = queue.find(job_id)
         if job is None or not applies(event.verb, job):
             continue
-        if job.placement and not job.placement.cancelled:
-            job.placement.cancelled = True
-            queue.instruct(Send(job.placement.machine, Cancel(job.placement.attempt)))
-        for name in _HOLD_FACTS:
-            job.facts.pop(name, None)
-        if event.verb == "hold":
-            hold(queue, job, userlog.Held(f"via idlepool hold (by user {event.user})", HoldCode.USER_REQUEST, 0), now)
-        elif event.verb == "release":
-            job.status = JobStatus.IDLE
-            queue.log(job, userlog.Released(f"via idlepool release (by user {event.user})"), now)
+        if event.verb == "edit":
+            edits.apply(queue, job, event.changes, now)
         else:
-            _remove(queue, job, f"via idlepool rm (by user {event.user})", now)
-        job.facts["EnteredCurrentStatus"] = int(now)
+            carry_out(queue, job, Verdict(event.verb, reason, code), now)
         queue.save(job)
-
-
-def hold(queue: JobQueue, job: Job, held: userlog.Held, now: float, outputs: Outputs | None = None) -> None:
-    job.status = JobStatus.HELD
-    job.facts.update(zip(_HOLD_FACTS, (held.reason, int(held.code), held.subcode), strict=True))
-    job.facts["EnteredCurrentStatus"] = int(now)
-    queue.log(job, held, now, outputs)
-
-
-def _remove(queue: JobQueue, job: Job, reason: str, now: float) -> None:
-    # A completed job has its last event already; removing it only gives up on delivery.
-    if job.status != JobStatus.COMPLETED:
-        queue.log(job, userlog.Aborted(reason), now)
-    job.status = JobStatus.REMOVED
-    job.facts["RemoveReason"] = reason
 
 
 def note_deliveries(queue: JobQueue, event: ShadowReported) -> None:

@@ -1,0 +1,58 @@
+"""Holding, releasing, removing and vacating a job, whoever asks for it. The caller saves the job."""
+
+from idlepool.formats import userlog
+from idlepool.manager.schedd.policy import Verdict
+from idlepool.manager.schedd.queue import JobQueue
+from idlepool.manager.schedd.records import Job
+from idlepool.protocol.channel import Cancel, Vacate
+from idlepool.protocol.files import Outputs
+from idlepool.protocol.ids import JobStatus
+from idlepool.text import printable
+
+HOLD_FACTS = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode")
+_LONGEST_REASON = 2000
+
+
+def fit_for_an_ad(reason: str) -> str:
+    """A reason may quote the job's own text, and a fact that no ad can hold would break every view of the queue."""
+    return printable(reason[:_LONGEST_REASON])
+
+
+def carry_out(queue: JobQueue, job: Job, verdict: Verdict, now: float, outputs: Outputs | None = None) -> None:
+    reason = fit_for_an_ad(verdict.reason)
+    if verdict.verb == "vacate":
+        assert job.placement is not None
+        job.placement.sent_away = (reason, int(verdict.code))
+        queue.send(job.placement, Vacate(job.placement.attempt, reason, verdict.code))
+        return
+    if job.placement and not job.placement.cancelled:
+        job.placement.cancelled = True
+        queue.send(job.placement, Cancel(job.placement.attempt))
+    job.facts.update({f"Last{name}": job.facts.pop(name) for name in HOLD_FACTS if name in job.facts})
+    if verdict.verb == "hold":
+        _hold(queue, job, userlog.Held(reason, int(verdict.code), verdict.subcode), now, outputs)
+    elif verdict.verb == "release":
+        job.enter(JobStatus.IDLE, now)
+        job.facts["ReleaseReason"] = reason
+        queue.log(job, userlog.Released(reason), now)
+    else:
+        _remove(queue, job, reason, now, outputs)
+
+
+def _hold(queue: JobQueue, job: Job, held: userlog.Held, now: float, outputs: Outputs | None) -> None:
+    if job.status != JobStatus.HELD:
+        job.count("NumHolds")
+        queue.log(job, held, now, outputs)
+    job.enter(JobStatus.HELD, now)
+    job.facts.update(zip(HOLD_FACTS, (held.reason, held.code, held.subcode), strict=True))
+
+
+def _remove(queue: JobQueue, job: Job, reason: str, now: float, outputs: Outputs | None) -> None:
+    # A completed job has its last event already. Removing it lets it leave the queue, or gives up on delivery.
+    if job.status != JobStatus.COMPLETED:
+        queue.log(job, userlog.Aborted(reason), now, outputs)
+    elif "DeliveryProblem" not in job.facts:
+        job.facts["LeaveJobInQueue"] = False
+        return
+    job.enter(JobStatus.REMOVED, now)
+    job.facts["RemoveReason"] = reason
