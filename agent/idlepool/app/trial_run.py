@@ -15,7 +15,7 @@ from idlepool.daemon import stop_requests
 from idlepool.durable import private_folder
 from idlepool.errors import UserError
 from idlepool.formats.submit import Cluster
-from idlepool.formats.submit.file_lists import split_file_list
+from idlepool.formats.submit.file_lists import is_url, split_file_list
 from idlepool.home import Home
 from idlepool.locks import try_lock
 from idlepool.protocol.channel import Offer
@@ -30,8 +30,9 @@ from idlepool.workstation.sandbox import find_sandbox, reclaim, wipe
 from idlepool.workstation.sandbox.interface import CannotExecute, Exit, Launch, Level, Sandbox, SandboxFailure
 from idlepool.workstation.starter.command import command_for, environment_for
 from idlepool.workstation.starter.failed_start import why_it_cannot_run
+from idlepool.workstation.starter.harvest import UnfitOutput
 from idlepool.workstation.starter.job_spec import JobSpec
-from idlepool.workstation.starter.workspace import UnfitInput, UnfitOutput, Workspace
+from idlepool.workstation.starter.workspace import UnfitInput, Workspace
 
 Say = Callable[[str], None]
 
@@ -64,9 +65,9 @@ def run_trial(cluster: Cluster, home: Home, say: Say) -> bool:
 def _self_contained(job: ClassAd, say: Say) -> ClassAd:
     """The job with nothing to fetch, and nothing of the user's that it could overwrite."""
     inputs = split_file_list(str(job.get("TransferInput", "")))
-    for url in (name for name in inputs if "://" in name):
+    for url in filter(is_url, inputs):
         say(f"A test does not fetch {url}.")
-    changes: dict[str, object] = {"TransferInput": ",".join(name for name in inputs if "://" not in name)}
+    changes: dict[str, object] = {"TransferInput": ",".join(name for name in inputs if not is_url(name))}
     if job.get("ShouldTransferFiles") == "NO":
         say(f"The job would run in {job['Iwd']}. The test runs in a copy of that folder.")
         is_inside = Path(str(job["Cmd"])).is_relative_to(str(job["Iwd"]))
@@ -154,7 +155,7 @@ class _Rehearsal:
                 into.write(piece)
 
     def _grants(self, sandbox: Sandbox) -> Grants:
-        asked = Grants.asked_by(self._job)
+        asked = Grants.for_use_by(self._job)
         if asked.writable:
             self._say(f"In a test the job may read but not write {', '.join(asked.writable)}.")
         grants, refusal = sandbox.enforceable(Grants(asked.network, asked.readable + asked.writable))
@@ -184,11 +185,22 @@ class _Rehearsal:
         if ended.excess:
             lacking = "disk" if ended.excess.resource == "room" else ended.excess.resource
             trial.problems.append(f"it was stopped, because this machine can spare no more {lacking} for a test")
-        # One by one, so that every missing output is named and not only the first.
-        for wanted in [None] if spec.wanted_outputs is None else [[name] for name in spec.wanted_outputs]:
-            try:
-                trial.outputs += [entry.name for entry in workspace.outputs(wanted) if not entry.is_folder]
-            except UnfitOutput as unfit:
-                if not trial.was_interrupted:
-                    trial.problems.append(str(unfit))
+        if not trial.was_interrupted:
+            self._look_for_outputs(workspace, spec.routes)
         trial.disk_kib = max(workspace.disk_kib, usage.peak_disk_kib)
+
+    def _look_for_outputs(self, workspace: Workspace, routes: OutputRoutes) -> None:
+        """One by one, so that every missing output is named and not only the first."""
+        survey = cache(workspace.survey)
+        for wanted in [None] if routes.wanted is None else [[name] for name in routes.wanted]:
+            try:
+                names, left_behind = harvest(survey(), routes._replace(wanted=wanted))
+            except UnfitOutput as unfit:
+                self._trial.problems.append(str(unfit))
+            else:
+                self._trial.outputs += names
+                if left_behind:
+                    self._say(f"Would not come home: {left_behind}.")
+        if routes.wanted == []:
+            with suppress(UnfitOutput):
+                survey()  # Which measures the disk.

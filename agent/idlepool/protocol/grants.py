@@ -14,6 +14,13 @@ class Grants(NamedTuple):
 
     @classmethod
     def asked_by(cls, job: ClassAd) -> "Grants":
+        """What a machine must grant. The network may be only for the workstation, to move the job's URLs."""
+        asked = cls.for_use_by(job)
+        return asked._replace(network=asked.network or job.evaluate("WantUrlTransfers", now=0) is True)
+
+    @classmethod
+    def for_use_by(cls, job: ClassAd) -> "Grants":
+        """What the job's own processes are to get."""
         return cls._read(job, "WantJobNetworking", "WantReadableFolders", "WantWritableFolders")
 
     @classmethod

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from idlepool import clock
 from idlepool.home import Home
+from idlepool.protocol.channel import Peek
 from idlepool.workstation.conditions.reading import Conditions
 from idlepool.workstation.conditions.sensor import system_conditions
 from idlepool.workstation.control import messages
@@ -28,6 +29,7 @@ from idlepool.workstation.startd import events
 from idlepool.workstation.startd.core import Startd
 from idlepool.workstation.startd.instructions import Direct, Instruction, Record, Send, Stage, Wipe
 from idlepool.workstation.startd.wishes import Wishes
+from idlepool.workstation.starter.peeks import Peeks
 from idlepool.workstation.starter.starters import Starters
 from idlepool.workstation.watchers import PolicyWatcher, watch
 
@@ -52,8 +54,9 @@ class Agent:
         self._home, self._sandbox, self._presence, self._stop = home, sandbox, presence, stop
         self._loop = asyncio.get_running_loop()
         self._startd = Startd(machine, clock.now())
-        self._link = ManagerLink(home, self._tell)
+        self._link = ManagerLink(home, self._tell, self._peek)
         self._starters = Starters(sandbox, self._link.file_store, self._tell)
+        self._peeks = Peeks(sandbox.scratch_root, self._starters.network_throttle, self._link.send)
         self._control = control
         self._events: deque[events.Event] = deque()
         self._tick: asyncio.TimerHandle | None = None
@@ -140,6 +143,9 @@ class Agent:
                 self._link.send(message)
             case _:
                 assert_never(instruction)
+
+    def _peek(self, peek: Peek) -> None:
+        self._peeks.answer(peek)
 
     def _show(self) -> None:
         startd = self._startd

@@ -28,13 +28,13 @@ _STEADY_SECONDS = 10
 _UNJOINED_SECONDS = 60
 """Joining tells the agent. This is for credentials that arrive some other way."""
 _HOW_TO_JOIN = "This machine is in no pool. Paste an invite in the idlepool window, or run `idlepool join INVITE`."
-_decode = msgspec.json.Decoder(channel.FromManager).decode
+_decode = msgspec.json.Decoder(channel.FromManager | channel.Peek).decode
 
 
 class ManagerLink:
-    def __init__(self, home: Home, tell: Callable[[events.Event], None]) -> None:
-        self._home, self._tell = home, tell
-        self._outbox: asyncio.Queue[channel.FromAgent] = asyncio.Queue()
+    def __init__(self, home: Home, tell: Callable[[events.Event], None], peek: Callable[[channel.Peek], None]) -> None:
+        self._home, self._tell, self._peek = home, tell, peek
+        self._outbox: asyncio.Queue[channel.FromAgent | channel.Peeked] = asyncio.Queue()
         self._credentials: Credentials | None = None
         self._token = ""
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -63,7 +63,7 @@ class ManagerLink:
     def file_store(self) -> ManagerConnection:
         return self._https
 
-    def send(self, message: channel.FromAgent) -> None:
+    def send(self, message: channel.FromAgent | channel.Peeked) -> None:
         self._outbox.put_nowait(message)
 
     async def run(self) -> None:
@@ -193,7 +193,8 @@ class ManagerLink:
         try:
             with suppress(ConnectionClosed, msgspec.DecodeError):
                 async for frame in socket:
-                    self._tell(_decode(frame))
+                    message = _decode(frame)
+                    (self._peek if isinstance(message, channel.Peek) else self._tell)(message)
         finally:
             sender.cancel()
 

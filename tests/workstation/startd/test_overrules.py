@@ -247,3 +247,13 @@ def test_a_heat_sensor_that_misses_a_reading_costs_no_job():
     bench.run(cpus=10)
     bench.survey(celsius=None)
     assert bench.take_acts() == []
+
+
+def test_urls_need_the_grant_of_the_network_to_the_last_but_the_job_does_not_get_it():
+    bench = surveyed(DEDICATED + "AllowNetwork = True")
+    bench.exit(bench.run(WantUrlTransfers=True))
+    assert [(order.grants, order.may_move_urls) for order in bench.staged] == [(Grants(), True)]
+    bench.load(DEDICATED)
+    assert isinstance(bench.news[-1], channel.Evicted)
+    bench.offer(WantUrlTransfers=True)
+    assert bench.news[-1] == channel.Declined("its owner does not grant the network")

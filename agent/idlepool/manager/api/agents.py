@@ -23,7 +23,7 @@ from idlepool.protocol.names import checked_name
 log = logging.getLogger(__name__)
 
 _PING_SECONDS = 30
-_decode = msgspec.json.Decoder(channel.FromAgent).decode
+_decode = msgspec.json.Decoder(channel.FromAgent | channel.Peeked).decode
 
 
 async def _converse(call: Call) -> web.WebSocketResponse:
@@ -50,7 +50,10 @@ async def _converse(call: Call) -> web.WebSocketResponse:
                 continue
             if hub.outboxes.get(machine.id) is not outbox or frame.type != WSMsgType.BINARY:
                 break
-            message = _vetted(call, _decode(frame.data))
+            if isinstance(message := _decode(frame.data), channel.Peeked):
+                connection.hear_peeked(message)
+                continue
+            message = _vetted(call, message)
             if isinstance(message, channel.Hello):
                 call.pool.enrolments.rename(machine, message.name)
                 connection.name = message.name

@@ -38,6 +38,8 @@ class Launch:
     """Threads count too."""
     grants: Grants = field(default_factory=Grants)
     """No more than `Sandbox.enforceable` allows."""
+    folder: str = ""
+    """A working folder within the grants, in place of scratch. Only Linux's sandbox takes one."""
 
 
 @dataclass(frozen=True)

@@ -169,5 +169,5 @@ def _orders(launch: Launch, seen: Space) -> Orders:
     orders = Orders()
     orders.argv = [os.fsencode(argument) for argument in launch.argv]
     orders.environment = {os.fsencode(name): os.fsencode(value) for name, value in environment.items()}
-    orders.folder = str(seen.scratch)
+    orders.folder = launch.folder or str(seen.scratch)
     return orders

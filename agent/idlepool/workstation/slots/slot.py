@@ -37,6 +37,8 @@ class Slot:
     claim: Resources
     standing: Standing
     grants: Grants = field(default_factory=Grants)
+    moves_urls: bool = False
+    """The workstation uses its owner's grant of the network for the job's files."""
     phase: Phase = Phase.STAGING
     halt: Halt | None = None
     started_at: float | None = None

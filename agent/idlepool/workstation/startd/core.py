@@ -76,6 +76,8 @@ class Startd:
                 self.machine.hardware = hardware
             case events.Granted(grants, problem):
                 self.machine.grants, self.machine.grants_problem = grants, problem
+                for slot in [slot for slot in self.slots.values() if slot.moves_urls and not grants.network]:
+                    self._drop(slot, overrules.GRANT_WITHDRAWN, now)
             case events.PolicyLoaded(policy):
                 self.machine.policy, self.machine.policy_problem = policy, ""
             case events.PolicyBroken(mistake):
@@ -126,8 +128,11 @@ class Startd:
             self.uplink.report(offer.attempt, channel.Declined(objection), now)
         else:
             slot = self._carve(offer, job, now)
-            slot.grants = self.machine.grants.narrowed_to(Grants.asked_by(job))
-            self._instructions.append(Stage(offer, slot.grants, self.machine.settings.max_job_processes))
+            slot.grants = self.machine.grants.narrowed_to(Grants.for_use_by(job))
+            slot.moves_urls = job.evaluate("WantUrlTransfers", now=0) is True
+            self._instructions.append(
+                Stage(offer, slot.grants, self.machine.settings.max_job_processes, slot.moves_urls)
+            )
 
     def _objection(self, job: ClassAd, claim: Resources, now: Instant) -> str:
         ad, availability = self._assess(now)
@@ -161,6 +166,8 @@ class Startd:
                 self._move(slot, Phase.BUSY, now)
             case events.Frozen(processes=processes):
                 self.uplink.report(slot.attempt, channel.Suspended(processes), now)
+            case events.Noted(news=news):
+                self.uplink.report(slot.attempt, news, now)
             case events.Exited(usage=usage) if slot.eviction and slot.phase in (Phase.VACATING, Phase.KILLING):
                 self._conclude(slot, channel.Evicted(*slot.eviction, usage), now)
             case events.Exited():

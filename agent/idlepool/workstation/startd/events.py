@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from idlepool.formats.userlog import RunUsage
-from idlepool.protocol.channel import FromManager, Offer, Outcome
+from idlepool.protocol.channel import FromManager, Offer, Outcome, Progressed, Transferring
 from idlepool.protocol.grants import Grants
 from idlepool.protocol.ids import AttemptId
 from idlepool.protocol.resources import Resources
@@ -101,6 +101,14 @@ class Frozen:
 
 
 @dataclass(frozen=True, slots=True)
+class Noted:
+    """News for the manager, which changes nothing here."""
+
+    attempt: AttemptId
+    news: Progressed | Transferring
+
+
+@dataclass(frozen=True, slots=True)
 class Exited:
     attempt: AttemptId
     usage: RunUsage
@@ -114,6 +122,6 @@ class Concluded:
     outcome: Outcome
 
 
-StarterEvent = Staged | Launched | Frozen | Exited | Concluded
+StarterEvent = Staged | Launched | Frozen | Noted | Exited | Concluded
 MachineEvent = Sensed | Surveyed | Measured | Granted | PolicyLoaded | PolicyBroken | PauseChanged | StopRequested
 Event = MachineEvent | StarterEvent | Ticked | Connected | Disconnected | Recovered | FromManager

@@ -14,6 +14,7 @@ class Stage:
     offer: Offer
     grants: Grants
     max_processes: int
+    may_move_urls: bool = False
 
 
 @dataclass(frozen=True, slots=True)

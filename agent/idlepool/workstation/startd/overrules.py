@@ -18,7 +18,7 @@ def _by_owner(reason: str) -> Eviction:
 
 
 MEMORY_NEEDED = _by_owner("the workstation ran short of memory")
-_GRANT_WITHDRAWN = _by_owner("the owner withdrew a grant that the job used")
+GRANT_WITHDRAWN = _by_owner("the owner withdrew a grant that the job used")
 _METERED = _by_owner("the workstation moved to a metered network")
 _GOING_DOWN = {
     "sleep": Eviction("the workstation went to sleep", VacateCode.STARTD_HIBERNATE),
@@ -37,7 +37,7 @@ def reason_to_kill(slot: Slot, machine: Machine) -> Eviction | None:
     if machine.pause:
         return PAUSED
     if machine.grants.lacks(slot.grants):
-        return _GRANT_WITHDRAWN
+        return GRANT_WITHDRAWN
     conditions = machine.restraints.conditions
     if conditions and conditions.metered and (slot.grants.network or not slot.is_staged):
         return _METERED

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from idlepool.classad import ClassAd
 from idlepool.formats.arguments import split_arguments, split_environment
 from idlepool.formats.endings import SIGNAL_NUMBERS
-from idlepool.formats.submit.file_lists import split_file_list
+from idlepool.formats.submit.file_lists import is_url, split_file_list
 from idlepool.protocol.channel import Offer
 from idlepool.protocol.files import stream_name
+from idlepool.protocol.output_routes import OutputRoutes
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,14 @@ class JobSpec:
     keeps_stdout: bool
     keeps_stderr: bool
     merges_streams: bool
-    wanted_outputs: list[str] | None
+    stream_names: tuple[str | None, str | None]
+    routes: OutputRoutes
+    input_urls: list[str]
+    output_destination: str
+    required_exit_code: object
+    """If set, the files come back only from a run that ends with it."""
+    shared_folder: str
+    """If set, the job runs there and not in scratch."""
     kill_signal: int
     is_shell_command: bool
 
@@ -27,7 +35,9 @@ class JobSpec:
         """Raises ValueError for an ad that describes no job that could run."""
         ad = ClassAd.from_json(offer.ad)
         executable = offer.inputs.executable
-        program = f"./{executable.name}" if executable else _text(ad, "Cmd")
+        shared_folder = _text(ad, "Iwd") if _text(ad, "ShouldTransferFiles").upper() == "NO" else ""
+        program = f"./{executable.name}" if executable and not shared_folder else _text(ad, "Cmd")
+        only_on_success = _text(ad, "WhenToTransferOutput").upper() == "ON_SUCCESS"
         stdout, stderr = stream_name(ad, "Out"), stream_name(ad, "Err")
         merged = stdout is not None and stdout == stderr
         return cls(
@@ -36,7 +46,12 @@ class JobSpec:
             keeps_stdout=stdout is not None,
             keeps_stderr=stderr is not None and not merged,
             merges_streams=merged,
-            wanted_outputs=split_file_list(_text(ad, "TransferOutput")) if "TransferOutput" in ad else None,
+            stream_names=(stdout, None if merged else stderr),
+            routes=OutputRoutes.of(ad),
+            input_urls=list(filter(is_url, split_file_list(_text(ad, "TransferInput")))),
+            output_destination=_text(ad, "OutputDestination"),
+            required_exit_code=ad.get("JobSuccessExitCode", 0) if only_on_success else None,
+            shared_folder=shared_folder,
             kill_signal=_local_signal(str(ad.get("KillSig"))),
             is_shell_command=ad.get("IsShellCommand") is True and bool(_text(ad, "Arguments")),
         )

@@ -12,9 +12,11 @@ from functools import cached_property, partial
 import msgspec
 
 from idlepool.formats.endings import SIGNAL_NUMBERS, exit_code_in_words, signed
+from idlepool.formats.systems import LINUX, THIS_SYSTEM, in_words
 from idlepool.formats.userlog import RunUsage
 from idlepool.protocol import channel
 from idlepool.protocol.files import Outputs
+from idlepool.protocol.grants import Grants
 from idlepool.protocol.https import Refused
 from idlepool.protocol.ids import HoldCode, VacateCode
 from idlepool.workstation.sandbox import reclaim, wipe
@@ -22,12 +24,16 @@ from idlepool.workstation.sandbox.interface import CannotExecute, ConfinedJob, E
 from idlepool.workstation.slots.states import Act
 from idlepool.workstation.startd import events
 from idlepool.workstation.startd.instructions import Stage
-from idlepool.workstation.starter import excess, hindrance
+from idlepool.workstation.starter import excess, hindrance, updates
 from idlepool.workstation.starter.command import command_for, environment_for
 from idlepool.workstation.starter.failed_start import why_it_cannot_run
+from idlepool.workstation.starter.harvest import Harvest, UnfitOutput, harvest
 from idlepool.workstation.starter.job_spec import JobSpec
 from idlepool.workstation.starter.transfers import CalledOff, Conduit, Transfers, in_background, unnoticed
-from idlepool.workstation.starter.workspace import UnfitInput, UnfitOutput, Workspace
+from idlepool.workstation.starter.url_files import UrlFiles
+from idlepool.workstation.starter.web import Web
+from idlepool.workstation.starter.web_address import Hopeless
+from idlepool.workstation.starter.workspace import UnfitInput, Workspace
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +70,7 @@ class Starter:
         self._sandbox = sandbox
         self._tell = tell
         self._transfers = Transfers(conduit, self._attempt)
+        self._web = Web(conduit.network)
         self._workspace = Workspace(sandbox.scratch_root / str(self._attempt), self._transfers.hashed)
         self._step: asyncio.Task[None] | None = None
         self._job: ConfinedJob | None = None
@@ -105,6 +112,7 @@ class Starter:
 
     async def wipe(self) -> None:
         self._transfers.call_off()
+        self._web.call_off()
         self._told_to_leave.set()
         if self._job:
             self._job.kill()
@@ -121,6 +129,17 @@ class Starter:
     @cached_property
     def _spec(self) -> JobSpec:
         return JobSpec.of(self._offer)
+
+    @cached_property
+    def _urls(self) -> UrlFiles:
+        return UrlFiles(self._spec, self._web, is_granted=self._order.may_move_urls)
+
+    @property
+    def _disk_kib(self) -> int:
+        return self._offer.claim.disk_kib or _DISK_UNASKED_KIB
+
+    def _note(self, news: channel.Progressed | channel.Transferring) -> None:
+        self._tell(events.Noted(self._attempt, news))
 
     def _begin(self, step: Callable[[], Awaitable[None]]) -> None:
         async def guarded() -> None:
@@ -149,9 +168,24 @@ class Starter:
     def _fault(self, reason: str, code: HoldCode, subcode: int | None) -> None:
         self._conclude(channel.Faulted(reason, code, subcode or 0, RunUsage()))
 
+    def _cannot_start(self, mistake: ValueError) -> None:
+        self._fault(f"the job cannot be started: {mistake}", HoldCode.FAILED_TO_CREATE_PROCESS, errno.EINVAL)
+
     async def _stage(self) -> None:
         try:
-            await unnoticed(lambda: self._workspace.stage(self._offer.inputs, self._transfers.fetch))
+            spec = self._spec
+        except ValueError as mistake:
+            self._cannot_start(mistake)
+            return
+        if spec.shared_folder and THIS_SYSTEM != LINUX:
+            self._give_up(f"should_transfer_files = NO does not work on {in_words(THIS_SYSTEM)}")
+            return
+        try:
+            with updates.transferring("input", self._note):
+                inputs, fetch = self._offer.inputs, self._transfers.fetch
+                await unnoticed(lambda: self._urls.stage(self._workspace, inputs, fetch, self._disk_kib))
+        except Hopeless as failure:
+            self._fault(str(failure), HoldCode.TRANSFER_INPUT_ERROR, failure.subcode)
         except Refused as refusal:
             if refusal.status not in _GONE_FROM_STORE:
                 raise
@@ -174,7 +208,7 @@ class Starter:
         try:
             launch = await in_background(self._launch)
         except ValueError as mistake:
-            self._fault(f"the job cannot be started: {mistake}", HoldCode.FAILED_TO_CREATE_PROCESS, errno.EINVAL)
+            self._cannot_start(mistake)
             return
         try:
             self._job = await self._sandbox.start(launch)
@@ -188,7 +222,8 @@ class Starter:
         if self._doomed:
             self._job.kill()
         self._tell(events.Launched(self._attempt))
-        self._exit = _as_the_pool_tells_it(await self._job.wait())
+        with updates.progressing(self._usage, self._note):
+            self._exit = _as_the_pool_tells_it(await self._job.wait())
         if doubt := hindrance.seconds_of_doubt(self._exit):
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._told_to_leave.wait(), doubt)
@@ -204,6 +239,8 @@ class Starter:
 
     def _launch(self) -> Launch:
         workspace, spec = self._workspace, self._spec
+        if spec.shared_folder and self._order.grants.lacks(Grants(writable=(spec.shared_folder,))):
+            raise ValueError(f"it is to run in {spec.shared_folder}, which is not among its writable_folders")
         return Launch(
             scratch=workspace.scratch,
             argv=command_for(spec, workspace.scratch),
@@ -213,13 +250,17 @@ class Starter:
             stderr=workspace.stdout if spec.merges_streams else workspace.stderr,
             cpus=self._offer.claim.cpus,
             memory_mib=self._offer.claim.memory_mib,
-            disk_kib=self._offer.claim.disk_kib or _DISK_UNASKED_KIB,
+            disk_kib=self._disk_kib,
             processes=self._order.max_processes,
             grants=self._order.grants,
+            folder=spec.shared_folder,
         )
 
     async def _collect(self) -> None:
-        await self._send(await unnoticed(self._save_result))
+        with updates.transferring("output", self._note):
+            outcome = await unnoticed(self._save_result)
+            await unnoticed(partial(self._upload, outcome))
+        self._conclude(outcome)
 
     def _save_result(self) -> channel.Finished | channel.Faulted:
         assert self._exit is not None
@@ -237,30 +278,45 @@ class Starter:
         if ended.excess:
             code, subcode = HoldCode.JOB_OUT_OF_RESOURCES, excess.HOLD_SUBCODES[ended.excess.resource]
             return channel.Faulted(excess.in_words(ended.excess), code, subcode, self._usage(streams), streams)
+        ending = exit_code_in_words(ended.code) if ended.code is not None else f"signal {ended.signal}"
+        outputs = streams
         try:
-            outputs = msgspec.structs.replace(streams, files=self._workspace.outputs(self._spec.wanted_outputs))
-        except UnfitOutput as unfit:
-            ending = exit_code_in_words(ended.code) if ended.code is not None else f"signal {ended.signal}"
-            reason = f"{unfit} (it ended with {ending})"
-            return channel.Faulted(reason, HoldCode.TRANSFER_OUTPUT_ERROR, unfit.subcode, self._usage(streams), streams)
-        return channel.Finished(ended.code, ended.signal, self._usage(outputs), outputs)
+            names, left_behind = self._harvest(ended, ending)
+            files = tuple(self._workspace.entry_for(name) for name in names if not self._urls.takes(name))
+            outputs = msgspec.structs.replace(streams, files=files)
+            self._urls.send(self._workspace, names)
+        except (UnfitOutput, Hopeless) as unfit:
+            reason = f"{unfit} (the job ended with {ending})"
+            return channel.Faulted(reason, HoldCode.TRANSFER_OUTPUT_ERROR, unfit.subcode, self._usage(outputs), outputs)
+        return channel.Finished(ended.code, ended.signal, self._usage(outputs), outputs, left_behind)
+
+    def _harvest(self, ended: Exit, ending: str) -> Harvest:
+        spec = self._spec
+        if spec.shared_folder:
+            return Harvest([], "")
+        if spec.required_exit_code is not None and ended.code != spec.required_exit_code:
+            return Harvest(
+                [], f"all files, because the job ended with {ending} and has when_to_transfer_output = ON_SUCCESS"
+            )
+        return harvest(self._workspace.survey(), spec.routes)
 
     async def _send(self, outcome: channel.Finished | channel.Faulted) -> None:
-        def send_all() -> None:
-            for path, entry in self._workspace.located(outcome.outputs or Outputs()):
-                self._transfers.send(path, entry)
-
-        await unnoticed(send_all)
+        await unnoticed(partial(self._upload, outcome))
         self._conclude(outcome)
 
+    def _upload(self, outcome: channel.Finished | channel.Faulted) -> None:
+        for path, entry in self._workspace.located(outcome.outputs or Outputs()):
+            self._transfers.send(path, entry)
+
     def _usage(self, outputs: Outputs | None = None) -> RunUsage:
-        if self._exit is None:
+        used = self._exit.usage if self._exit else self._job.usage() if self._job else None
+        if used is None:
             return RunUsage()
         return RunUsage(
-            user_seconds=self._exit.usage.user_seconds,
-            system_seconds=self._exit.usage.system_seconds,
-            peak_memory_kib=self._exit.usage.peak_memory_kib,
-            disk_kib=max(self._workspace.disk_kib, self._exit.usage.peak_disk_kib),
-            bytes_sent=sum(entry.size for entry in outputs.stored()) if outputs else 0,
-            bytes_received=sum(entry.size for entry in self._offer.inputs.stored()),
+            user_seconds=used.user_seconds,
+            system_seconds=used.system_seconds,
+            peak_memory_kib=used.peak_memory_kib,
+            disk_kib=max(self._workspace.disk_kib, used.peak_disk_kib),
+            bytes_sent=self._web.bytes_sent + sum(entry.size for entry in (outputs or Outputs()).stored()),
+            bytes_received=self._web.bytes_received + sum(entry.size for entry in self._offer.inputs.stored()),
         )

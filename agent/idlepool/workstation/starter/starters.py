@@ -19,6 +19,7 @@ from idlepool.workstation.startd.instructions import Stage
 from idlepool.workstation.startd.wishes import Pace
 from idlepool.workstation.starter.cache import Cache
 from idlepool.workstation.starter.starter import SavedResult, Starter
+from idlepool.workstation.starter.throttle import Throttle
 from idlepool.workstation.starter.transfers import Conduit, in_background
 from idlepool.workstation.starter.workspace import Workspace
 
@@ -56,6 +57,10 @@ class Starters:
 
     def stage(self, order: Stage) -> None:
         self._add(order).stage()
+
+    @property
+    def network_throttle(self) -> Throttle:
+        return self._conduit.network
 
     def set_pace(self, pace: Pace) -> None:
         self._conduit.network.set_rate(pace.transfer)

@@ -2,27 +2,22 @@
 
 import errno
 import os
-import posixpath
 import stat
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO
 
 from idlepool.formats.file_names import unstorable
 from idlepool.formats.systems import THIS_SYSTEM, WINDOWS
-from idlepool.protocol.files import MAX_FILES_PER_JOB, FileEntry, Inputs, Outputs, is_text
+from idlepool.protocol.files import FileEntry, Inputs, Outputs
+from idlepool.protocol.output_routes import OutputRoutes
+from idlepool.workstation.starter.harvest import Found, UnfitOutput, harvest
 
 _LONGEST_FOLDER_PATH = 2048
 
 
 class UnfitInput(Exception):
     pass
-
-
-class UnfitOutput(Exception):
-    def __init__(self, reason: str, subcode: int) -> None:
-        super().__init__(reason)
-        self.subcode = subcode
 
 
 class Workspace:
@@ -37,6 +32,7 @@ class Workspace:
         self.result_file = folder / "result.json"
         self.disk_kib = 0
         self._staged: dict[str, tuple[int, int, int]] = {}
+        self._staged_folders: set[str] = set()
 
     def stage(self, inputs: Inputs, fetch: Callable[[FileEntry, IO[bytes]], None]) -> None:
         entries = list(filter(None, (*inputs.files, inputs.executable)))
@@ -49,7 +45,9 @@ class Workspace:
         for entry in entries:
             path = self._files / entry.name
             (path if entry.is_folder else path.parent).mkdir(parents=True, exist_ok=True)
+            self._staged_folders.update(map(str, PurePosixPath(entry.name).parents))
             if entry.is_folder:
+                self._staged_folders.add(entry.name)
                 continue
             with path.open("wb") as file:
                 fetch(entry, file)
@@ -82,42 +80,38 @@ class Workspace:
             FileEntry.of(self.stderr, "stderr", self._hashed) if stderr else None,
         )
 
+    def survey(self) -> dict[str, Found]:
+        """Call it once no job process is left."""
+        contents = dict(self._contents())
+        self.disk_kib = sum(map(_bytes_on_disk, contents.values())) // 1024
+        return {name: self._found(name, details) for name, details in contents.items()}
+
     def outputs(self, wanted: list[str] | None) -> tuple[FileEntry, ...]:
-        """Those named, or else every new or changed file that is not hidden. Call it once no job process is left."""
-        found = dict(self._contents())
-        self.disk_kib = sum(map(_bytes_on_disk, found.values())) // 1024
-        if wanted is None:
-            names = [name for name, details in found.items() if self._is_new(name, details)]
-        else:
-            names = list(dict.fromkeys(name for each in wanted for name in _within(each, found)))
-        if len(names) > MAX_FILES_PER_JOB:
-            raise UnfitOutput(
-                f"the job left {len(names):,} output files, and the limit is {MAX_FILES_PER_JOB:,}: "
-                "pack them into an archive, or name fewer in transfer_output_files",
-                errno.EMFILE,
-            )
-        for name in names:
-            if not is_text(name):
-                raise UnfitOutput(f"the name of the output file {name!a} is not UTF-8", errno.EILSEQ)
-        return tuple(
-            FileEntry(name, is_folder=True)
-            if stat.S_ISDIR(found[name].st_mode)
-            else FileEntry.of(self._files / name, name, self._hashed)
-            for name in names
-        )
+        """Those named, or else whatever is new, for a job with no remaps."""
+        return tuple(map(self.entry_for, harvest(self.survey(), OutputRoutes(wanted, {})).names))
+
+    def path_of(self, name: str) -> Path:
+        return self._files / name
+
+    def entry_for(self, name: str) -> FileEntry:
+        path = self._files / name
+        return FileEntry(name, is_folder=True) if path.is_dir() else FileEntry.of(path, name, self._hashed)
 
     def located(self, outputs: Outputs) -> Iterator[tuple[Path, FileEntry]]:
         for entry in outputs.stored():
             stream = self.stdout if entry is outputs.stdout else self.stderr if entry is outputs.stderr else None
             yield stream or self._files / entry.name, entry
 
-    def _is_new(self, name: str, details: os.stat_result) -> bool:
-        if not stat.S_ISREG(details.st_mode) or name.startswith(".") or "__pycache__" in name.split("/"):
-            return False
-        return self._staged.get(name) != _fingerprint(details)
+    def _found(self, name: str, details: os.stat_result) -> Found:
+        if not _is_plain(details):
+            is_special = stat.S_ISFIFO(details.st_mode) or stat.S_ISSOCK(details.st_mode)
+            return Found("pipe or socket" if is_special else "link", is_new=True)
+        if stat.S_ISDIR(details.st_mode):
+            return Found("folder", name not in self._staged_folders)
+        return Found("file", self._staged.get(name) != _fingerprint(details))
 
     def _contents(self) -> Iterator[tuple[str, os.stat_result]]:
-        """Files and folders alone: links, junctions, pipes and sockets are never followed or opened."""
+        """Links, junctions, pipes and sockets are listed, but never followed or opened."""
         unvisited = [""] if _is_plain(self._files.lstat()) else []
         while unvisited:
             prefix = unvisited.pop()
@@ -125,10 +119,9 @@ class Workspace:
                 raise UnfitOutput("the job left folders nested too deeply to bring back", errno.ENAMETOOLONG)
             for name in sorted(os.listdir(self._files / prefix)):
                 details = (self._files / prefix / name).lstat()
-                if _is_plain(details):
-                    if stat.S_ISDIR(details.st_mode):
-                        unvisited.append(f"{prefix}{name}/")
-                    yield prefix + name, details
+                if _is_plain(details) and stat.S_ISDIR(details.st_mode):
+                    unvisited.append(f"{prefix}{name}/")
+                yield prefix + name, details
 
 
 def _is_plain(details: os.stat_result) -> bool:
@@ -149,17 +142,3 @@ def _bytes_on_disk(details: os.stat_result) -> int:
 
 def _fingerprint(details: os.stat_result) -> tuple[int, int, int]:
     return details.st_ino, details.st_size, details.st_mtime_ns
-
-
-def _within(wanted: str, found: dict[str, os.stat_result]) -> list[str]:
-    name = posixpath.normpath(wanted)
-    if name == ".":
-        return list(found)
-    if name not in found:
-        raise UnfitOutput(
-            f"transfer_output_files names {wanted}, but the job left no such file or folder (links do not count)",
-            errno.ENOENT,
-        )
-    if not stat.S_ISDIR(found[name].st_mode):
-        return [name]
-    return [name, *(each for each in found if each.startswith(f"{name}/"))]

@@ -71,7 +71,7 @@ _NETWORK = """(allow network-outbound (remote ip "*:*") (literal "/private/var/r
 (allow mach-lookup (global-name "com.apple.dnssd.service") (global-name "com.apple.trustd")
   (global-name "com.apple.trustd.agent") (global-name "com.apple.SystemConfiguration.DNSConfiguration"))
 """
-_SCREEN_PORTS = (3031, 3283, 5900, *range(6000, 6010))  # Remote Apple Events, Remote Desktop, Screen Sharing, XQuartz.
+SCREEN_PORTS = (3031, 3283, 5900, *range(6000, 6010))  # Remote Apple Events, Remote Desktop, Screen Sharing, XQuartz.
 
 
 def sandbox_arguments(
@@ -103,5 +103,5 @@ def sandbox_arguments(
     # An access list could keep the agent from removing a file.
     rules.append("(deny file-write-acl file-write-setugid)")
     if network:
-        rules += [_NETWORK, *(f'(deny network-outbound (remote ip "localhost:{port}"))' for port in _SCREEN_PORTS)]
+        rules += [_NETWORK, *(f'(deny network-outbound (remote ip "localhost:{port}"))' for port in SCREEN_PORTS)]
     return [*parameters, "-p", _BASE + "\n".join(rules)]
