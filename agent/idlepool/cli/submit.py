@@ -22,6 +22,7 @@ from idlepool.submitter.summon import summon_shadow
 from idlepool.text import printable
 
 _OVERRIDE = re.compile(r"\+?[\w.]+\s*=")
+_PROGRAM = re.compile(r"\s*(executable|shell)\s*=", re.IGNORECASE)
 _STDIN = "-"
 
 
@@ -105,7 +106,8 @@ def submit(
 def _source(file: str | None, command_line: CommandLine) -> submitting.Source:
     if file not in (None, _STDIN):
         return submitting.Source(Path(file), command_line)
-    if file is None and command_line.queue is not None:
+    names_program = any(map(_PROGRAM.match, (*command_line.overrides, *command_line.appended)))
+    if file is None and command_line.queue is not None and names_program:
         return submitting.Source(Path("command line"), command_line, b"")
     if sys.stdin is None or (file is None and sys.stdin.isatty()):
         raise click.UsageError("Give a submit file, or - to read one from standard input.")

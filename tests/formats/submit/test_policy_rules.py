@@ -70,6 +70,12 @@ def test_a_job_that_moves_no_files_asks_to_write_its_folder(folder):
     assert (job["ShouldTransferFiles"], job["WantWritableFolders"]) == ("NO", ["/lab", str(folder.path)])
 
 
+def test_a_program_that_stays_outside_that_folder_must_be_readable(folder):
+    folder.add({"run/": ""})
+    assert folder.job("should_transfer_files = NO\ninitialdir = run")["WantReadableFolders"] == [str(folder.path)]
+    assert "WantReadableFolders" not in folder.job("should_transfer_files = NO")
+
+
 def test_inputs_that_keep_their_paths_may_share_a_last_name(folder):
     folder.add({"a/x": "1", "b/x": "2"})
     assert folder.job("preserve_relative_paths = true\ntransfer_input_files = a/x, b/x")["TransferInput"] == "a/x,b/x"

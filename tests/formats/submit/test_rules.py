@@ -188,6 +188,7 @@ def test_what_would_run_wrongly_is_listed_as_unsupported(folder, command, said):
     ("command", "said"),
     [
         ("StreamOutput = true", "`stream_output` has no effect"),
+        ("when_to_transfer_output = on_exit_or_evict", "ON_EXIT_OR_EVICT` has no effect"),
         ("notify_user = a@example.org", "No mail is sent"),
         ("transfer_input_file = prog", "taken as `transfer_input_files`"),
         ("colour = red", "nothing uses it"),

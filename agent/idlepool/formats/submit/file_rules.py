@@ -18,6 +18,8 @@ Attributes = dict[str, Any]
 """Values and expressions by attribute name. None stands for an attribute that the job lacks."""
 Rule = Callable[[Job], Attributes]
 
+_SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "C:/Windows")
+"""Every job may read them."""
 _AN_INPUT = "an input"
 _DISK_STEP_KIB = 128 * 1024
 _DISK_ROOM_KIB = 100 * 1024
@@ -35,9 +37,18 @@ def manner(job: Job) -> Attributes:
     """Whether and when files move, and what a machine must grant for that."""
     should = _should_transfer(job)
     times = ("ON_EXIT", "ON_EXIT_OR_EVICT", "ON_SUCCESS")
+    when = job.read("when_to_transfer_output", lambda text: values.choice(text, times))
+    if when == "ON_EXIT_OR_EVICT":
+        cause = f"`when_to_transfer_output = {when}` has no effect in idlepool"
+        job.findings.warn(job.place("when_to_transfer_output"), cause, "An evicted job starts again from its inputs.")
+    readable = job.read("readable_folders", values.folders) or []
     writable = job.read("writable_folders", values.folders) or []
     if should == "NO" and universe_of(job) not in AT_HOME:
         writable = list(dict.fromkeys([*writable, initial_folder(job)]))
+        if (name := job.text("executable")) and job.read("transfer_executable", values.boolean) is not False:
+            program = PurePath(absolute(job.files.submit_folder, name))
+            if not any(map(program.is_relative_to, (*_SYSTEM_FOLDERS, *readable, *writable))):
+                readable.append(str(program.parent))
         for command in (
             "transfer_input_files",
             "transfer_output_files",
@@ -49,8 +60,9 @@ def manner(job: Job) -> Attributes:
                 raise job.place("should_transfer_files").error(cause, "Set it to YES.")
     return {
         "ShouldTransferFiles": should,
-        "WhenToTransferOutput": job.read("when_to_transfer_output", lambda text: values.choice(text, times)),
+        "WhenToTransferOutput": when,
         "PreserveRelativePaths": job.read("preserve_relative_paths", values.boolean),
+        "WantReadableFolders": readable or None,
         "WantWritableFolders": writable or None,
     }
 
@@ -163,8 +175,7 @@ def _program(job: Job) -> tuple[Attributes, Input | None]:
             found = job.files.program(name)
         except UserError as mistake:
             raise job.blame("executable", name, mistake) from None
-    is_at_home = universe_of(job) in AT_HOME
-    if is_at_home or (_should_transfer(job) == "NO" and PurePath(path).is_relative_to(initial_folder(job))):
+    if universe_of(job) in AT_HOME or _should_transfer(job) == "NO":
         travels = False
     elif not travels and not is_full_path:
         cause = f"{excerpt(name)} is not transferred, and nothing says where the workstation has it"

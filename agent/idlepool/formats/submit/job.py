@@ -19,7 +19,7 @@ T = TypeVar("T")
 COUNTERS = ("process", "procid", "step", "row", "itemindex")
 """The macros that count jobs and items, in the order in which `Job.become` takes them."""
 _COMPUTED = re.compile(r"\$(?!\([\w.]+\))")  # any form but $(name)
-_MATCH_TIME_FORM = re.compile(r"\$\$\((?:\[(.*?)\]|[A-Za-z_][\w.]*(?::[^)]*)?)\)|(\$\$\()")
+_MATCH_TIME_FORM = re.compile(r"\$\$\((?:\[(.*?)\]|[A-Za-z_]\w*(?::[^)]*)?)\)|(\$\$\()")
 _FILLED_AT_MATCH = ("arguments", "environment", "shell", "executable", "transfer_input_files")
 """With custom attributes. Of the last two, only names that are not read at submit."""
 TOO_LATE = (

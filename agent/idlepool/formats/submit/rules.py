@@ -156,7 +156,6 @@ _RULES: list[Rule] = [
     policy_rules.memory,
     _plain("request_gpus", values.count),
     _plain("want_job_networking", values.boolean),
-    _plain("readable_folders", values.folders),
     _machine_expression("requirements", True),
     _machine_expression("rank", 0.0),
     _plain("priority", values.integer, 0),
