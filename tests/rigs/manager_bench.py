@@ -6,8 +6,8 @@ from idlepool.classad import ClassAd
 from idlepool.clock import Instant
 from idlepool.database import open_database
 from idlepool.formats.userlog import RunUsage
-from idlepool.manager import negotiator
-from idlepool.manager.events import AgentSpoke, BurstEnded, JobsSubmitted, Ticked, UserActed
+from idlepool.manager import reasons
+from idlepool.manager.events import AgentSpoke, BurstEnded, JobsSubmitted, SharesAdjusted, Ticked, UserActed
 from idlepool.manager.hub import load_core
 from idlepool.manager.instructions import HangUp, Send
 from idlepool.manager.schedd.store import QueueStore
@@ -38,6 +38,7 @@ class ManagerBench:
         self.store.remember("epoch", 7)
         self.store.remember("lease_seconds", LEASE_SECONDS)
         self.sent, self.hung_up = [], []
+        self._ends = {}
         self._numbers, self._clusters = itertools.count(1), itertools.count(1)
         self.restart()
 
@@ -98,8 +99,30 @@ class ManagerBench:
         return self.core.queue.clusters[job.cluster].ad_of(self.core.queue.find(job))
 
     def why(self, job):
-        machines = self.core.collector.machines.values()
-        return negotiator.why_waiting(self.core.queue, self.core.queue.find(job), machines, self.now)
+        return reasons.idle_reason(self.core, self.core.queue.find(job), self.now)
+
+    def explain(self, job):
+        return reasons.explain(self.core, self.core.queue.find(job), self.now)
+
+    def adjust(self, *changes):
+        self.tell(SharesAdjusted(list(changes)))
+
+    def work(self, seconds, run_of, *, step=1):
+        """The machines run what they are offered. `run_of(machine, job)` gives the time it takes, and its outcome."""
+        for _ in range(int(seconds / step)):
+            for machine, runs in list(self.core.queue.placed.items()):
+                for run in list(runs.values()):
+                    if run.attempt not in self._ends:
+                        takes, outcome = run_of(machine, run.attempt.job)
+                        self._ends[run.attempt] = self.now.steady + takes, machine, outcome
+                        self.report(machine, run.attempt, channel.Started())
+            self.wait(step)
+            for machine in list(self.core.collector.machines) if self.now.steady % 100 < step else ():
+                self.say(machine, channel.Heartbeat(0.0))
+            for attempt, (end, machine, outcome) in list(self._ends.items()):
+                if end <= self.now.steady:
+                    del self._ends[attempt]
+                    self.report(machine, attempt, outcome)
 
     def story(self, job):
         home = self.core.queue.clusters[job.cluster].record.home

@@ -88,12 +88,14 @@ class BlackHoles:
     def pardon(self, machine: str) -> None:
         self._forms.pop(machine, None)
         self.changed.add(machine)
+        if pardoned := self._connected.get(machine):
+            pardoned.rebuffs.clear()
 
     def _is_success(self, job: Job, outcome: channel.Outcome) -> bool:
-        if not isinstance(outcome, channel.Finished):
+        if not isinstance(outcome, channel.Finished) or outcome.signal is not None:
             return False
         shared = self._queue.cluster_of(job).record.ad
-        return bool(outcome.exit_code == job.differences.get("JobSuccessExitCode", shared.get("JobSuccessExitCode", 0)))
+        return outcome.exit_code in (0, job.differences.get("JobSuccessExitCode", shared.get("JobSuccessExitCode")))
 
     def _is_odd(self, machine: str, job: Job, in_a_row: int, results: _Results) -> bool:
         """The witnesses are the other machines that have succeeded with the cluster, or have not failed it yet."""

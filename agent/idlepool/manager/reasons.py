@@ -10,12 +10,10 @@ from idlepool.manager.core import ManagerCore
 from idlepool.manager.fit import Applicant, suits_with_owner_away
 from idlepool.manager.misses import analyse
 from idlepool.manager.negotiator import obstacle_on, why_waiting
-from idlepool.manager.schedd.records import Job
+from idlepool.manager.schedd.records import Cluster, Job
 from idlepool.protocol.fairness import Explanation, Prospects, Verdict
 from idlepool.protocol.ids import JobId, JobStatus
 from idlepool.text import count_of
-
-_UNIVERSES_RUN_AT_HOME = (7, 12)
 
 
 def idle_reason(core: ManagerCore, job: Job, now: Instant) -> str:
@@ -55,7 +53,7 @@ def situation(core: ManagerCore, job: Job) -> str:
         return "; ".join(filter(None, (ending(ad), job.facts.get("DeliveryProblem") or awaited)))
     if job.status == JobStatus.HELD:
         return f"is held: {ad.get('HoldReason')}; `idlepool release {job.id}` lets it go on"
-    if ad.get("JobUniverse") in _UNIVERSES_RUN_AT_HOME:
+    if placement and placement.is_local:
         return f"{'is running on' if job.status == JobStatus.RUNNING else 'waits for'} the computer that submitted it"
     if placement is None:
         return "is waiting"
@@ -80,9 +78,9 @@ def ending(ad: ClassAd) -> str:
     return f"finished with exit code {ad.get('ExitCode')}{where}"
 
 
-def prospects(core: ManagerCore, job: Applicant, now: Instant) -> Prospects:
-    machines = _known_machines(core)
-    if job.ad.get("JobUniverse") in _UNIVERSES_RUN_AT_HOME:
+def prospects(core: ManagerCore, cluster: Cluster, sample: Job, now: Instant) -> Prospects:
+    job, machines = Applicant.of(cluster, sample), _known_machines(core)
+    if cluster.is_local(sample):
         return Prospects(1, len(machines), "It runs on this computer.")
     if not machines:
         return Prospects(0, 0, "The pool has no machines yet, so it will wait for one.")

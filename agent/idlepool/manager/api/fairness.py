@@ -10,7 +10,6 @@ from idlepool.manager import reasons
 from idlepool.manager.accountant import NICE_PREFIX
 from idlepool.manager.api.routing import SUBMITTERS, Call, Route
 from idlepool.manager.events import DrainOrdered, SharesAdjusted
-from idlepool.manager.fit import Applicant
 from idlepool.manager.schedd.records import Cluster, ClusterRecord, Job
 from idlepool.protocol import fairness
 from idlepool.protocol.api import Refusal, Role
@@ -29,7 +28,7 @@ _MOST_FROM_HISTORY = 10_000
 async def _prospects(call: Call) -> fairness.Prospects:
     ad, now = await call.body(AdJson), clock.now()
     cluster = Cluster(ClusterRecord(0, call.caller.name, call.caller.home, int(now.wall), 1, ad, []))
-    return reasons.prospects(call.pool.hub.core, Applicant.of(cluster, Job(JobId(0, 0), {}, 0)), now)
+    return reasons.prospects(call.pool.hub.core, cluster, Job(JobId(0, 0), {}, 0), now)
 
 
 async def _why(call: Call) -> list[Explanation]:

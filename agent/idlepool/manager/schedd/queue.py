@@ -33,9 +33,6 @@ class JobQueue:
         self.promised: dict[str, dict[JobId, Job]] = {}
         """The waiting jobs for which each machine is making room."""
         self.cores_in_use: Counter[str] = Counter()
-        self.last_turn: Counter[str] = Counter()
-        """For each user, the number of their latest placement. Higher is more recent."""
-        self._turns = 0
         self._instructions: list[Instruction] = []
         for job in jobs:
             self.cluster_of(job).jobs[job.id.proc] = job
@@ -79,8 +76,6 @@ class JobQueue:
         self.claimed[placement.machine] = self.claimed.get(placement.machine, Resources()).plus(placement.claim)
         owner = self.cluster_of(job).record.owner
         self.cores_in_use[owner] += placement.claim.cpus
-        self._turns += 1
-        self.last_turn[owner] = self._turns
 
     def unplace(self, job: Job, placement: Placement) -> None:
         job.placement = None
