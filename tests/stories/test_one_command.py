@@ -33,7 +33,8 @@ def test_files_go_out_and_come_home_and_the_exit_code_is_the_jobs(user):
 def test_arguments_stay_text(user):
     words = ["", "a  b", "$(Process)", "$$(Name)", "it's", "'$'", '"q"', "two\nlines", "é\u00a0", "*", "--cpus", "x\\"]
     program = "import json, os, sys; print(json.dumps([os.environ['A'], *sys.argv[1:]]))"
-    assert json.loads(user.run("run", "--env", "A=$$(x) y", "python3", "-c", program, *words)) == ["$$(x) y", *words]
+    value = """$$(x) $(y) "é" 'z'"""
+    assert json.loads(user.run("run", "--env", f"A={value}", "python3", "-c", program, *words)) == [value, *words]
 
 
 def test_it_says_why_it_waits_and_ctrl_c_removes_the_job(user):

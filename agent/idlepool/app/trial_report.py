@@ -17,7 +17,7 @@ _SIGNS_OF_A_MISSING_FILE = [
     for pattern in (
         r"error while loading shared libraries: ([^:]+):",
         r"No such file or directory: ['\"](.+?)['\"]",
-        rf"['\"\u2018](.+?)['\"\u2019]:? \(?(?:\[Errno 2\] )?{_ABSENT}",
+        rf"(?<!\w)['\"\u2018](.+?)['\"\u2019]:? \(?(?:\[Errno 2\] )?{_ABSENT}",
         rf"(?:cannot (?:open|create) |: |^)([^:]+): {_ABSENT}",
         rf"FileNotFoundException: (.+) \({_ABSENT}",
         r"FileNotFoundError: (.+) not found",

@@ -5,6 +5,7 @@ import itertools
 import os
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import IO
 
@@ -22,6 +23,7 @@ from idlepool.protocol.channel import Offer
 from idlepool.protocol.files import FileEntry
 from idlepool.protocol.grants import Grants
 from idlepool.protocol.ids import AttemptId
+from idlepool.protocol.output_routes import OutputRoutes
 from idlepool.protocol.resources import Resources, requested
 from idlepool.submitter.inputs import InputFinder
 from idlepool.submitter.intentions import is_local
@@ -30,7 +32,7 @@ from idlepool.workstation.sandbox import find_sandbox, reclaim, wipe
 from idlepool.workstation.sandbox.interface import CannotExecute, Exit, Launch, Level, Sandbox, SandboxFailure
 from idlepool.workstation.starter.command import command_for, environment_for
 from idlepool.workstation.starter.failed_start import why_it_cannot_run
-from idlepool.workstation.starter.harvest import UnfitOutput
+from idlepool.workstation.starter.harvest import UnfitOutput, harvest
 from idlepool.workstation.starter.job_spec import JobSpec
 from idlepool.workstation.starter.workspace import UnfitInput, Workspace
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from idlepool.errors import UserError
+from idlepool.formats.arguments import join_environment
 from idlepool.formats.submit.file_lists import is_url
 from idlepool.protocol.files import is_text
 
@@ -46,11 +47,11 @@ def write_submit_file(order: Order, folder: Path, say: Callable[[str], None]) ->
         "output": str(folder / "stdout"),
         "error": str(folder / "stderr"),
         "batch_name": f"run {os.path.basename(program)}",
+        "environment": _environment(order.variables),
         **order.settings,
     }
     lines = [f"{name} = {_one_line(value)}" for name, value in commands.items() if value]
     lines.append(f"+Arguments = {_inert([*lead, *arguments])}")
-    lines.append(f"+Environment = {_inert([_variable(each) for each in order.variables])}")
     path = folder / "run.sub"
     path.write_text("\n".join([*lines, "queue\n"]), encoding="utf-8")
     return path
@@ -119,12 +120,14 @@ def _urls(inputs: Sequence[str]) -> list[str]:
     return [name.replace(",", "%2C") for name in inputs if is_url(name)]
 
 
-def _variable(written: str) -> str:
-    if written.find("=") > 0:
-        return written
-    if written not in os.environ:
-        raise UserError(f"--env {written}: there is no such variable", fix="Write NAME=value.")
-    return f"{written}={os.environ[written]}"
+def _environment(written: Sequence[str]) -> str:
+    variables = {}
+    for name, equals, value in (each.partition("=") for each in written):
+        if not name or not (equals or name in os.environ):
+            raise UserError(f"--env: there is no variable {name!r}", fix="Write NAME=value.")
+        variables[name] = value if equals else os.environ[name]
+    text = join_environment(variables).replace('"', '""').replace("$$(", "$$(DOLLARDOLLAR)(")
+    return f'"{text}"' if text else ""
 
 
 def _one_line(value: str) -> str:

@@ -36,6 +36,7 @@ class _Rounds:
     def __init__(self, client: PoolClient, ledger: Ledger, local: LocalRunner) -> None:
         self._client, self._ledger, self._local = client, ledger, local
         self._cursor = 0
+        self._is_first = True
         self._receipt = Receipt()
         self._passed_over: set[JobId] = set()
         self._retry_at = 0.0
@@ -46,6 +47,8 @@ class _Rounds:
         if self._passed_over and clock.steady() >= self._retry_at:
             self._cursor, self._passed_over = 0, set()
         patience = min(max(self._retry_at - clock.steady(), 0), _POLL_SECONDS) if self._passed_over else _POLL_SECONDS
+        if self._is_first:  # Local jobs that an earlier shadow was told of are no news, and would not end the poll.
+            self._is_first, patience = False, 0
         # Read before asking: a cluster that is confirmed meanwhile is missing from the answer, but not finished.
         confirmed = self._ledger.confirmed()
         acknowledged = list(self._receipt.delivered.items()), list(self._receipt.failed.items())
