@@ -46,11 +46,11 @@ EVENTS = [
         5,
         {"CpusUsage": 1.86, "TimeExecuteUsage": 2000, "TimeSlotBusyUsage": 2003, "MemoryUsage": 5, "Cpus": 2},
     ),
-    (userlog.Evicted("back", 1011, RUN, SLOT), 4, {"Reason": "back", "MemoryUsage": 5, "RequestMemory": 100}),
+    (userlog.Evicted("back", 1011, RUN, SLOT), 4, {"Reason": "back", **RUN_VALUES}),
     (
         userlog.Requeued(3, None, "again", RUN, SLOT),
         4,
-        {"TerminatedAndRequeued": True, "ReturnValue": 3, "Reason": "again", "DiskUsage": 56, **RUN_VALUES},
+        {"TerminatedAndRequeued": True, "ReturnValue": 3, "Reason": "again", **RUN_VALUES},
     ),
     (userlog.Requeued(None, 11, "again", RUN, SLOT), 4, {"TerminatedBySignal": 11, "Reason": "again"}),
     (userlog.ImageSize(5000), 6, {"Size": 5000, "MemoryUsage": 5, "ResidentSetSize": 5000}),
@@ -59,7 +59,8 @@ EVENTS = [
     (userlog.Reconnected("lab-3", "slot1@lab-3"), 23, {"StartdName": "slot1@lab-3", "StarterAddr": "<lab-3>"}),
     (userlog.ReconnectFailed("too late", "slot1@lab-3"), 24, {"StartdName": "slot1@lab-3", "Reason": "too late"}),
     (userlog.AttributeChanged("JobPrio", "5", "3"), 33, {"Attribute": "JobPrio", "Value": "3"}),
-    (userlog.AttributeChanged("Rank", "", "a + b"), 33, {"Attribute": "Rank", "Value": "a\xa0+\xa0b"}),
+    (userlog.AttributeChanged("Rank", "", "Memory"), 33, {"Attribute": "Rank", "Value": "Memory"}),
+    (userlog.AttributeChanged("Rank", "a + b", "0"), 33, {"Attribute": "Rank", "Value": "0"}),
     (userlog.FileTransfer("input", finished=False), 40, {"Type": 2}),
     (userlog.FileTransfer("input", finished=True), 40, {"Type": 3}),
     (userlog.FileTransfer("output", finished=False), 40, {"Type": 5}),
@@ -122,3 +123,8 @@ def test_users_text_cannot_forge_or_break_an_event(tmp_path, text):
 @pytest.mark.parametrize("event", [event for event, _, _ in EVENTS])
 def test_events_travel_as_json(event):
     assert msgspec.json.decode(msgspec.json.encode(event), type=userlog.LogEvent) == event
+
+
+def test_an_eviction_has_the_resource_table_although_htcondors_reader_skips_it():
+    lines = render(userlog.Evicted("back", 1011, RUN, SLOT), 1, 0, WHEN).splitlines()
+    assert ["Memory", "(MB)", ":", "5", "100", "100"] in [line.split() for line in lines]

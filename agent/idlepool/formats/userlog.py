@@ -210,10 +210,10 @@ def _describe_aside(event: Aside) -> tuple[int, str, list[str]]:
         case ReconnectFailed(reason, slot):
             body = [_one_line(reason) or "Reason unspecified", f"Can not reconnect to {_word(slot)}, rescheduling job"]
             return 24, "Job reconnection failed", body
-        case AttributeChanged(name, old, new) if old:
-            return 33, f"Changing job attribute {_word(name)} from {_word(old)} to {_word(new)}", []
-        case AttributeChanged(name, _, new):
-            return 33, f"Setting job attribute {_word(name)} to {_word(new)}", []
+        case AttributeChanged(name, old, new):
+            # HTCondor has a second wording for a new attribute, which its own reader cannot read.
+            change = f"from {_word(old or 'undefined')} to {_one_line(new)[:_LONGEST_HEADLINE]}"
+            return 33, f"Changing job attribute {_word(name)} {change}", []
         case FileTransfer(direction, finished):
             return 40, f"{'Finished' if finished else 'Started'} transferring {direction} files", []
         case _:
@@ -222,7 +222,7 @@ def _describe_aside(event: Aside) -> tuple[int, str, list[str]]:
 
 def _word(text: str) -> str:
     """For a place where readers stop at the first space."""
-    return _one_line(text)[:_LONGEST_HEADLINE].replace(" ", "\N{NO-BREAK SPACE}") or "_"
+    return _one_line(text)[:_LONGEST_HEADLINE].replace(" ", "_") or "_"
 
 
 def _one_line(text: str) -> str:

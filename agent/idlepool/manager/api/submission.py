@@ -73,9 +73,12 @@ async def _deliveries(call: Call) -> Deliveries:
             ],
             local.jobs_for(queue, home),
         )
-        is_news = answer.local_jobs != queue.local_jobs_told.get(home, [])
+        cursor, told = queue.local_jobs_told.get(home, (0, []))
+        # A shadow that asks from elsewhere has restarted, and knows nothing.
+        is_news = answer.local_jobs != (told if request.after == cursor else [])
         if answer.deliveries or is_news or not answer.open_clusters or not may_wait:
-            queue.local_jobs_told[home] = answer.local_jobs
+            cursor = answer.deliveries[-1].cursor if answer.deliveries else request.after
+            queue.local_jobs_told[home] = cursor, answer.local_jobs
             return answer
         # A local job can change with no event for its log.
         may_wait = await hub.change(deadline, None if answer.local_jobs else home)

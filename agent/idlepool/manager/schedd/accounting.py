@@ -6,6 +6,7 @@ from idlepool.formats.userlog import RunUsage
 from idlepool.manager.schedd.records import Job, Placement
 
 _REPLAY_SECONDS = 30
+_TOLERATED_SKEW_SECONDS = 60
 
 
 def time_of_report(run: Placement, stamp: float, now: float) -> float:
@@ -13,7 +14,9 @@ def time_of_report(run: Placement, stamp: float, now: float) -> float:
 
     A report arrives at once, unless it has been kept through an outage. Only then is its stamp needed.
     """
-    if run.found_at is None or now - run.found_at > _REPLAY_SECONDS:
+    may_be_late = run.found_at is not None and now - run.found_at <= _REPLAY_SECONDS
+    is_credible = run.last_news_at - _TOLERATED_SKEW_SECONDS <= stamp + run.clock_offset <= now
+    if not (may_be_late and is_credible):
         run.clock_offset = now - stamp
     run.last_news_at = max(min(stamp + run.clock_offset, now), run.last_news_at)
     return run.last_news_at

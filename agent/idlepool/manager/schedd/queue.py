@@ -23,7 +23,8 @@ class JobQueue:
         self.placed: dict[str, dict[JobId, Placement]] = {}
         self.local: dict[str, dict[JobId, Placement]] = {}
         """By home. These claim no machine, need no lease and count for nobody's share."""
-        self.local_jobs_told: dict[str, list[LocalJob]] = {}
+        self.local_jobs_told: dict[str, tuple[int, list[LocalJob]]] = {}
+        """What each home's shadow was last told, with the cursor from which it will ask next."""
         self.watch = Watch()
         self.memory_of: dict[str, int] = {}
         """In MiB, for every machine that has been heard from."""
