@@ -42,7 +42,6 @@ PARTS = {
     "xfce4-power-manager": _program("xfce4-power-manager", "xfce4-power-manager"),
     "dbus": _program("dbus-daemon", "dbus"),
     "tray-host": _program("xfce4-panel", "xfce4-panel"),
-    "openssl": _program("openssl", "openssl"),
     "gcc": _program("gcc", "gcc libc6-dev"),
     "wine": (
         lambda: all(map(shutil.which, ("wine", "wineserver", "micromamba", "x86_64-w64-mingw32-ld"))),

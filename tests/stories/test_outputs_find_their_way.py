@@ -13,18 +13,22 @@ from rigs.web_server import web_server
 def test_folders_come_home_and_what_cannot_is_named(pool):
     pool.workstation("desk")
     researcher = pool.researcher()
-    script = "mkdir -p a/b empty .cache; echo x > a/b/x; touch .cache/y; ln -s b a/link; exit $1"
+    researcher.write("in/deep", "")
+    script = "ls in; mkdir -p a/b empty .cache; echo x > a/b/x; touch .cache/y; ln -s b a/link; exit $1"
     each = (
         'arguments = 0\ntransfer_output_remaps = "a = first"',
-        'arguments = 0\ntransfer_output_remaps = ""\ntransfer_output_files = a/b/x\npreserve_relative_paths = true',
+        'arguments = 0\ntransfer_input_files = in/deep\ntransfer_output_remaps = ""\n'
+        'transfer_output_files = a/b/x\npreserve_relative_paths = true',
         'arguments = 3\ntransfer_output_remaps = "a = failed"\nwhen_to_transfer_output = ON_SUCCESS',
     )
     researcher.submit_script(script, queue="\n".join(f"{commands}\nqueue" for commands in each))
     researcher.run("wait", "1", "--timeout", "60")
     assert researcher.read("first/b/x") == researcher.read("a/b/x") == "x\n"
-    assert {path.name for path in researcher.folder.iterdir() if path.is_dir()} == {"first", "a", "empty"}
+    assert {path.name for path in researcher.folder.iterdir() if path.is_dir()} == {"first", "a", "empty", "in"}
+    assert researcher.read("out.1") == "deep\n"
     left = {job["ProcId"]: job.get("OutputsLeftBehind") for job in researcher.json("history")}
-    assert left[0].startswith(".cache (hidden), a/link (a link).")
+    assert left[0].startswith("Left behind: .cache (hidden), a/link (a link).")
+    assert "Left behind: .cache (hidden), a/link (a link)" in researcher.read("job.log")
     assert left[1] is None
     assert "exit code 3" in left[2]
 

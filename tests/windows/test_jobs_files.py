@@ -16,11 +16,13 @@ from idlepool.home import Home
 from idlepool.protocol.api import Delivery
 from idlepool.protocol.files import FileEntry, Inputs, Outputs
 from idlepool.protocol.ids import JobId
+from idlepool.protocol.output_routes import OutputRoutes
 from idlepool.submitter.courier import deliver
 from idlepool.submitter.destination import Destination
 from idlepool.submitter.inputs import InputFinder
 from idlepool.submitter.ledger import Ledger
 from idlepool.submitter.submitting import dry_run
+from idlepool.workstation.starter.harvest import harvest
 from idlepool.workstation.starter.workspace import UnfitInput, Workspace
 
 JOB = JobId(1, 0)
@@ -108,13 +110,17 @@ def test_no_input_leads_out_of_scratch(tmp_path, name):
     assert not list(tmp_path.iterdir())
 
 
+def outputs(workspace, wanted=None):
+    return harvest(workspace.survey(), OutputRoutes(wanted, {})).names
+
+
 def test_only_new_files_come_back(tmp_path):
     workspace = Workspace(tmp_path)
     workspace.stage(Inputs(entry("job.bat"), files=(entry("data/a.txt"),)), fetch)
     assert workspace.meddling_with("job.bat") == ""
     (workspace.scratch / "data" / "b.txt").write_text("b")
-    assert [each.name for each in workspace.outputs(None)] == ["data/b.txt"]
-    assert [each.name for each in workspace.outputs(["./data/a.txt"])] == ["data/a.txt"]
+    assert outputs(workspace) == ["data/b.txt"]
+    assert outputs(workspace, ["./data/a.txt"]) == ["data/a.txt"]
 
 
 @pytest.mark.real_windows
@@ -123,7 +129,7 @@ def test_junctions_are_followed_on_neither_side(folder, tmp_path):
     workspace.stage(Inputs(), fetch)
     for parent in (workspace.scratch, folder):
         _winapi.CreateJunction(str(folder / "data"), str(parent / "junction"))
-    assert workspace.outputs(None) == ()
+    assert outputs(workspace) == []
     assert "not written through links" in bring_home("", "junction/a.txt")
 
 

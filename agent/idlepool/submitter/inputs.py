@@ -1,18 +1,19 @@
 """Finding and hashing the files that travel with a job."""
 
 import os
+import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from idlepool.classad import ClassAd
 from idlepool.errors import UserError
-from idlepool.formats.submit.file_lists import split_file_list
-from idlepool.protocol.files import MAX_FILES_PER_JOB, FileEntry, Inputs, is_text, stream_name
+from idlepool.formats.submit.file_lists import is_url, split_file_list
+from idlepool.protocol.files import MAX_FILES_PER_JOB, FileEntry, Inputs, is_contained, is_text, stream_name
 from idlepool.protocol.https import Refused
 from idlepool.protocol.pool_client import PoolClient
 
-READS = frozenset({"cmd", "transferexecutable", "iwd", "in", "transferinput"})
+READS = frozenset({"cmd", "transferexecutable", "iwd", "in", "transferinput", "preserverelativepaths"})
 """The attributes that decide a job's inputs."""
 
 Progress = Callable[[str, int, str], AbstractContextManager[Callable[[int], None]]]
@@ -24,11 +25,17 @@ def unshown(label: str, total: int, unit: str) -> AbstractContextManager[Callabl
 
 
 def listed(job: ClassAd) -> Iterator[tuple[Path, str]]:
-    """Each file and folder of `transfer_input_files`, and its name in scratch."""
+    """Each file and folder of `transfer_input_files`, and its name in scratch. URLs are left to the workstation."""
     names: set[str] = set()
     for written in split_file_list(str(job.get("TransferInput", ""))):
+        if is_url(written):
+            continue
         top = Path(str(job["Iwd"])) / written
-        for path, name in _tree(top, "" if written.endswith("/") and top.is_dir() else top.name, ()):
+        arrives_as = "" if written.endswith("/") and top.is_dir() else top.name
+        keeps_path = job.get("PreserveRelativePaths") is True and not os.path.isabs(written)
+        if keeps_path and is_contained(posixpath.normpath(written)):
+            arrives_as = posixpath.normpath(written)
+        for path, name in _tree(top, arrives_as, ()):
             names.add(name)
             if len(names) > MAX_FILES_PER_JOB:
                 cause = f"a job may have at most {MAX_FILES_PER_JOB:,} input files"

@@ -157,6 +157,7 @@ class Agent:
             self._condition_sensor.configure(wishes.needs)
         if before is None or wishes.pace != before.pace:
             self._starters.set_pace(wishes.pace)
+        self._starters.set_disk_cap(startd.machine.settings.max_disk_kib)
         if (status := self._status()) != self._shown:
             _log_change(self._shown, status)
             self._shown = status

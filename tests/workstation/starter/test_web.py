@@ -4,11 +4,15 @@ import io
 import itertools
 import os
 import ssl
-import subprocess
 import sys
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
 from types import SimpleNamespace
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from idlepool.workstation.starter import web as web_module
 from idlepool.workstation.starter.throttle import Throttle
@@ -105,13 +109,19 @@ def test_this_machines_own_addresses_are_known_in_every_spelling():
     assert not is_this_machine("198.51.100.7")
 
 
-@pytest.mark.needs("openssl")
+def self_signed(path):
+    key, name, now = Ed25519PrivateKey.generate(), x509.Name.from_rfc4514_string("CN=test"), datetime.now(UTC)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
+    loopback = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
+    certificate = builder.add_extension(loopback, critical=False).sign(key, None).public_bytes(Encoding.PEM)
+    path.write_bytes(certificate + key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
+    return path
+
+
 def test_https_needs_a_trusted_certificate_and_never_falls_back_to_http(server, tmp_path, monkeypatch):
-    key, certificate = tmp_path / "key", tmp_path / "certificate"
-    make = "openssl req -x509 -nodes -newkey ed25519 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run([*make.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    certificate = self_signed(tmp_path / "certificate")
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
+    tls.load_cert_chain(certificate)
     with web_server(tls) as secure:
         secure.files["/data"] = CONTENT
         assert "does not trust its certificate" in failure(f"{secure.url}/data")

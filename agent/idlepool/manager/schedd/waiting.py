@@ -12,7 +12,7 @@ from idlepool.manager.schedd.records import Cluster, Job
 from idlepool.protocol.ids import JobId
 from idlepool.protocol.resources import REQUEST_NAMES
 
-_GRANTS_ASKED = ("WantJobNetworking", "WantReadableFolders", "WantWritableFolders")
+_GRANTS_ASKED = ("WantJobNetworking", "WantUrlTransfers", "WantReadableFolders", "WantWritableFolders")
 _READ_BY_MATCHING = frozenset({"Requirements", "Rank", "JobPrio", *REQUEST_NAMES, *_GRANTS_ASKED})
 
 

@@ -288,16 +288,15 @@ class Starter:
         except (UnfitOutput, Hopeless) as unfit:
             reason = f"{unfit} (the job ended with {ending})"
             return channel.Faulted(reason, HoldCode.TRANSFER_OUTPUT_ERROR, unfit.subcode, self._usage(outputs), outputs)
-        return channel.Finished(ended.code, ended.signal, self._usage(outputs), outputs, left_behind)
+        remark = left_behind and f"Left behind: {left_behind}"
+        return channel.Finished(ended.code, ended.signal, self._usage(outputs), outputs, remark)
 
     def _harvest(self, ended: Exit, ending: str) -> Harvest:
         spec = self._spec
         if spec.shared_folder:
             return Harvest([], "")
         if spec.required_exit_code is not None and ended.code != spec.required_exit_code:
-            return Harvest(
-                [], f"all files, because the job ended with {ending} and has when_to_transfer_output = ON_SUCCESS"
-            )
+            return Harvest([], f"all files, for when_to_transfer_output = ON_SUCCESS and {ending}")
         return harvest(self._workspace.survey(), spec.routes)
 
     async def _send(self, outcome: channel.Finished | channel.Faulted) -> None:

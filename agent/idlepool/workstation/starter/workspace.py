@@ -10,8 +10,7 @@ from typing import IO
 from idlepool.formats.file_names import unstorable
 from idlepool.formats.systems import THIS_SYSTEM, WINDOWS
 from idlepool.protocol.files import FileEntry, Inputs, Outputs
-from idlepool.protocol.output_routes import OutputRoutes
-from idlepool.workstation.starter.harvest import Found, UnfitOutput, harvest
+from idlepool.workstation.starter.harvest import Found, UnfitOutput
 
 _LONGEST_FOLDER_PATH = 2048
 
@@ -85,10 +84,6 @@ class Workspace:
         contents = dict(self._contents())
         self.disk_kib = sum(map(_bytes_on_disk, contents.values())) // 1024
         return {name: self._found(name, details) for name, details in contents.items()}
-
-    def outputs(self, wanted: list[str] | None) -> tuple[FileEntry, ...]:
-        """Those named, or else whatever is new, for a job with no remaps."""
-        return tuple(map(self.entry_for, harvest(self.survey(), OutputRoutes(wanted, {})).names))
 
     def path_of(self, name: str) -> Path:
         return self._files / name
