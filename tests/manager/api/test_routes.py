@@ -25,7 +25,9 @@ OPEN_TO = {
     **dict.fromkeys(["POST authority", "POST enrol"], ANYONE),
     **dict.fromkeys(["POST invite", "POST revoke"], frozenset({"admin"})),
     **dict.fromkeys(["POST machines", f"GET {FILE}", f"PUT {FILE}"], MEMBERS),
-    **dict.fromkeys(["POST jobs", "POST jobs/batches", "POST jobs/history", "POST jobs/act", "POST jobs/wait"], SUBMITTERS),
+    **dict.fromkeys(
+        ["POST jobs", "POST jobs/batches", "POST jobs/history", "POST jobs/act", "POST jobs/wait"], SUBMITTERS
+    ),
     **dict.fromkeys(["POST clusters/reserve", "POST clusters/give-back", "POST clusters/submit"], SUBMITTERS),
     **dict.fromkeys([f"POST {FILE}/received", f"POST {FILE}/check"], MEMBERS),
     **dict.fromkeys(["POST jobs/tail", "POST files/missing", "POST deliveries"], SUBMITTERS),
