@@ -36,9 +36,10 @@ def test_a_good_job_is_measured_and_changes_no_file(user):
 
 def test_forgotten_inputs_and_every_missing_output_are_named(user):
     user.write("data.csv", "1")
-    done = trial(user, "#!/bin/sh\ncat data.csv\n", "transfer_output_files = first, second")
+    user.write("fit.py", "")
+    done = trial(user, '#!/bin/sh\ncat data.csv "$PWD/fit.py"\n', "transfer_output_files = first, second")
     assert done.returncode == 1
-    for words in ("Add data.csv to transfer_input_files", "names first", "names second", "exit code 1"):
+    for words in ("Add data.csv to transfer_input_files", "Add fit.py", "names first", "names second", "exit code 1"):
         assert words in done.stdout
 
 

@@ -1,5 +1,6 @@
 """What a test run showed, in words, and the lines that its submit file should have."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ _LINES_OF_STDERR = 10
 _LONGEST_LINE = 300
 _MOST_NAMED = 8
 _LEAST_MIB = 128
+_SCRATCH_IN_A_NAMESPACE = "/scratch/"
 _ABSENT = r"(?:No such file|Directory nonexistent|The system cannot find)"
 _SIGNS_OF_A_MISSING_FILE = [
     re.compile(pattern)
@@ -42,6 +44,7 @@ class Trial:
     peak_memory_kib: int = 0
     disk_kib: int = 0
     stderr: str = ""
+    scratch: str = ""
     outputs: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
@@ -60,7 +63,8 @@ class Trial:
         for problem in (*self.problems, *self._overdrafts()):
             yield f"Problem:      {printable(problem)}"
         for name in missing_files(self.stderr)[:_MOST_NAMED]:
-            yield f"Missing:      {printable(_advice(name, is_at_home))}"
+            bare = name.removeprefix(_SCRATCH_IN_A_NAMESPACE).removeprefix(self.scratch + os.sep)
+            yield f"Missing:      {printable(_advice(bare, is_at_home))}"
         if last := self.stderr.splitlines()[-_LINES_OF_STDERR:]:
             yield "The end of its stderr:"
             yield from (f"  {printable(line.expandtabs()[:_LONGEST_LINE])}" for line in last)

@@ -184,6 +184,7 @@ class _Rehearsal:
         with workspace.stderr.open("rb") as stderr:
             stderr.seek(max(workspace.stderr.stat().st_size - _STDERR_BYTES, 0))
             trial.stderr = stderr.read().decode(errors="replace")
+        trial.scratch = str(workspace.scratch)
         if ended.excess:
             lacking = "disk" if ended.excess.resource == "room" else ended.excess.resource
             trial.problems.append(f"it was stopped, because this machine can spare no more {lacking} for a test")
