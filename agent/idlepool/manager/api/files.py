@@ -3,6 +3,8 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated
 
 import msgspec
@@ -13,7 +15,7 @@ from idlepool.manager.api.routing import SUBMITTERS, Call, Route
 from idlepool.manager.file_store import OutOfStep
 from idlepool.manager.schedd.records import ClusterRecord, Job
 from idlepool.protocol.api import Hashes, Refusal, Role
-from idlepool.protocol.files import FileEntry
+from idlepool.protocol.files import FileEntry, Inputs
 from idlepool.protocol.https import Refused
 from idlepool.protocol.ids import AttemptId
 
@@ -76,12 +78,26 @@ async def _upload(call: Call) -> None:
         raise Refused(409, Refusal("what the manager had of this file does not fit the rest")) from None
 
 
+@dataclass(frozen=True)
+class _ByIdentity:
+    inputs: Inputs
+
+    def __hash__(self) -> int:
+        return id(self.inputs)
+
+
+@lru_cache(maxsize=16)
+def _hashes(of: _ByIdentity) -> frozenset[str]:
+    """Or each of a job's 50,000 downloads would search them all, while the agents wait."""
+    return frozenset(entry.sha256 for entry in of.inputs.stored())
+
+
 def _readable(call: Call) -> str:
     sha256 = call.request.match_info["sha256"]
     user, named = call.caller.name, True
     if call.caller.role is Role.MACHINE:
         cluster, job = _held_job(call)
-        user, named = cluster.owner, any(each.sha256 == sha256 for each in cluster.input_sets[job.input_set].stored())
+        user, named = cluster.owner, sha256 in _hashes(_ByIdentity(cluster.input_sets[job.input_set]))
     if not (named and call.pool.files.has(user, sha256)):
         raise Refused(404, Refusal("the manager's store has no such file"))
     return sha256

@@ -1,0 +1,41 @@
+import io
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+from idlepool.protocol.files import KEPT_UNUSED_SECONDS
+from idlepool.protocol.ids import AttemptId
+from idlepool.workstation.starter import transfers as transfers_module
+from idlepool.workstation.starter.transfers import Conduit, Transfers
+from rigs.api_callers import entry_for
+from rigs.waiting import wait_until
+
+
+def test_three_large_files_move_at_once_and_a_small_one_passes_those_that_wait():
+    def download(entry, into, **_):
+        begun.append(entry.name)
+        assert entry.name == "small" or finish.wait(20)
+
+    begun, finish, large = [], threading.Event(), entry_for("large", bytes(2 << 20))
+    transfers = Transfers(Conduit(lambda: SimpleNamespace(download=download)), AttemptId(1, 0, 1, 1))
+    with ThreadPoolExecutor(6) as jobs:
+        for _ in range(6):
+            jobs.submit(transfers.fetch, large, io.BytesIO())
+        wait_until(lambda: len(begun) >= 3, "three to begin")
+        transfers.fetch(entry_for("small", b"a"), io.BytesIO())
+        assert begun == ["large"] * 3 + ["small"]
+        finish.set()
+    assert len(begun) == 7
+
+
+def test_outputs_that_take_most_of_a_day_to_send_are_renewed_in_the_store(tmp_path, monkeypatch):
+    def upload(path, entry, **_):
+        clock.now += KEPT_UNUSED_SECONDS if entry.name == "slow" and "slow" not in sent else 0
+        sent.append(entry.name)
+
+    sent, clock = [], SimpleNamespace(now=0, time=lambda: clock.now)
+    monkeypatch.setattr(transfers_module, "time", clock)
+    transfers = Transfers(Conduit(lambda: SimpleNamespace(upload=upload)), AttemptId(1, 0, 1, 1))
+    for name in ("first", "slow", "last"):
+        transfers.send(tmp_path, entry_for(name, b"a"))
+    assert sent == ["first", "slow", "first", "slow", "last"]
