@@ -41,6 +41,7 @@ def test_the_queue_is_shown_and_changed_as_in_htcondor(pool):
     assert "wrong input" in alice.run("q", "-hold").splitlines()[1]
     assert alice.run("q", "bob", "-af:j", "Owner") == "2.0 bob\n"
     assert alice.run("q", "1.0", "1.3", "99", "-af:jr", "JobStatus") == "1.0 1\n"
+    assert alice.run("q", "1.0").splitlines()[1].split()[4:] == ["_", "_", "1", "_", "1", "1.0"]
     assert "there is no job 99" in alice.refused("q", "99")
     assert "has left the queue" in alice.run("q", "1.3")
     assert alice.json("history", "-limit", "1", "-af", "ProcId") == [{"ProcId": 3}]

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from idlepool.classad import ClassAd, Expr
 from idlepool.cli.ad_text import constraint_option, expression
-from idlepool.cli.choosing import jobs_argument, selection_of
+from idlepool.cli.choosing import is_meant_as_id, jobs_argument, selection_of
 from idlepool.cli.completion import complete_jobs
 from idlepool.cli.flags import CondorCommand
 from idlepool.errors import UserError
@@ -22,6 +22,7 @@ from idlepool.submitter.summon import summon_shadow
 from idlepool.text import count_of, printable
 
 _NAME = r"(?:\+|(?i:my)\.)?([A-Za-z_][A-Za-z0-9_]*)"
+_LONGEST_REASON = 2000
 _PRIORITIES = click.IntRange(-(2**31), 2**31 - 1)
 _all_option = click.option("--all", "all_mine", is_flag=True, help="All of your jobs.")
 
@@ -50,8 +51,10 @@ def _action(name: str, verb: Literal["remove", "hold", "release", "vacate"], don
     @constraint_option
     @click.option("--reason", default="", help="Why, for the job's log.")
     def command(words: tuple[str, ...], all_mine: bool, constraints: tuple[str, ...], reason: str) -> None:
+        if len(reason := printable(reason)) > _LONGEST_REASON:
+            raise UserError(f"the reason is longer than {_LONGEST_REASON} characters")
         client, selection = _choose(words, constraints, all_mine)
-        _report(following.act(client, Action(verb, selection, printable(reason))), done)
+        _report(following.act(client, Action(verb, selection, reason)), done)
 
     return command
 
@@ -102,7 +105,7 @@ def qedit(words: tuple[str, ...], all_mine: bool, constraints: tuple[str, ...]) 
     idlepool qedit 12 RequestMemory 4096
     idlepool qedit 12.0 JobBatchName '"second try"'
     """
-    chosen = next((count for count, word in enumerate(words) if not word[:1].isdigit()), len(words))
+    chosen = next((count for count, word in enumerate(words) if not is_meant_as_id(word)), len(words))
     if not (chosen or constraints or all_mine):
         chosen = 1
     changes = _changes(list(words[chosen:]))
@@ -124,7 +127,7 @@ def _changes(words: list[str]) -> ClassAd:
         if text is None and not words:
             raise UserError(f"{name} has no value")
         text = words.pop(0) if text is None else text
-        changes[name] = expression(text, f"the value of {name},")
+        changes[name] = expression(text, f"{name}'s value")
         _check_habits(name, text, changes)
     return changes
 

@@ -68,6 +68,9 @@ def _has_trouble(job: AdJson) -> bool:
 
 def _by_batch(client: PoolClient, selection: Selection) -> list[str]:
     batches = client.batches(selection)
+    if selection.constraint or any(pattern.proc is not None for pattern in selection.patterns):
+        # A cluster's jobs in the history need not be among those asked for.
+        batches = [replace(batch, done=batch.completed + batch.removed) for batch in batches]
     any_placed = any(batch.running or batch.suspended for batch in batches)
     placed = client.jobs(_narrowed(selection, _ON_A_MACHINE)) if any_placed else []
     troubles = job_text.situations(filter(_has_trouble, placed))

@@ -9,7 +9,7 @@ import click
 
 from idlepool.classad.printer import quote
 from idlepool.cli import job_text
-from idlepool.cli.choosing import selection_of
+from idlepool.cli.choosing import is_meant_as_id
 from idlepool.cli.completion import complete_jobs
 from idlepool.cli.flags import CondorCommand
 from idlepool.cli.output import print_lines, warn
@@ -31,11 +31,11 @@ def wait(words: tuple[str, ...], timeout: float | None) -> None:
     Exits 0 then, whatever the jobs' own exit codes, and 1 if a job was removed, is held or cannot be delivered.
     A LOG file stands for the clusters that write to it.
     """
-    named = selection_of(words, ())
+    named = [JobPattern.parse(word) for word in words if is_meant_as_id(word)]
     client = PoolClient(Home.current())
-    logging = [pattern for log in named.users for pattern in _clusters_logging_to(client, log)]
+    logging = [pattern for log in words if not is_meant_as_id(log) for pattern in _clusters_logging_to(client, log)]
     with _progress() as progress:
-        finished, stuck = following.wait(Home.current(), client, named.patterns or logging, timeout, warn, progress)
+        finished, stuck = following.wait(Home.current(), client, named or logging, timeout, warn, progress)
     print_lines(job_text.situations(job for job in finished if job["JobStatus"] == JobStatus.COMPLETED))
     if failed := [*(job for job in finished if job["JobStatus"] != JobStatus.COMPLETED), *stuck]:
         sys.exit("\n".join(job_text.situations(failed)))
