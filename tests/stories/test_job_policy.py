@@ -12,7 +12,7 @@ def researcher(pool):
     return pool.researcher()
 
 
-@pytest.mark.needs("bwrap", "htcondor")
+@pytest.mark.needs("bubblewrap", "htcondor")
 def test_a_failing_job_is_retried_then_held_with_its_errors_at_home_and_finishes_once_edited(researcher):
     import htcondor2
 
@@ -31,7 +31,7 @@ def test_a_failing_job_is_retried_then_held_with_its_errors_at_home_and_finishes
     assert (events[2]["ReturnValue"], events[2]["SentBytes"]) == (3, len("failed on desk\n"))
 
 
-@pytest.mark.needs("bwrap")
+@pytest.mark.needs("bubblewrap")
 def test_a_job_that_outgrows_the_default_memory_runs_again_with_more(researcher):
     cluster = researcher.submit_script("head -c 200000000 /dev/zero | tail -c 200000000 | (sleep 3; wc -c)")
     researcher.run("wait", str(cluster))
