@@ -4,6 +4,7 @@ import pytest
 
 from idlepool.protocol.api import Selection
 from idlepool.protocol.ids import HoldCode, JobStatus
+from rigs.waiting import wait_until
 
 
 @pytest.fixture
@@ -33,9 +34,9 @@ def test_a_failing_job_is_retried_then_held_with_its_errors_at_home_and_finishes
 
 @pytest.mark.needs("bubblewrap")
 def test_a_job_that_outgrows_the_default_memory_runs_again_with_more(researcher):
-    cluster = researcher.submit_script("head -c 200000000 /dev/zero | tail -c 200000000 | (sleep 3; wc -c)")
+    cluster = researcher.submit_script("dd if=/dev/zero bs=150M count=1 | (head -c 5; sleep 3) | wc -c")
     researcher.run("wait", str(cluster))
-    assert researcher.read("out.0").strip() == "200000000"
+    assert researcher.read("out.0").strip() == "5"
     with researcher.client() as client:
         (job,) = client.history(Selection(), 1)
     assert (job["RequestMemory"], job["NumMemoryRetries"], job["NumHolds"]) == (512, 1, 0)
@@ -43,6 +44,8 @@ def test_a_job_that_outgrows_the_default_memory_runs_again_with_more(researcher)
 
 def test_a_local_job_that_overruns_is_held(pool):
     researcher = pool.researcher()
-    researcher.submit_script("sleep 60", "universe = local\nallowed_execute_duration = 1")
+    cluster = researcher.submit_script("sleep 60", "universe = local\nallowed_execute_duration = 1")
     researcher.wait_for_job(HoldReasonCode=HoldCode.JOB_EXECUTE_EXCEEDED)
     researcher.wait_for_events(0, 1, 12)
+    researcher.run("rm", str(cluster))
+    wait_until(lambda: not researcher.jobs(), "the job to be stopped, and to leave the queue")
