@@ -32,6 +32,14 @@ def test_a_shared_input_crosses_each_link_once_and_no_job_can_spoil_it(pool):
         wait_until(lambda: cached_bytes(desk) < MIB, "the cache to give way to the owner's cap")
 
 
+def test_the_cache_goes_when_the_machine_leaves_the_pool(pool):
+    desk, researcher = pool.workstation("desk"), pool.researcher()
+    researcher.run("wait", researcher.submit_script("true"), "--timeout", 100)
+    assert cached_bytes(desk)
+    desk.run("leave")
+    wait_until(lambda: not (desk.scratch_root / "cache").exists(), "the cache to go")
+
+
 def test_a_file_reaches_a_job_and_comes_back_over_links_that_keep_breaking(pool):
     desk, researcher = pool.workstation("desk", start=False), pool.researcher()
     (researcher.folder / "data").write_bytes(content := os.urandom(12 * MIB))

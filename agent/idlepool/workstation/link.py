@@ -158,6 +158,8 @@ class ManagerLink:
         if credentials and self._token:
             self._tls = client_context(credentials.authority)
             self._https = ManagerConnection(credentials.addresses, self._tls, self._token)
+        else:
+            self._https = ManagerConnection((), self._tls)
 
     async def _dial(self) -> ClientConnection:
         causes = []
