@@ -4,6 +4,7 @@ import math
 
 import click
 
+from idlepool.cli.completion import complete_jobs, complete_machines
 from idlepool.cli.flags import CondorCommand
 from idlepool.cli.output import json_option, print_json, print_lines, table
 from idlepool.errors import UserError
@@ -18,7 +19,7 @@ _NAMES_SHOWN = 4
 
 
 @click.command(cls=CondorCommand)
-@click.argument("job")
+@click.argument("job", shell_complete=complete_jobs)
 @json_option
 def why(job: str, as_json: bool) -> None:
     """Explain a job or a cluster: what it waits for, or how it ended."""
@@ -124,7 +125,7 @@ def _shares_table(shares: fairness.Shares) -> list[str]:
 
 
 @click.command(cls=CondorCommand)
-@click.argument("machine")
+@click.argument("machine", shell_complete=complete_machines)
 @click.option("--now", "--quick", is_flag=True, help="Send its jobs away, to run again elsewhere.")
 @click.option("--cancel", is_flag=True, help="Put it back to work, also if it has been benched.")
 def drain(machine: str, now: bool, cancel: bool) -> None:

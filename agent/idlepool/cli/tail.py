@@ -10,6 +10,8 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
+from idlepool.cli.completion import complete_jobs
+from idlepool.cli.flags import CondorCommand
 from idlepool.cli.output import warn
 from idlepool.errors import UserError
 from idlepool.home import Home
@@ -50,8 +52,8 @@ class _Screen:
         click.echo(printable(sentence), err=True)
 
 
-@click.command()
-@click.argument("job")
+@click.command(cls=CondorCommand)
+@click.argument("job", shell_complete=complete_jobs)
 @click.option("-f", "--follow", "-follow", is_flag=True, help="Keep printing until the job ends.")
 @click.option("--stderr", "-stderr", is_flag=True, help="Show standard error, not standard output.")
 def tail(job: str, follow: bool, stderr: bool) -> None:
