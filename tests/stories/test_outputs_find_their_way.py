@@ -18,7 +18,7 @@ def test_folders_come_home_and_what_cannot_is_named(pool):
     each = (
         'arguments = 0\ntransfer_output_remaps = "a = first"',
         'arguments = 0\ntransfer_input_files = in/deep\ntransfer_output_remaps = ""\n'
-        'transfer_output_files = a/b/x\npreserve_relative_paths = true',
+        "transfer_output_files = a/b/x\npreserve_relative_paths = true",
         'arguments = 3\ntransfer_output_remaps = "a = failed"\nwhen_to_transfer_output = ON_SUCCESS',
     )
     researcher.submit_script(script, queue="\n".join(f"{commands}\nqueue" for commands in each))
