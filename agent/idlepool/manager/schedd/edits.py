@@ -35,6 +35,9 @@ _FIXED_AT_SUBMIT = frozenset(
     )
 )
 _FIXED_FOR_LOCAL_JOBS = frozenset({"arguments", "args", "environment", "env"})
+_OLD_SYNTAX = {"args": "Arguments", "env": "Environment"}
+"""HTCondor's attributes for the old syntax, which nothing here reads."""
+_TEXTS = frozenset({"arguments", "environment"})
 _NUMBERS = frozenset(map(str.lower, (*REQUEST_NAMES, "AllowedExecuteDuration", "AllowedJobDuration")))
 
 
@@ -47,6 +50,10 @@ def check(changes: AdJson, *, any_local: bool) -> None:
             raise UserError(f"{name} is protected: only the pool sets it")
         if key in _FIXED_AT_SUBMIT or (any_local and key in _FIXED_FOR_LOCAL_JOBS):
             raise UserError(f"{name} was fixed when the job was submitted", fix="Remove the job and submit it again.")
+        if key in _OLD_SYNTAX:
+            raise UserError(f"{name} would have no effect", fix=f"Edit {_OLD_SYNTAX[key]} instead.")
+        if key in _TEXTS and not isinstance(value, str | Expr):
+            raise UserError(f"{name} must be text", fix="""Give it quotes of its own, as in '"5"'.""")
         if key == "jobprio" and type(value) is not int:
             raise UserError(f"{name} must be a whole number")
         if key in _NUMBERS and not (isinstance(value, Expr) or (type(value) in (int, float) and value >= 0)):
