@@ -39,6 +39,7 @@ def test_htcondors_spellings_are_read(command, line, expected):
     [
         (q, "-nobtach", "Did you mean -nobatch?"),
         (q, "--wacth", "Did you mean -watch?"),
+        (q, "-better-analyze 1.0", "idlepool why JOB"),
         (q, "-n elsewhere", "No such option '-n'"),
         (rm, "-name elsewhere 1", "No such option '-name'"),
         (status, "-c", "could be -claimed or -constraint"),

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 _SETTLED_BY_HABIT = {"h": "help", "l": "long", "a": "all", "r": "run", "s": "server", "cl": "claimed"}
 _MEANS_ANOTHER_IN_HTCONDOR = ("n",)  # -name
+_ANSWERED_BY_WHY = ("analyze", "analyse", "better", "better-analyze", "better-analyse")
 _AUTOFORMAT = "af"
 
 
@@ -87,5 +88,7 @@ class CondorCommand(click.Command):
 def _advice(typed: str, names: list[str]) -> str:
     from difflib import get_close_matches
 
+    if typed in _ANSWERED_BY_WHY:
+        return "`idlepool why JOB` gives the analysis."
     near = get_close_matches(typed, names, 1)
     return f"Did you mean -{near[0]}?" if near else f"There are {', '.join(f'-{name}' for name in names)}."
