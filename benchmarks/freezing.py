@@ -15,8 +15,9 @@ from Xlib.ext.xtest import fake_input
 
 from figures import Figure
 from rigs.desktop import Desktop
+from rigs.frozen import is_frozen
 from rigs.login import Login
-from rigs.pool import Marker, Pool, desk_policy, is_frozen
+from rigs.pool import Marker, Pool, desk_policy
 from rigs.waiting import wait_until
 from rigs.wayland import Mutter, Sway
 

@@ -15,7 +15,8 @@ if sys.platform != "linux":
 from installer import linux
 from installer.project import VERSION
 from rigs.debian import Debian, SharedDesktop
-from rigs.pool import desk_policy, is_frozen
+from rigs.frozen import is_frozen
+from rigs.pool import desk_policy
 from rigs.waiting import wait_until
 
 pytestmark = [

@@ -19,15 +19,18 @@ from idlepool.home import Home
 from idlepool.protocol.api import Role, Selection
 from idlepool.protocol.credentials import load_credentials
 from idlepool.protocol.pool_client import PoolClient
-from idlepool.submitter.summon import dismiss_shadow
+from idlepool.submitter.summon import SHADOW, dismiss_shadow
 from idlepool.workstation.control.client import ControlClient
 from idlepool.workstation.control.messages import GetStatus
 from idlepool.workstation.sandbox import wipe
 from idlepool.workstation.sandbox.scratch import ScratchRoot
+from rigs.frozen import is_frozen
 from rigs.waiting import wait_until
 
 IDLEPOOL = str(Path(sys.executable).with_name("idlepool"))
 ALWAYS = "START = True\nSUSPEND = False\nVACATE = False\nMinimumSandbox = none\nNoHeatSensorCpuPercent = 100\n"
+# Image size, a note, losing and finding the workstation, and a long transfer.
+_REMARKS = (6, 8, 22, 23, 24, 40)
 _OF_THE_REAL_DESKTOP = ("DISPLAY", "WAYLAND_DISPLAY", "XDG_SESSION_TYPE", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")
 
 
@@ -88,7 +91,12 @@ class Account:
                 self.process.kill()
 
     def dismiss_shadow(self):
+        """Also one that has only just been summoned, and does not hold the lock yet."""
         dismiss_shadow(self.home)
+        for process in psutil.process_iter(["cmdline"]):
+            if (process.info["cmdline"] or [])[-2:] == [SHADOW, str(self.home.state)]:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
 
     def kill(self):
         self.stop(signal.SIGKILL)
@@ -184,6 +192,10 @@ class Researcher(Account):
         return wait_until(found, lambda: f"a job with {expected} among {self.jobs()}", interval=0.05)
 
     def events(self, log="job.log"):
+        """The job's changes of state, without the remarks between them."""
+        return [code for code in self.all_events(log) if code not in _REMARKS]
+
+    def all_events(self, log="job.log"):
         path = self.folder / log
         return [int(code) for code in re.findall(r"(?m)^(\d{3}) \(", path.read_text())] if path.exists() else []
 
@@ -254,17 +266,6 @@ class Marker:
 
     def are_all_frozen(self):
         return bool(found := self.processes()) and all(map(is_frozen, found))
-
-
-def is_frozen(process):
-    """By the kernel's word: stopped by a signal, or in a cgroup that has frozen."""
-    with suppress(psutil.NoSuchProcess, FileNotFoundError):
-        if process.status() == psutil.STATUS_STOPPED:
-            return True
-        group = re.search(r"(?m)^0::/(.*)", Path(f"/proc/{process.pid}/cgroup").read_text())
-        mounts = [each.mountpoint for each in psutil.disk_partitions(all=True) if each.fstype == "cgroup2"]
-        return bool(group and mounts) and "frozen 1" in Path(mounts[0], group[1], "cgroup.events").read_text()
-    return False
 
 
 def path_without(program, folder):

@@ -123,8 +123,9 @@ def test_a_job_freezes_for_the_owner_moves_on_and_comes_home(desktops, pool, tmp
     wait_until(lambda: not second.scratch_folders() and not researcher.shadow(), "no trace to be left")
 
     # Clicking is input, which this policy ignores: only Pause can take the machine back.
-    second.set_policy("START = True\nSUSPEND = False\nVACATE = False\n")
     with owner_at(second_screen):
+        second.wait_for(state="Owner")
+        second.set_policy("START = True\nSUSPEND = False\nVACATE = False\n")
         second.wait_for(state="Unclaimed")
         researcher.run("submit", "job.sub")
         wait_until(lambda: len(marker.processes()) == 3, "the second job to start")
@@ -146,7 +147,10 @@ def test_a_job_freezes_for_the_owner_moves_on_and_comes_home(desktops, pool, tmp
 def assert_log_tells_the_story(path):
     import htcondor2
 
-    events = list(htcondor2.JobEventLog(str(path)).events(stop_after=0))
+    everything = list(htcondor2.JobEventLog(str(path)).events(stop_after=0))
+    assert ".go" in everything[-2]["Info"]  # A hidden file stays behind, and the log says so.
+    # A slow machine adds news of the job's size.
+    events = [event for event in everything if event.type.name not in ("GENERIC", "IMAGE_SIZE", "FILE_TRANSFER")]
     assert [event.type.name for event in events] == [
         "SUBMIT",
         "EXECUTE",

@@ -34,6 +34,7 @@ def test_a_killed_manager_interrupts_no_running_job(pool):
     workstation.wait_for(connected=True)
     workstation.tell_job(".go")
     assert_result_arrives(researcher, EXECUTING)
+    assert [code for code in researcher.all_events() if code in (22, 23, 24)] == [22, 23]
 
 
 def test_a_queued_job_and_its_inputs_survive_a_killed_manager(pool):
@@ -94,6 +95,7 @@ def test_the_job_of_an_agent_that_never_returns_moves_when_its_lease_ends(pool):
     workstation.kill()
     researcher.wait_for_events(SUBMITTED, EXECUTING, EVICTED, EXECUTING)
     assert "lease" in researcher.read("job.log")
+    assert [code for code in researcher.all_events() if code in (22, 23, 24)] == [22, 24]
     other.tell_job(".go")
     assert_result_arrives(researcher, EXECUTING, EVICTED, EXECUTING)
 

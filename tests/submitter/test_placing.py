@@ -4,7 +4,7 @@ import pytest
 
 from idlepool.classad import ClassAd
 from idlepool.errors import UserError
-from idlepool.submitter.submitting import dry_run
+from idlepool.submitter.submitting import Source, dry_run
 from rigs.submit_folder import SubmitFolder
 
 MACHINES = {
@@ -47,7 +47,7 @@ def where(tmp_path, monkeypatch, warnings):
 
     def machines_for_each_job(text, files=(), queue="queue"):
         SubmitFolder(tmp_path).add({"job.sub": f"{text}\n{queue}\n", **dict(files)})
-        jobs = [job for cluster in dry_run(tmp_path / "job.sub", warnings.append) for job in cluster.jobs()]
+        jobs = [job for cluster in dry_run(Source(tmp_path / "job.sub"), warnings.append) for job in cluster.jobs()]
         return "; ".join(" ".join(name for name, each in MACHINES.items() if fits(job, each)) for job in jobs)
 
     return machines_for_each_job

@@ -21,7 +21,7 @@ from idlepool.submitter.courier import deliver
 from idlepool.submitter.destination import Destination
 from idlepool.submitter.inputs import InputFinder
 from idlepool.submitter.ledger import Ledger
-from idlepool.submitter.submitting import dry_run
+from idlepool.submitter.submitting import Source, dry_run
 from idlepool.workstation.starter.harvest import harvest
 from idlepool.workstation.starter.workspace import UnfitInput, Workspace
 
@@ -49,7 +49,7 @@ def folder(tmp_path, monkeypatch):
 
 def job_of(text):
     Path("job.sub").write_text(f"executable = job.bat\n{text}\nqueue\n")
-    [cluster] = dry_run(Path("job.sub"), print)
+    [cluster] = dry_run(Source(Path("job.sub")), print)
     return next(cluster.jobs())
 
 

@@ -64,7 +64,7 @@ def situation(job: AdJson) -> str:
                 name = SIGNALS.get(number := job.get("ExitSignal", 0))
                 return f"was killed by signal {number}" + (f" ({name})" if name else "")
             code = job.get("ExitCode")
-            return f"finished with {exit_code_in_words(code)}" if isinstance(code, int) else "finished"
+            return f"finished with {exit_code_in_words(code)}" if isinstance(code, int) else "has ended"
 
 
 def situations(jobs: Iterable[AdJson]) -> list[str]:

@@ -14,7 +14,18 @@ from idlepool.workstation.sandbox import cgroups, wipe
 USER = 64000
 TESTS = Path(__file__).parents[2]
 # The account may be able to read neither the checkout nor its Python, so it gets copies and the system's Python.
-MODULES = ["idlepool", "pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments", "platformdirs"]
+MODULES = [
+    "idlepool",
+    "pytest",
+    "_pytest",
+    "py",
+    "pluggy",
+    "iniconfig",
+    "packaging",
+    "pygments",
+    "platformdirs",
+    "psutil",
+]
 
 
 @pytest.fixture

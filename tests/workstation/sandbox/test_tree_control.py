@@ -3,9 +3,11 @@
 import os
 import signal
 
+import psutil
 import pytest
 
 from idlepool.workstation.sandbox import cgroups
+from rigs.frozen import is_frozen
 
 pytestmark = pytest.mark.parametrize("freezer", ["cgroup", "signals"])
 
@@ -125,7 +127,8 @@ def test_no_process_outlives_a_killed_agent(bench, frozen):
     attempt.wait_for_output("daemon")
     if frozen:
         agent.stdin.write(b"freeze\n")
-        assert int(agent.stdout.readline()) >= 2
+        assert agent.stdout.readline()
+        bench.wait_until(lambda: all(is_frozen(psutil.Process(pid)) for pid in attempt.pids()), "both to freeze")
     bench.wait_until(lambda: len(attempt.pids()) >= 2, "the job and its daemon")
     cgroups.find_parent()
     assert len(cgroups_of(agent.pid)) == (bench.freezer == "cgroup"), "a living agent's cgroup is left alone"

@@ -172,3 +172,11 @@ def test_an_owner_who_returns_while_inputs_are_fetched_never_sees_the_job_start(
     assert bench.acts == []
     assert isinstance(bench.news[-1], channel.Declined)
     assert attempt in bench.wiped
+
+
+def test_a_frozen_job_goes_on_when_a_machine_with_no_sensor_becomes_dedicated():
+    bench = StartdBench()
+    bench.run()
+    bench.sense(idle=0, fault="No screen was found.")
+    bench.load("START = True\nSUSPEND = False\nVACATE = False\n")
+    assert bench.take_acts() == [Act.FREEZE, Act.THAW]

@@ -21,6 +21,7 @@ _SLOWEST_REPORT_SECONDS = 10
 _NO_SETTINGS = Settings()
 _STANDING_BY = Obstacle("another agent is lending it", "Another idlepool agent is lending this machine.")
 _NO_READING = Reading(0, 0, 0, 0)
+_NOBODY = Reading(1 << 20, 1 << 20, 0, 0)
 _LEVELS = (Level.NONE, Level.REDUCED, Level.FULL)
 
 
@@ -115,6 +116,8 @@ class Machine:
     def ad(self, standing: Standing, share: Resources, now: Instant, job_start: float | None = None) -> ClassAd:
         """Times are worked back from the steady clock, so setting the wall clock disturbs no policy timer."""
         reading = self.reading if self.reading and not self.sensor_fault(now) else _NO_READING
+        if self.policy and self.policy.dedicated and (reading is _NO_READING or reading.fault):
+            reading = _NOBODY  # It needs no sensor, so the shipped CONTINUE must not wait for one.
         load = self.reading or _NO_READING
         # Load that has cores set aside for it is no reason to stop jobs on the others.
         owner_cores = 0.0 if self.restraints.cores_in_owners_use else load.owner_cores
