@@ -19,7 +19,17 @@ from idlepool.durable import private_folder
 from idlepool.errors import UserError
 from idlepool.home import Home
 from idlepool.manager.addresses import DEFAULT_LISTEN, Endpoint, listen, public_endpoints
-from idlepool.manager.api import agents, fairness, files, local_jobs, membership, queries, submission, tail
+from idlepool.manager.api import (
+    agents,
+    fairness,
+    files,
+    local_jobs,
+    membership,
+    queries,
+    remote_files,
+    submission,
+    tail,
+)
 from idlepool.manager.api.routing import Pool
 from idlepool.manager.authority import Authority
 from idlepool.manager.enrolments import Enrolments
@@ -34,7 +44,7 @@ from idlepool.protocol.names import plain_name
 
 log = logging.getLogger(__name__)
 
-_ROUTE_MODULES = (membership, files, submission, queries, agents, fairness, local_jobs, tail)
+_ROUTE_MODULES = (membership, files, submission, queries, agents, fairness, local_jobs, tail, remote_files)
 ROUTES = tuple(route for module in _ROUTE_MODULES for route in module.ROUTES)
 _SWEEP_SECONDS = 3600
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from idlepool.formats.userlog import RunUsage
+from idlepool.protocol.checkpoints import Generation
 from idlepool.protocol.files import Inputs, Outputs
 from idlepool.protocol.ids import AttemptId
 from idlepool.protocol.resources import Resources
@@ -52,6 +53,13 @@ class Transferring(_Message, frozen=True):
     finished: bool
 
 
+class Checkpointed(_Message, frozen=True):
+    """Its files are in the store. One made at a vacate comes before `Evicted`."""
+
+    generation: Generation
+    usage: RunUsage
+
+
 class Declined(_Message, frozen=True):
     """The job never started here, through no fault of its own."""
 
@@ -62,6 +70,8 @@ class Evicted(_Message, frozen=True):
     reason: str
     code: int
     usage: RunUsage
+    failed_generation: int | None = None
+    """The generation that the run was offered, if it could not be restored."""
 
 
 class Faulted(_Message, frozen=True):
@@ -84,7 +94,7 @@ class Finished(_Message, frozen=True):
 
 
 Outcome = Declined | Evicted | Faulted | Finished
-News = Started | Suspended | Resumed | Progressed | Transferring | Outcome
+News = Started | Suspended | Resumed | Progressed | Transferring | Checkpointed | Outcome
 OUTCOME_NUMBER = 1 << 62
 """An outcome's report number. It is always the last, even from an agent that restarted and lost count."""
 
@@ -131,6 +141,7 @@ class Offer(_Message, frozen=True):
     ad: AdJson
     inputs: Inputs
     claim: Resources
+    resume: Generation | None = None
 
 
 class Cancel(_Message, frozen=True):
