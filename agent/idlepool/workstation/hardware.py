@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -15,6 +16,11 @@ from idlepool.workstation.conditions.memory import MemoryGauge
 
 _DISK_SHARE = 0.9
 _DISK_RESERVE = 1 << 30
+_USED_BY_PROGRAMS = re.compile(
+    r"(s?sse|avx|amx|fma|bmi|xsave|sha)\w*"
+    r"|pni|popcnt|abm|movbe|f16c|cx16|lahf_lm|adx|v?aes|v?pclmulqdq|gfni|rdrand|rdseed|fsgsbase|erms|fsrm|rtm|fxsr|xop"
+)
+"""The rest of the kernel's flags are its own business, and would treble the advert's size."""
 
 
 def measure(scratch_root: Path) -> Resources:
@@ -39,7 +45,7 @@ def platform_attributes() -> dict[str, str]:
 
         major, minor = sys.getwindowsversion()[:2]
         names = {"OpSysName": "Windows", "OpSysAndVer": f"WINDOWS{major}{minor:02}"}
-        return this_platform(interpreters()) | names
+        return this_platform(interpreters()) | names | {"CpuFeatures": ""}
     if sys.platform == "darwin":
         name, version = "macOS", platform.mac_ver()[0]
     else:
@@ -48,4 +54,15 @@ def platform_attributes() -> dict[str, str]:
         except OSError:
             release = {}
         name, version = release.get("NAME", platform.system()).split()[0], release.get("VERSION_ID", "")
-    return this_platform() | {"OpSysName": name, "OpSysAndVer": name + version.split(".")[0]}
+    names = {"OpSysName": name, "OpSysAndVer": name + version.split(".")[0]}
+    return this_platform() | names | {"CpuFeatures": cpu_features(Path("/proc/cpuinfo"))}
+
+
+def cpu_features(cpuinfo: Path) -> str:
+    """The x86 instruction sets, by Linux's names, as a list for `stringListMember`. Empty on any other system."""
+    try:
+        with cpuinfo.open(encoding="ascii", errors="replace") as lines:
+            flags = next((line.partition(":")[2].split() for line in lines if line.startswith("flags")), [])
+    except OSError:
+        return ""
+    return ",".join(sorted(filter(_USED_BY_PROGRAMS.fullmatch, flags)))

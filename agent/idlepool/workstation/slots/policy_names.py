@@ -44,7 +44,7 @@ TIME_ATTRIBUTES = ("CurrentTime", "ClockMin", "ClockDay", "EnteredCurrentState",
 MACHINE_ATTRIBUTES = (
     *PRESENCE_ATTRIBUTES,
     *TIME_ATTRIBUTES,
-    *("State", "Activity", "Name", "Machine", "SlotID", "Sandbox", "OpSys", "OpSysAndVer", "Arch"),
+    *("State", "Activity", "Name", "Machine", "SlotID", "Sandbox", "OpSys", "OpSysAndVer", "Arch", "CpuFeatures"),
     *("Cpus", "Memory", "Disk", "TotalCpus", "TotalMemory", "TotalDisk", "Gpus", "TotalGpus"),
     *("OpSysName", "HasFileTransfer", "Interpreters", "EmulatedArchs", "HasJobNetworking", *FOLDER_LISTS, IN_HOURS),
 )
