@@ -15,6 +15,8 @@ EVENTS = [
     (userlog.Submitted("laptop"), 0, {"SubmitHost": "<laptop>"}),
     (userlog.Executing("lab-3", "slot1@lab-3"), 1, {"ExecuteHost": "<lab-3>", "SlotName": "slot1@lab-3"}),
     (userlog.Evicted("owner is back", 1011, RUN), 4, {"Reason": "owner is back", "ReasonCode": 1011, **RUN_VALUES}),
+    (userlog.Evicted("back", 1011, RUN, SLOT, checkpointed=True), 4, {"Checkpointed": True, **RUN_VALUES}),
+    (userlog.Checkpointed(RUN, 4096), 3, {"RunRemoteUsage": RUN_VALUES["RunRemoteUsage"], "SentBytes": 4096}),
     (userlog.Evicted("", 0, RUN), 4, {"Checkpointed": False, **RUN_VALUES}),
     (
         userlog.Terminated(3, None, RUN, TOTAL, cpus=2, memory_mib=100, disk_kib=20480),

@@ -11,6 +11,7 @@ _SILENCE_NOTICED_SECONDS = 5 + TICK_SECONDS
 _INTERRUPTIONS = {userlog.Held: "held", userlog.Aborted: "over"}
 _ENDINGS = {userlog.Evicted: "idle", userlog.Requeued: "idle", userlog.Terminated: "over", **_INTERRUPTIONS}
 _ASIDES = {
+    userlog.Remark: ("idle", "running", "suspended", "held"),
     userlog.FileTransfer: ("idle", "running", "suspended"),
     userlog.AttributeChanged: ("idle", "running", "suspended", "held"),
 }

@@ -64,6 +64,13 @@ class Evicted(_Event, frozen=True):
     code: int
     usage: RunUsage
     slot: Slot | None = None
+    checkpointed: bool = False
+    """The next run goes on from a checkpoint that this one made."""
+
+
+class Checkpointed(_Event, frozen=True):
+    usage: RunUsage
+    stored_bytes: int
 
 
 class Requeued(_Event, frozen=True):
@@ -140,7 +147,8 @@ class Remark(_Event, frozen=True):
 
 
 _Change = Submitted | Executing | Suspended | Unsuspended | Evicted | Requeued | Terminated | Aborted | Held | Released
-Aside = ImageSize | FileTransfer | Disconnected | Reconnected | ReconnectFailed | AttributeChanged | Remark
+_Connection = Disconnected | Reconnected | ReconnectFailed
+Aside = Checkpointed | ImageSize | FileTransfer | _Connection | AttributeChanged | Remark
 """Events that leave the job's status as it is."""
 LogEvent = _Change | Aside
 
@@ -159,14 +167,11 @@ def _describe(event: _Change) -> tuple[int, str, list[str]]:
             return 0, f"Job submitted from host: {_address(host)}", []
         case Executing(host, slot):
             return 1, f"Job executing on host: {_address(host)}", _optional(slot, "SlotName: ")
-        case Evicted(reason, code, usage, given):
+        case Evicted(reason, code, usage, given, checkpointed):
             headline = f"Job was evicted. Code {code} Subcode 0" if code else "Job was evicted."
             spent = [*_cpu_times("Run", usage), *_bytes_moved("Run", usage)]
-            return (
-                4,
-                headline,
-                ["(0) CPU times", *spent, *_optional(reason, "Reason: "), *_resource_table(usage, given)],
-            )
+            saved = "(1) Job was checkpointed." if checkpointed else "(0) CPU times"
+            return 4, headline, [saved, *spent, *_optional(reason, "Reason: "), *_resource_table(usage, given)]
         case Requeued(reason=reason, usage=usage, slot=given):
             spent = [*_cpu_times("Run", usage), *_bytes_moved("Run", usage)]
             why = [*_ending(event), *_optional(reason, "Reason: ")]
@@ -196,6 +201,9 @@ def _describe(event: _Change) -> tuple[int, str, list[str]]:
 
 def _describe_aside(event: Aside) -> tuple[int, str, list[str]]:
     match event:
+        case Checkpointed(usage, stored_bytes):
+            sent = f"{stored_bytes}  -  Run Bytes Sent By Job For Checkpoint"
+            return 3, "Job was checkpointed.", [*_cpu_times("Run", usage), sent]
         case ImageSize(kib):
             sizes = [f"{-(-kib // 1024)}  -  MemoryUsage of job (MB)", f"{kib}  -  ResidentSetSize of job (KB)"]
             return 6, f"Image size of job updated: {kib}", sizes

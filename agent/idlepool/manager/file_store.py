@@ -6,7 +6,7 @@ import hashlib
 import secrets
 import shutil
 import sqlite3
-from collections.abc import AsyncIterable, Awaitable, Callable, Collection
+from collections.abc import AsyncIterable, Awaitable, Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +18,7 @@ from idlepool.errors import UserError
 from idlepool.manager.arrival import Arrival
 from idlepool.manager.turns import Turns
 from idlepool.protocol.files import KEPT_UNUSED_SECONDS, FileEntry
+from idlepool.protocol.ids import JobId
 
 T = TypeVar("T")
 
@@ -39,6 +40,8 @@ class FileStore:
         self._turns = Turns()
         self._threads = ThreadPoolExecutor(_DISK_THREADS, "file-store")
         self._has_swept = False
+        self.unreported: dict[JobId, set[str]] = {}
+        """What each running job has sent, or found here already, for a checkpoint or a result that is yet to come."""
 
     def path(self, sha256: str) -> Path:
         return self._files / sha256
@@ -55,6 +58,12 @@ class FileStore:
                 [(now, sha256, user, now - KEPT_UNUSED_SECONDS / 10) for sha256 in sha256s],
             )
         return [sha256 for sha256 in sha256s if not self.has(user, sha256)]
+
+    def holds_reported(self, user: str, job: JobId, entries: Iterable[FileEntry]) -> bool:
+        """Whether all the files of a job's checkpoint are here, and as large as it says."""
+        sizes = {(entry.sha256, entry.size) for entry in entries}
+        self.unreported.get(job, set()).difference_update(sha256 for sha256, _ in sizes)
+        return all(self.has(user, sha256) and self.path(sha256).stat().st_size == size for sha256, size in sizes)
 
     def received(self, user: str, sender: str, sha256: str, size: int) -> int:
         """How much of an upload is here already. Raises OSError if there is no room for the rest."""
@@ -134,6 +143,17 @@ class FileStore:
             self._arrivals.pop(path.name, None)
             with suppress(PermissionError):  # Windows, while it is open. The next sweep takes it.
                 path.unlink()
+
+    def discard(self, grants: Collection[tuple[str, str]], named_by_jobs: Collection[str]) -> None:
+        """Removes at once these files, each given as user and hash, unless something else needs them."""
+        awaited = set().union(*self.unreported.values())
+        unneeded = [(sha256, user) for user, sha256 in grants if sha256 not in named_by_jobs and sha256 not in awaited]
+        with transaction(self._database) as database:
+            database.executemany("DELETE FROM file_grants WHERE sha256 = ? AND user = ?", unneeded)
+        for sha256, _ in unneeded:
+            if not self._database.execute("SELECT 1 FROM file_grants WHERE sha256 = ?", (sha256,)).fetchone():
+                with suppress(PermissionError):  # Windows, while it is open. A sweep takes it.
+                    self.path(sha256).unlink(missing_ok=True)
 
     def _is_arriving(self, name: str) -> bool:
         return name in self._arrivals and self._arrivals[name].callers > 0

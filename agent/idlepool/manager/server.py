@@ -1,6 +1,7 @@
 """Running the manager: opens its state, listens, and keeps the core's time."""
 
 import asyncio
+import itertools
 import logging
 import socket
 import sqlite3
@@ -47,6 +48,7 @@ log = logging.getLogger(__name__)
 _ROUTE_MODULES = (membership, files, submission, queries, agents, fairness, local_jobs, tail, remote_files)
 ROUTES = tuple(route for module in _ROUTE_MODULES for route in module.ROUTES)
 _SWEEP_SECONDS = 3600
+_DISCARD_SECONDS = 5
 
 
 def run_manager(home: Home, listen_at: str | None, known_as: Sequence[str], lease_seconds: float) -> None:
@@ -118,14 +120,31 @@ async def _tick(hub: Hub) -> None:
 
 
 async def _sweep(pool: Pool) -> None:
-    while True:
+    for turn in itertools.count():
         try:
             pool.hub.commit()
-            clusters = pool.hub.core.queue.clusters.values()
-            inputs = (each for cluster in clusters for each in cluster.record.input_sets)
-            named = {entry.sha256 for each in inputs for entry in each.stored()}
-            named.update(entry.sha256 for each in pool.hub.store.undelivered_outputs() for entry in each.stored())
-            pool.files.sweep(named, time.time())
+            _discard_old_checkpoints(pool)
+            if turn % (_SWEEP_SECONDS // _DISCARD_SECONDS) == 0:
+                pool.files.sweep(_named_by_jobs(pool.hub), time.time())
         except (CannotSave, sqlite3.Error, OSError) as failure:
             log.warning("Could not tidy the file store: %s", failure)
-        await asyncio.sleep(_SWEEP_SECONDS)
+        await asyncio.sleep(_DISCARD_SECONDS)
+
+
+def _discard_old_checkpoints(pool: Pool) -> None:
+    queue, files = pool.hub.core.queue, pool.files
+    files.unreported = {
+        each: sent for each, sent in files.unreported.items() if (job := queue.find(each)) and job.placement
+    }
+    if queue.let_go:
+        let_go, queue.let_go = queue.let_go, set()
+        files.discard(let_go, _named_by_jobs(pool.hub))
+
+
+def _named_by_jobs(hub: Hub) -> set[str]:
+    queue = hub.core.queue
+    inputs = (each for cluster in queue.clusters.values() for each in cluster.record.input_sets)
+    named = {entry.sha256 for each in inputs for entry in each.stored()}
+    named.update(entry.sha256 for each in hub.store.undelivered_outputs() for entry in each.stored())
+    saving = (job for jobs in queue.with_checkpoints.values() for job in jobs.values())
+    return named.union(*(kept.hashes for job in saving for kept in job.kept))

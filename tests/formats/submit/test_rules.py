@@ -155,7 +155,6 @@ def test_mistakes_name_their_line(folder, command, said):
     ("command", "said"),
     [
         ("universe = java", "java universe"),
-        ("universe = standard", "standard universe"),
         ("output = out.$$(Name)", "`$$()`"),
         ("executable = prog.$$(OpSys)", "`$$()`"),
         ("transfer_input_files = lib.$$(Arch)", "`$$()`"),
@@ -172,7 +171,6 @@ def test_mistakes_name_their_line(folder, command, said):
         ("transfer_output_files = a/x, b/x", "both come back"),
         ("transfer_input = false", "transfer_input"),
         ('+SingularityImage = "a.sif"', "container"),
-        ("checkpoint_exit_code = 85", "checkpoint_exit_code"),
         ("request_licences = 1", "kind of resource"),
         ("Arguements = a", "Did you mean `arguments`?"),
         ("request_memroy = 1GB", "Did you mean `request_memory`?"),
@@ -188,7 +186,6 @@ def test_what_would_run_wrongly_is_listed_as_unsupported(folder, command, said):
     ("command", "said"),
     [
         ("StreamOutput = true", "`stream_output` has no effect"),
-        ("when_to_transfer_output = on_exit_or_evict", "ON_EXIT_OR_EVICT` has no effect"),
         ("notify_user = a@example.org", "No mail is sent"),
         ("transfer_input_file = prog", "taken as `transfer_input_files`"),
         ("colour = red", "nothing uses it"),

@@ -108,6 +108,12 @@ _TABLE = [
     Command("nice_user", attribute="NiceUser"),
     _text("concurrency_limits", "ConcurrencyLimits"),
     Command("notification"),
+    Command("checkpoint_exit_code", attribute="SuccessCheckpointExitCode"),
+    _text("transfer_checkpoint_files", "TransferCheckpoint"),
+    Command("checkpoint_signal", attribute="CheckpointSig", aliases=("checkpoint_sig",)),
+    Command("want_checkpoint_signal", attribute="WantCheckpointSignal"),
+    Command("checkpoint_interval", attribute="CheckpointInterval"),
+    Command("expected_run_time", attribute="ExpectedRunTime"),
     *_no_effect("notify_user email_attributes", "No mail is sent: `notification` shows a notice on your desktop."),
     *_no_effect("stream_input stream_output stream_error", "These files move whole, before and after the run."),
     *_no_effect("transfer_output transfer_error", "The job's output and error come back.", TRUE_WORDS),
@@ -135,7 +141,7 @@ _TABLE = [
         "job_machine_attrs_history_length match_list_length ulog_execute_attrs log_xml dagman_log submit_event_notes "
         "submit_event_user_notes max_transfer_input_mb max_transfer_output_mb transfer_plugins want_io_proxy "
         "manifest manifest_dir encrypt_input_files encrypt_output_files dont_encrypt_input_files "
-        "dont_encrypt_output_files encrypt_execute_directory transfer_checkpoint_files checkpoint_destination "
+        "dont_encrypt_output_files encrypt_execute_directory checkpoint_destination "
         "erase_output_and_error_on_restart run_as_owner load_profile primary_unix_group allow_arguments_v1 "
         "allow_environment_v1 allow_startup_script starter_debug starter_log buffer_size buffer_block_size "
         "buffer_files append_files compress_files fetch_files local_files file_remaps deferral_window "
@@ -149,7 +155,13 @@ _TABLE = [
     *_unsupported("public_input_files transfer_common_input jar_files", "List the files in transfer_input_files."),
     *_unsupported("docker_image container_image", "Ship the program and its libraries as input files."),
     *_unsupported("grid_resource", "Jobs run on this pool's own machines."),
-    *_unsupported("checkpoint_exit_code", "A job that exits to save a checkpoint would count as finished."),
+    Command(
+        "success_checkpoint_exit_by_signal",
+        Standing.UNSUPPORTED,
+        "SuccessCheckpointExitBySignal",
+        met_by=FALSE_WORDS,
+        instead="Have the program catch the signal, save its state and exit with its checkpoint_exit_code.",
+    ),
     *_unsupported("noop_job", "The job would run."),
     *_unsupported(
         "deferral_time cron_minute cron_hour cron_day_of_month cron_month cron_day_of_week",

@@ -38,9 +38,6 @@ def manner(job: Job) -> Attributes:
     should = _should_transfer(job)
     times = ("ON_EXIT", "ON_EXIT_OR_EVICT", "ON_SUCCESS")
     when = job.read("when_to_transfer_output", lambda text: values.choice(text, times))
-    if when == "ON_EXIT_OR_EVICT":
-        cause = f"`when_to_transfer_output = {when}` has no effect in idlepool"
-        job.findings.warn(job.place("when_to_transfer_output"), cause, "An evicted job starts again from its inputs.")
     readable = job.read("readable_folders", values.folders) or []
     writable = job.read("writable_folders", values.folders) or []
     if should == "NO" and universe_of(job) not in AT_HOME:

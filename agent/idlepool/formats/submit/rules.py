@@ -9,7 +9,7 @@ from idlepool.errors import UserError
 from idlepool.formats.arguments import join_arguments, join_environment
 from idlepool.formats.macros import Macro
 from idlepool.formats.macros.lines import excerpt
-from idlepool.formats.submit import file_rules, policy_rules, values
+from idlepool.formats.submit import checkpoint_rules, file_rules, policy_rules, values
 from idlepool.formats.submit.commands import COMMANDS, Command, Standing
 from idlepool.formats.submit.file_rules import Attributes, Rule
 from idlepool.formats.submit.job import Job
@@ -162,6 +162,8 @@ _RULES: list[Rule] = [
     _plain("batch_name", values.unquoted),
     _plain("kill_sig", values.signal_name),
     _plain("job_max_vacate_time", values.count),
+    checkpoint_rules.checkpoints,
+    _plain("expected_run_time", lambda text: checkpoint_rules.seconds(text) or None),
     policy_rules.retries,
     *(_plain(name, values.test) for name in ("on_exit_hold", "leave_in_queue")),
     *(_plain(f"periodic_{verb}", values.test) for verb in ("hold", "release", "remove", "vacate")),

@@ -108,6 +108,13 @@ def _vetted(call: Call, message: channel.FromAgent) -> channel.FromAgent:
             if job and not all(call.pool.files.has(owner, entry.sha256) for entry in outcome.outputs.stored()):
                 lost = channel.Evicted("its outputs did not reach the manager", VacateCode.STARTER_ERROR, outcome.usage)
                 return msgspec.structs.replace(message, news=lost)
+        case channel.Report(news=channel.Checkpointed(generation, usage)):
+            queue = call.pool.hub.core.queue
+            job = queue.held_by(call.caller.id, message.attempt)
+            owner = queue.cluster_of(job).record.owner if job else ""
+            if job and not call.pool.files.holds_reported(owner, job.id, generation.contents.stored()):
+                log.warning("A checkpoint of job %s is not kept: its files are not all in the store", job.id)
+                return msgspec.structs.replace(message, news=channel.Progressed(usage))
     return message
 
 

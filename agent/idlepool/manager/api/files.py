@@ -37,8 +37,13 @@ async def _missing(call: Call) -> list[str]:
     return call.pool.files.pin(call.caller.name, (await call.body(Hashes)).sha256s, time.time())
 
 
-def _user(call: Call) -> str:
-    return _held_job(call)[0].owner if call.caller.role is Role.MACHINE else call.caller.name
+def _uploader(call: Call) -> str:
+    """The user whose file it will be."""
+    if call.caller.role is not Role.MACHINE:
+        return call.caller.name
+    cluster, job = _held_job(call)
+    call.pool.files.unreported.setdefault(job.id, set()).add(call.request.match_info["sha256"])
+    return cluster.owner
 
 
 def _offset(call: Call) -> int:
@@ -49,7 +54,7 @@ def _offset(call: Call) -> int:
 async def _received(call: Call) -> int | None:
     """Where an upload should go on from. None if the user has the whole file."""
     size: int = msgspec.convert(await call.body(int), _Bytes)
-    user, sha256 = _user(call), call.request.match_info["sha256"]
+    user, sha256 = _uploader(call), call.request.match_info["sha256"]
     if not call.pool.files.pin(user, [sha256], time.time()):
         return None
     return call.pool.files.received(user, call.caller.id, sha256, size)
@@ -68,7 +73,7 @@ async def _pieces(request: web.Request) -> AsyncIterator[bytes]:
 
 
 async def _upload(call: Call) -> None:
-    user, offset, length = _user(call), _offset(call), call.request.content_length
+    user, offset, length = _uploader(call), _offset(call), call.request.content_length
     if length is None:
         raise Refused(411, Refusal("an upload must state its length"))
     entry = FileEntry("upload", call.request.match_info["sha256"], offset + length)
@@ -98,6 +103,7 @@ def _readable(call: Call) -> str:
     if call.caller.role is Role.MACHINE:
         cluster, job = _held_job(call)
         user, named = cluster.owner, sha256 in _hashes(_ByIdentity(cluster.input_sets[job.input_set]))
+        named = named or any(sha256 in kept.hashes for kept in job.kept)
     if not (named and call.pool.files.has(user, sha256)):
         raise Refused(404, Refusal("the manager's store has no such file"))
     return sha256

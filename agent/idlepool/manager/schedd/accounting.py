@@ -73,7 +73,7 @@ def close_run(job: Job, run: Placement, usage: RunUsage, at: float, *, is_commit
         if run.suspended_at is not None:
             job.facts["LastSuspensionTime"] = 0
         if is_committed:
-            job.count("CommittedTime", round(_seconds_running(run, at)))
+            job.count("CommittedTime", max(round(_seconds_running(run, at)) - run.seconds_kept, 0))
             job.count("CommittedSuspensionTime", round(_seconds_suspended(run, at)))
     return usage
 

@@ -4,7 +4,7 @@ from idlepool.classad import ClassAd
 from idlepool.formats import userlog
 from idlepool.formats.userlog import RunUsage
 from idlepool.manager.instructions import Send
-from idlepool.manager.schedd import accounting, endings, match_values
+from idlepool.manager.schedd import accounting, checkpoints, endings, match_values
 from idlepool.manager.schedd.policy import Verdict
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Job, Placement
@@ -32,9 +32,8 @@ def offer(queue: JobQueue, job: Job, placement: Placement, now: float, machine_a
     placement.offered_at = placement.last_news_at = now
     queue.place(job, placement)
     queue.save(job)
-    queue.send(
-        placement, channel.Offer(placement.attempt, ad, cluster.record.input_sets[job.input_set], placement.claim)
-    )
+    inputs = cluster.record.input_sets[job.input_set]
+    queue.send(placement, channel.Offer(placement.attempt, ad, inputs, placement.claim, checkpoints.newest(job)))
 
 
 def displace(queue: JobQueue, job: Job) -> None:
@@ -129,6 +128,8 @@ def _progress(queue: JobQueue, job: Job, run: Placement, news: channel.News, at:
             if usage.peak_memory_kib > run.memory_logged_kib * _GROWTH_WORTH_LOGGING:
                 run.memory_logged_kib = usage.peak_memory_kib
                 queue.log(job, userlog.ImageSize(usage.peak_memory_kib), at)
+        case channel.Checkpointed():
+            checkpoints.commit(queue, job, run, news, at)
         case channel.Transferring(direction, finished):
             if direction == "output":
                 run.exited_at = run.exited_at or at

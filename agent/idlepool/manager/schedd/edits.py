@@ -22,6 +22,7 @@ _THE_SCHEDDS = frozenset(
             *("NumVacates", "NumOutsideKills", "NumMemoryRetries", "LastSuspensionTime", "LastRemoteWallClockTime"),
             *("MemoryUsage", "ResidentSetSize", "ImageSize", "DiskUsage", "BytesSent", "BytesRecvd"),
             *("IdleReason", "DisconnectReason", "DeliveryProblem", "OutputsLeftBehind"),
+            *("LastCkptTime", "NumRestoreFailures", "CheckpointProblem", "LostWorkAdvice"),
         ),
     )
 )
@@ -30,7 +31,13 @@ _FIXED_AT_SUBMIT = frozenset(
         str.lower,
         (
             *("JobUniverse", "Cmd", "Iwd", "In", "Out", "Err", "UserLog", "TransferExecutable", "TransferInput"),
-            *("TransferOutputRemaps", "OutputDestination", "ShouldTransferFiles"),
+            *(
+                "TransferOutputRemaps",
+                "OutputDestination",
+                "ShouldTransferFiles",
+                "SuccessCheckpointExitCode",
+                "CheckpointSig",
+            ),
         ),
     )
 )
@@ -38,7 +45,8 @@ _FIXED_FOR_LOCAL_JOBS = frozenset({"arguments", "args", "environment", "env"})
 _OLD_SYNTAX = {"args": "Arguments", "env": "Environment"}
 """HTCondor's attributes for the old syntax, which nothing here reads."""
 _TEXTS = frozenset({"arguments", "environment"})
-_NUMBERS = frozenset(map(str.lower, (*REQUEST_NAMES, "AllowedExecuteDuration", "AllowedJobDuration")))
+_TIMES = ("AllowedExecuteDuration", "AllowedJobDuration", "CheckpointInterval", "ExpectedRunTime")
+_NUMBERS = frozenset(map(str.lower, (*REQUEST_NAMES, *_TIMES)))
 
 
 def check(changes: AdJson, *, any_local: bool) -> None:

@@ -3,7 +3,7 @@
 from idlepool.classad.metering import Meter
 from idlepool.formats import userlog
 from idlepool.formats.userlog import RunUsage
-from idlepool.manager.schedd import accounting, first_failures, memory, policy
+from idlepool.manager.schedd import accounting, checkpoints, first_failures, lost_work, memory, policy
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Job, Placement
 from idlepool.manager.schedd.transitions import carry_out, fit_for_an_ad
@@ -25,6 +25,12 @@ def end(queue: JobQueue, job: Job, run: Placement, outcome: channel.Outcome, at:
     queue.unplace(job, run)
     if not run.cancelled:
         _decide(queue, job, run, outcome, usage, at)
+    if isinstance(outcome, channel.Evicted) and outcome.failed_generation is not None:
+        checkpoints.fall_back(queue, job, run, outcome.failed_generation, at)
+    if run.cancelled or not isinstance(outcome, channel.Finished):
+        lost_work.note_cut_short(
+            queue, job, run, at, is_evicted=isinstance(outcome, channel.Evicted) and not run.cancelled
+        )
     if "RemoteHost" in job.facts:
         job.facts["LastRemoteHost"] = job.facts.pop("RemoteHost")
 
@@ -76,12 +82,16 @@ def _evicted(
         reason = fit_for_an_ad(evicted.reason)
         job.facts.update(VacateReason=reason, VacateReasonCode=int(evicted.code))
         job.count("NumVacates")
-        queue.log(job, userlog.Evicted(reason, evicted.code, evicted.usage, _slot(run, at)), at, outputs)
+        event = userlog.Evicted(reason, evicted.code, evicted.usage, _slot(run, at), run.has_checkpointed)
+        queue.log(job, event, at, outputs)
 
 
 def _exited(queue: JobQueue, job: Job, run: Placement, finished: channel.Finished, usage: RunUsage, at: float) -> None:
     code, signal = finished.exit_code, finished.signal
-    for stale in ("ExitCode", "ExitSignal", "OutputsLeftBehind"):
+    # Any further run starts from the beginning: a checkpoint may hold the very state that made this one fail.
+    queue.keep(job, [])
+    job.runs_lost = 0
+    for stale in ("ExitCode", "ExitSignal", "OutputsLeftBehind", "CheckpointProblem", "LostWorkAdvice"):
         job.facts.pop(stale, None)
     job.facts.update({"ExitCode": code} if signal is None else {"ExitSignal": signal}, ExitBySignal=signal is not None)
     job.count("NumJobCompletions")

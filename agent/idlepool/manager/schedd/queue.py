@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from idlepool.classad.metering import Meter
 from idlepool.formats.userlog import LogEvent
 from idlepool.manager.instructions import ArchiveJob, Instruction, QueueEvent, SaveJob, Send
-from idlepool.manager.schedd.records import Cluster, ClusterRecord, Job, Placement
+from idlepool.manager.schedd.records import Cluster, ClusterRecord, Job, Kept, Placement
 from idlepool.manager.schedd.waiting import WaitingJobs
 from idlepool.manager.schedd.watch import Watch
 from idlepool.protocol.api import LocalJob
@@ -15,9 +15,13 @@ from idlepool.protocol.files import Outputs
 from idlepool.protocol.ids import AttemptId, JobId, JobPattern, JobStatus
 from idlepool.protocol.resources import Resources
 
+_DEFAULT_CHECKPOINT_QUOTA = 20 << 30
+
 
 class JobQueue:
-    def __init__(self, clusters: Iterable[ClusterRecord], jobs: Iterable[Job]) -> None:
+    def __init__(
+        self, clusters: Iterable[ClusterRecord], jobs: Iterable[Job], checkpoint_quota: int | None = None
+    ) -> None:
         self.clusters = {record.id: Cluster(record) for record in clusters}
         self.waiting = WaitingJobs()
         self.placed: dict[str, dict[JobId, Placement]] = {}
@@ -34,12 +38,19 @@ class JobQueue:
         self.promised: dict[str, dict[JobId, Job]] = {}
         """The waiting jobs for which each machine is making room."""
         self.cores_in_use: Counter[str] = Counter()
+        self.checkpoint_quota = checkpoint_quota or _DEFAULT_CHECKPOINT_QUOTA
+        """In bytes, for each user."""
+        self.with_checkpoints: dict[str, dict[JobId, Job]] = {}
+        """By user."""
+        self.let_go: set[tuple[str, str]] = set()
+        """The user and hash of each file of a dropped generation, until the store has been told."""
         self._instructions: list[Instruction] = []
         for job in jobs:
             self.cluster_of(job).jobs[job.id.proc] = job
             if job.placement:
                 self.place(job, job.placement)
             self.promise(job, job.room_on)
+            self.keep(job, job.kept)
             self._index(job)
         for cluster in self.clusters.values():
             # What became of its first jobs is no longer known, and a batch that has been released must stay so.
@@ -100,6 +111,17 @@ class JobQueue:
         job.room_on = machine
         if machine:
             self.promised.setdefault(machine, {})[job.id] = job
+
+    def keep(self, job: Job, generations: list[Kept]) -> None:
+        if not (job.kept or generations):
+            return
+        owner = self.cluster_of(job).record.owner
+        self.let_go.update((owner, sha256) for old in job.kept if old not in generations for sha256 in old.hashes)
+        job.kept = generations
+        if generations:
+            self.with_checkpoints.setdefault(owner, {})[job.id] = job
+        else:
+            del self.with_checkpoints[owner][job.id]
 
     def log(self, job: Job, event: LogEvent, at: float, outputs: Outputs | None = None) -> None:
         job.events_logged += 1

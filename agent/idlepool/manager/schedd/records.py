@@ -1,6 +1,7 @@
 """What the schedd remembers. A job is its cluster's ad plus its own differences."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from msgspec import Struct
@@ -10,6 +11,7 @@ from idlepool.classad.analysis import is_true
 from idlepool.classad.metering import Meter
 from idlepool.formats.userlog import RunUsage
 from idlepool.protocol.channel import AdJson
+from idlepool.protocol.checkpoints import Generation
 from idlepool.protocol.files import Inputs
 from idlepool.protocol.ids import AttemptId, JobId, JobStatus
 from idlepool.protocol.resources import Resources
@@ -18,6 +20,7 @@ STARTING_VALUES = ClassAd(
     {
         **dict.fromkeys(("NumJobStarts", "NumJobCompletions", "NumJobReconnects", "NumHolds", "TotalSuspensions"), 0),
         **dict.fromkeys(("CumulativeSuspensionTime", "CommittedTime", "CommittedSuspensionTime"), 0),
+        **dict.fromkeys(("NumCkpts", "LostTime"), 0),
         **dict.fromkeys(("RemoteWallClockTime", "RemoteUserCpu", "RemoteSysCpu"), 0.0),
     }
 )
@@ -66,6 +69,9 @@ class Placement(Struct, omit_defaults=True):
     """When its agent last connected anew."""
     usage: RunUsage = RunUsage()
     memory_logged_kib: int = 0
+    has_checkpointed: bool = False
+    seconds_kept: int = 0
+    """How much of this run its checkpoints hold."""
 
     @property
     def is_leaving(self) -> bool:
@@ -80,6 +86,20 @@ class Placement(Struct, omit_defaults=True):
         return f"{'local' if self.is_local else 'slot1'}@{self.machine_name}"
 
 
+class Kept(Struct, frozen=True, dict=True):
+    generation: Generation
+    seconds_of_work: int
+    """Over all the runs that led to it."""
+
+    @cached_property
+    def hashes(self) -> frozenset[str]:
+        return frozenset(entry.sha256 for entry in self.generation.contents.stored())
+
+    @cached_property
+    def size(self) -> int:
+        return sum(entry.size for entry in self.generation.contents.stored())
+
+
 class Job(Struct, omit_defaults=True):
     id: JobId
     differences: AdJson
@@ -92,6 +112,10 @@ class Job(Struct, omit_defaults=True):
     events_logged: int = 0
     events_delivered: int = 0
     total_usage: RunUsage = RunUsage()
+    kept: list[Kept] = []
+    """Its generations, newest last."""
+    runs_lost: int = 0
+    """Evictions in a row that left nothing to go on from."""
     facts: dict[str, Any] = {}
     """Job ad attributes that the schedd has added, such as HoldReason and ExitCode."""
 

@@ -44,7 +44,8 @@ class QueueStore:
     def load(self) -> JobQueue:
         clusters = self._database.execute("SELECT record FROM clusters WHERE id IN (SELECT cluster FROM jobs)")
         jobs = self._database.execute("SELECT record FROM jobs ORDER BY cluster, proc")
-        return JobQueue((_decode_cluster(row[0]) for row in clusters), (_decode_job(row[0]) for row in jobs))
+        quota = self.setting("checkpoint_quota")
+        return JobQueue((_decode_cluster(row[0]) for row in clusters), (_decode_job(row[0]) for row in jobs), quota)
 
     def commit(self, writes: Iterable[Write]) -> None:
         with transaction(self._database) as database:

@@ -54,5 +54,6 @@ def _remove(queue: JobQueue, job: Job, reason: str, now: float, outputs: Outputs
     elif "DeliveryProblem" not in job.facts:
         job.facts["LeaveJobInQueue"] = False
         return
+    queue.keep(job, [])
     job.enter(JobStatus.REMOVED, now)
     job.facts["RemoveReason"] = reason
