@@ -22,13 +22,19 @@ DEFAULT_LEASE_SECONDS = 600
 _SHORTEST_LEASE_SECONDS = 5
 
 
-def be_manager(home: Home, listen: str | None, known_as: Sequence[str], lease_seconds: float) -> None:
+def be_manager(
+    home: Home,
+    listen: str | None,
+    known_as: Sequence[str],
+    lease_seconds: float,
+    checkpoint_quota_mib: int | None = None,
+) -> None:
     from idlepool.manager.server import run_manager
 
     if lease_seconds < _SHORTEST_LEASE_SECONDS:
         raise UserError(f"a lease must be at least {_SHORTEST_LEASE_SECONDS} s")
     log_to_stderr(home.manager_folder / "manager.log")
-    run_manager(home, listen, known_as, lease_seconds)
+    run_manager(home, listen, known_as, lease_seconds, checkpoint_quota_mib)
 
 
 def be_workstation(home: Home, *, policy_file: Path | None, name: str | None, tray: bool) -> None:

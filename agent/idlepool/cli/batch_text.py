@@ -18,7 +18,7 @@ def summary(batches: list[Batch]) -> list[str]:
         return [totals]
     if gone := sum(batch.done - batch.completed - batch.removed for batch in batches):
         totals += f" (and {gone} done and gone to the history)"
-    return [*_listing(batches), "", totals, *_reasons(batches)]
+    return [*_listing(batches), "", totals, *_reasons(batches), *_work(batches)]
 
 
 def _listing(batches: list[Batch]) -> list[str]:
@@ -43,6 +43,13 @@ def _ids(batch: Batch) -> str:
     if batch.first.cluster != batch.last.cluster:
         return f"{batch.first} ... {batch.last}"
     return str(batch.first) if batch.first == batch.last else f"{batch.first}-{batch.last.proc}"
+
+
+def _work(batches: list[Batch]) -> Iterator[str]:
+    kept, lost = sum(batch.seconds_kept for batch in batches), sum(batch.seconds_lost for batch in batches)
+    if kept or lost:
+        yield f"Work kept in checkpoints: {job_text.clock_time(kept)}. Work lost: {job_text.clock_time(lost)}."
+    yield from [printable(batch.work_warning) for batch in batches if batch.work_warning][:_MOST_NAMED]
 
 
 def _reasons(batches: list[Batch]) -> Iterator[str]:

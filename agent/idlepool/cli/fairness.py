@@ -4,13 +4,14 @@ import math
 
 import click
 
+from idlepool.cli import job_text
 from idlepool.cli.completion import complete_jobs, complete_machines
 from idlepool.cli.flags import CondorCommand
 from idlepool.cli.output import json_option, print_json, print_lines, table
 from idlepool.errors import UserError
 from idlepool.home import Home
 from idlepool.protocol import fairness
-from idlepool.protocol.api import Role
+from idlepool.protocol.api import Role, Selection
 from idlepool.protocol.ids import JobPattern
 from idlepool.protocol.pool_client import PoolClient
 from idlepool.text import count_of, parse_duration, printable, rough_duration
@@ -24,11 +25,16 @@ _NAMES_SHOWN = 4
 def why(job: str, as_json: bool) -> None:
     """Explain a job or a cluster: what it waits for, or how it ended."""
     pattern = JobPattern.parse(job)
-    explanations = fairness.explanations(PoolClient(Home.current(), Role.ADMIN, Role.USER), pattern)
+    client = PoolClient(Home.current(), Role.ADMIN, Role.USER)
+    explanations = fairness.explanations(client, pattern)
     if as_json:
         print_json(explanations)
     else:
         print_lines([printable(line) for each in explanations for line in ("", *_told(each))][1:])
+        is_warned = " || ".join(f"isString({name})" for name in job_text.WARNINGS)
+        warned = Selection(patterns=[pattern], constraint=is_warned, attributes=["JobStatus", *job_text.WARNINGS])
+        if warnings := job_text.work_warnings(client.jobs(warned)):
+            print_lines(["", *warnings])
 
 
 def _told(told: fairness.Explanation) -> list[str]:

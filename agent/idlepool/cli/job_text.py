@@ -15,10 +15,13 @@ from idlepool.text import count_of, printable
 
 _LETTERS = dict(zip(JobStatus, "IRXCHS", strict=True))
 _LONGEST_COMMAND = 40
+_MOST_WARNED_OF = 5
+WARNINGS = ("LostWorkAdvice", "CheckpointProblem")
 ATTRIBUTES = [
     *("Owner", "QDate", "JobStatus", "JobPrio", "Cmd", "Arguments", "Args", "MemoryUsage", "RemoteHost"),
     *("RemoteWallClockTime", "JobCurrentStartDate", "EnteredCurrentStatus", "CompletionDate"),
     *("IdleReason", "HoldReason", "DeliveryProblem", "DisconnectReason", "ExitBySignal", "ExitSignal", "ExitCode"),
+    *("NumCkpts", "CommittedTime", "CommittedSuspensionTime", "LostTime", *WARNINGS),
 ]
 """All that this module reads."""
 
@@ -36,10 +39,13 @@ def date(moment: object) -> str:
     return time.strftime("%m/%d %H:%M", time.localtime(moment)) if isinstance(moment, int) and moment > 0 else ""
 
 
-def listing(headings: Sequence[str], jobs: Iterable[AdJson]) -> list[str]:
+def listing(headings: Sequence[str], jobs: Sequence[AdJson]) -> list[str]:
     """Each line starts with a space, by which programs that read HTCondor's tables find the heading."""
+    if "CMD" in headings and any(job.get("NumCkpts") or job.get("LostTime") for job in jobs):
+        at = headings.index("CMD")
+        headings = (*headings[:at], "KEPT", "LOST", *headings[at:])
     rows = ([_CELLS[heading](job) for heading in headings] for job in jobs)
-    return [f" {line}" for line in table(headings, rows, ("RUN_TIME", "PRI", "SIZE"))]
+    return [f" {line}" for line in table(headings, rows, ("RUN_TIME", "PRI", "SIZE", "KEPT", "LOST"))]
 
 
 def situation(job: AdJson) -> str:
@@ -78,6 +84,24 @@ def situations(jobs: Iterable[AdJson]) -> list[str]:
     ]
 
 
+def work_warnings(jobs: Iterable[AdJson]) -> list[str]:
+    """For jobs whose work is not being kept."""
+    warned = [job for job in jobs if job["JobStatus"] != JobStatus.REMOVED and any(name in job for name in WARNINGS)]
+    lines = [
+        printable(f"Job {job_id(job)}: {job[name]}")
+        for job in warned[:_MOST_WARNED_OF]
+        for name in WARNINGS
+        if name in job
+    ]
+    if len(warned) > _MOST_WARNED_OF:
+        lines.append(f"There are such warnings for {count_of(len(warned) - _MOST_WARNED_OF, 'other job')}.")
+    return lines
+
+
+def clock_time(seconds: int) -> str:
+    return f"{seconds // 86400}+{seconds // 3600 % 24:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+
+
 def states_of(jobs: Iterable[AdJson]) -> Counter[str]:
     return Counter(JobStatus(job["JobStatus"]).name.lower() for job in jobs)
 
@@ -105,7 +129,17 @@ def _run_time(job: AdJson) -> str:
     seconds = int(earlier) if isinstance(earlier, int | float) else 0
     if "RemoteHost" in job and isinstance(started, int):
         seconds += max(int(time.time()) - started, 0)
-    return f"{seconds // 86400}+{seconds // 3600 % 24:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    return clock_time(seconds)
+
+
+def _seconds(job: AdJson, name: str) -> int | None:
+    """None in another user's job, which does not show it."""
+    return seconds if isinstance(seconds := job.get(name), int) else None
+
+
+def _kept(job: AdJson) -> str:
+    committed, suspended = _seconds(job, "CommittedTime"), _seconds(job, "CommittedSuspensionTime")
+    return "-" if committed is None else clock_time(max(committed - (suspended or 0), 0))
 
 
 _CELLS: dict[str, Callable[[AdJson], object]] = {
@@ -116,6 +150,8 @@ _CELLS: dict[str, Callable[[AdJson], object]] = {
     "ST": lambda job: _LETTERS[JobStatus(job["JobStatus"])],
     "PRI": lambda job: job.get("JobPrio", 0),
     "SIZE": _size,
+    "KEPT": _kept,
+    "LOST": lambda job: "-" if (lost := _seconds(job, "LostTime")) is None else clock_time(lost),
     "CMD": _command,
     "HOST(S)": lambda job: job.get("RemoteHost", ""),
     "HELD_SINCE": lambda job: date(job.get("EnteredCurrentStatus")),

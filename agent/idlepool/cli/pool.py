@@ -47,11 +47,17 @@ def up(listen: str | None, policy: Path | None, name: str | None, no_tray: bool)
     metavar="DURATION",
     help="How long a silent workstation keeps its jobs before they run elsewhere.",
 )
-def manager(listen: str | None, known_as: tuple[str, ...], lease: str) -> None:
+@click.option(
+    "--checkpoint-quota",
+    type=click.IntRange(1, 1 << 30),
+    metavar="MIB",
+    help="How many MiB of checkpoints each user may keep; remembered for next time.  [default: 20480]",
+)
+def manager(listen: str | None, known_as: tuple[str, ...], lease: str, checkpoint_quota: int | None) -> None:
     """Run the pool's manager. The first run creates the pool."""
     from idlepool.app.roles import be_manager
 
-    be_manager(Home.current(), listen, known_as, parse_duration(lease))
+    be_manager(Home.current(), listen, known_as, parse_duration(lease), checkpoint_quota)
 
 
 @click.command()

@@ -84,6 +84,7 @@ def _by_job(client: PoolClient, selection: Selection, headings: Sequence[str]) -
         *([*job_text.listing(headings, jobs), ""] if jobs else []),
         job_text.totals(job_text.states_of(jobs)),
         *job_text.situations(job for job in jobs if job["JobStatus"] in unexplained or _has_trouble(job)),
+        *job_text.work_warnings(jobs),
         *_gone(client, selection, jobs),
     ]
 

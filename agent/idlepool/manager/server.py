@@ -51,8 +51,10 @@ _SWEEP_SECONDS = 3600
 _DISCARD_SECONDS = 5
 
 
-def run_manager(home: Home, listen_at: str | None, known_as: Sequence[str], lease_seconds: float) -> None:
-    """Until a signal stops it. Where it listens and what it is known as are remembered for the next start."""
+def run_manager(
+    home: Home, listen_at: str | None, known_as: Sequence[str], lease_seconds: float, checkpoint_quota_mib: int | None
+) -> None:
+    """Until a signal stops it. Its addresses and its quota are remembered for the next start."""
     wanted = Endpoint.parse(listen_at) if listen_at else None
     aliases = " ".join(str(Endpoint.parse(alias)) for alias in known_as)
     private_folder(home.state)
@@ -69,6 +71,8 @@ def run_manager(home: Home, listen_at: str | None, known_as: Sequence[str], leas
             listener = listen(wanted)
             endpoint = wanted._replace(port=listener.getsockname()[1])
             store.remember("listen", str(endpoint))
+            if checkpoint_quota_mib:
+                store.remember("checkpoint_quota", checkpoint_quota_mib << 20)
             if aliases:
                 store.remember("known_as", aliases)
             addresses = (store.setting("known_as") or "").split() or map(str, public_endpoints(endpoint))

@@ -121,6 +121,11 @@ class Batch(Struct):
     hold_reason: str = ""
     """Why its first held job is held, if the caller may know."""
     delivery_problem: str = ""
+    seconds_kept: int = 0
+    """The work that its unfinished jobs' checkpoints hold."""
+    seconds_lost: int = 0
+    work_warning: str = ""
+    """That of its first job whose work is not being kept."""
 
 
 class HistoryQuery(Struct):

@@ -53,7 +53,9 @@ def _refuse_any(job: Job, commands: tuple[str, ...], kind: str) -> None:
 def _own_saving(job: Job) -> Attributes:
     code = job.read("checkpoint_exit_code", values.natural)
     wants_signal = job.read("want_checkpoint_signal", values.boolean)
-    signal = None if wants_signal is False else job.read("checkpoint_signal", _catchable)
+    signal = job.read("checkpoint_signal", _catchable)
+    if wants_signal is False:
+        signal = None
     files = job.read("transfer_checkpoint_files", _names)
     if wants_signal and not signal:
         fix = "Add `checkpoint_signal = SIGUSR1`, or whichever the program catches."

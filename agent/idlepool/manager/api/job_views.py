@@ -129,6 +129,10 @@ class View:
         if job.facts and may_manage(self._call, batch.owner):
             batch.hold_reason = batch.hold_reason or job.facts.get("HoldReason", "")
             batch.delivery_problem = batch.delivery_problem or job.facts.get("DeliveryProblem", "")
+            batch.seconds_kept += job.seconds_kept
+            batch.seconds_lost += job.facts.get("LostTime", 0)
+            if not job.is_over and (warning := job.facts.get("LostWorkAdvice") or job.facts.get("CheckpointProblem")):
+                batch.work_warning = batch.work_warning or f"Job {job.id}: {warning}"
 
     def _ad(self, job: Job, *, with_reasons: bool) -> ClassAd:
         ad, run = self.visible(self._core.queue.cluster_of(job).ad_of(job)), job.placement
@@ -136,6 +140,8 @@ class View:
             ad["IdleReason"] = self._idle_reason(job)
         elif with_reasons and run and not run.is_local and run.machine not in self._core.collector.machines:
             ad["DisconnectReason"] = "the manager has lost touch with it; the job moves on if that lasts a lease"
+        if run and "Iwd" in ad and (name := self._call.pool.relay.awaited(run.attempt, clock.steady())):
+            ad["WaitingForFile"] = name
         return ad
 
     def _idle_reason(self, job: Job) -> str:

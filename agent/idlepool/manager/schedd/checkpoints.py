@@ -18,10 +18,11 @@ def commit(queue: JobQueue, job: Job, run: Placement, news: channel.Checkpointed
     accounting.note_usage(job, news.usage)
     seconds_kept = max(round(min(news.generation.seconds_run, accounting.seconds_executing(run, at))), run.seconds_kept)
     gained = seconds_kept - run.seconds_kept
-    new = Kept(news.generation, _work_in(job) + gained)
+    new = Kept(news.generation, job.seconds_kept + gained)
     others = _others_of_its_user(queue, job)
     room = queue.checkpoint_quota - new.size - sum(other.kept[-1].size for other in others)
     if room < 0:
+        queue.let_go.update((queue.cluster_of(job).record.owner, sha256) for sha256 in new.hashes)
         _refuse(queue, job, new, at)
         return
     run.seconds_kept, run.has_checkpointed = seconds_kept, True
@@ -45,10 +46,10 @@ def commit(queue: JobQueue, job: Job, run: Placement, news: channel.Checkpointed
 def fall_back(queue: JobQueue, job: Job, run: Placement, failed: int, at: float) -> None:
     if run.has_checkpointed or not job.kept or job.kept[-1].generation.number != failed:
         return
-    before = _work_in(job)
+    before = job.seconds_kept
     queue.keep(job, job.kept[:-1])
-    job.count("CommittedTime", _work_in(job) - before)
-    job.count("LostTime", before - _work_in(job))
+    job.count("CommittedTime", job.seconds_kept - before)
+    job.count("LostTime", before - job.seconds_kept)
     job.count("NumRestoreFailures")
     if earlier := newest(job):
         sequel = f"The job goes back to checkpoint {earlier.number}"
@@ -56,10 +57,6 @@ def fall_back(queue: JobQueue, job: Job, run: Placement, failed: int, at: float)
         sequel = "No earlier one is left, so the job starts afresh"
     job.facts["CheckpointProblem"] = f"Checkpoint {failed} could not be restored. {sequel}."
     queue.log(job, userlog.Remark(job.facts["CheckpointProblem"]), at)
-
-
-def _work_in(job: Job) -> int:
-    return job.kept[-1].seconds_of_work if job.kept else 0
 
 
 def _others_of_its_user(queue: JobQueue, job: Job) -> list[Job]:

@@ -124,6 +124,11 @@ class Job(Struct, omit_defaults=True):
         return self.status in (JobStatus.COMPLETED, JobStatus.REMOVED)
 
     @property
+    def seconds_kept(self) -> int:
+        """The work that its newest generation holds."""
+        return self.kept[-1].seconds_of_work if self.kept else 0
+
+    @property
     def is_delivered(self) -> bool:
         return self.events_delivered >= self.events_logged
 
