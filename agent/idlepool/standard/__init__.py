@@ -1,0 +1,1 @@
+"""The standard universe: the checkpoint library, and linking programs with it."""
