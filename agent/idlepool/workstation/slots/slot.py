@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from idlepool.classad import ClassAd
 from idlepool.clock import Instant
+from idlepool.formats.userlog import RunUsage
 from idlepool.protocol.grants import Grants
 from idlepool.protocol.ids import AttemptId, VacateCode
 from idlepool.protocol.resources import Resources
@@ -46,6 +47,9 @@ class Slot:
     """Once set the job is on its way out, though it may still be running out its retirement time."""
     seconds_run: float = field(default=0.0, init=False)
     """Up to the last change of phase."""
+    usage: RunUsage = field(default_factory=RunUsage, init=False)
+    """Known once the job is SAVING."""
+    _vacated_at: float = field(default=float("-inf"), init=False)
     _phase_since: float = field(default=0.0, init=False)
     _awaits_continue: bool = field(default=False, init=False)
 
@@ -58,6 +62,9 @@ class Slot:
         """Whether the job wants its cores, now or soon."""
         return self.phase in (Phase.STAGING, Phase.STARTING, Phase.BUSY, Phase.SUSPENDED)
 
+    def began_saving_within(self, seconds: float, now: float) -> bool:
+        return self.phase is Phase.SAVING and now - self._phase_since < seconds
+
     def enter(self, phase: Phase, now: float) -> Act | None:
         act = TRANSITIONS[self.phase][phase]
         if self.phase is Phase.BUSY:
@@ -65,6 +72,8 @@ class Slot:
         self._awaits_continue &= phase is Phase.SUSPENDED
         if phase is Phase.BUSY and self.started_at is None:
             self.started_at = now
+        if phase is Phase.VACATING:
+            self._vacated_at = now
         self.phase, self._phase_since = phase, now
         if phase is not Phase.DONE:
             self._update_standing(now)
@@ -75,14 +84,14 @@ class Slot:
         if self.phase in (Phase.KILLING, Phase.COLLECTING):
             return None
         self.eviction = eviction
-        return Phase.DONE if self.phase is Phase.STAGING else Phase.KILLING
+        return Phase.DONE if self.phase in (Phase.STAGING, Phase.SAVING) else Phase.KILLING
 
     def evict_within(self, seconds: float, eviction: Eviction, now: float) -> Phase | None:
         """As `evict_now`, but a job that has started is first asked."""
         if self.phase in (Phase.BUSY, Phase.SUSPENDED):
             self.eviction = eviction
             return Phase.VACATING
-        is_on_its_way = self.phase is Phase.VACATING and now - self._phase_since < seconds
+        is_on_its_way = self.phase in (Phase.VACATING, Phase.SAVING) and now - self._vacated_at < seconds
         return None if is_on_its_way else self.evict_now(eviction)
 
     def ask_to_leave(self, eviction: Eviction, now: float) -> None:
@@ -93,7 +102,7 @@ class Slot:
 
     def review(self, machine: Machine, now: Instant) -> Phase | None:
         """The phase that the policy calls for, if not this one. The order of the questions is HTCondor's."""
-        if machine.policy is None or self.phase in (Phase.STARTING, Phase.KILLING, Phase.COLLECTING):
+        if machine.policy is None or self.phase in (Phase.STARTING, Phase.KILLING, Phase.SAVING, Phase.COLLECTING):
             return None
         ask = _Questions(machine.policy, machine.ad(self.standing, self.claim, now, self.started_at), self.job, now)
         blind = bool(machine.sensor_fault(now))

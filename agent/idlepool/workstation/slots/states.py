@@ -2,8 +2,9 @@
 
 A machine is one partitionable slot; each job that it accepts carves out a slot that passes through these phases.
 Inputs are fetched (STAGING), the sandbox is set up (STARTING), and the job runs (BUSY), frozen whenever the policy
-says so (SUSPENDED). A job that must leave is asked (VACATING), then made to (KILLING). One that ends by itself has
-its outputs sent (COLLECTING). Each phase is shown as one of HTCondor's states and activities.
+says so (SUSPENDED). A job that must leave is asked (VACATING), then made to (KILLING); once it has gone, its last
+checkpoint is sent (SAVING). One that ends by itself has its outputs sent (COLLECTING).
+Each phase is shown as one of HTCondor's states and activities.
 """
 
 from enum import Enum, auto
@@ -16,6 +17,7 @@ class Phase(Enum):
     SUSPENDED = auto()
     VACATING = auto()
     KILLING = auto()
+    SAVING = auto()
     COLLECTING = auto()
     DONE = auto()
 
@@ -48,8 +50,9 @@ TRANSITIONS: dict[Phase, dict[Phase, Act | None]] = {
         Phase.COLLECTING: Act.COLLECT,
         Phase.DONE: None,
     },
-    Phase.VACATING: {Phase.KILLING: Act.KILL, Phase.DONE: None},
-    Phase.KILLING: {Phase.DONE: None},
+    Phase.VACATING: {Phase.KILLING: Act.KILL, Phase.SAVING: None, Phase.DONE: None},
+    Phase.KILLING: {Phase.SAVING: None, Phase.DONE: None},
+    Phase.SAVING: {Phase.DONE: None},
     Phase.COLLECTING: {Phase.DONE: None},
 }
 
@@ -58,6 +61,7 @@ STATE_AND_ACTIVITY = {
     Phase.SUSPENDED: ("Claimed", "Suspended"),
     Phase.VACATING: ("Preempting", "Vacating"),
     Phase.KILLING: ("Preempting", "Killing"),
+    Phase.SAVING: ("Preempting", "Vacating"),
     Phase.STARTING: ("Claimed", "Idle"),
     Phase.STAGING: ("Claimed", "Idle"),
     Phase.COLLECTING: ("Claimed", "Idle"),

@@ -23,6 +23,7 @@ from idlepool.workstation.startd.wishes import Wishes, wishes
 
 _SECONDS_BEFORE_SLEEP = 2
 """The system waits five for us, and the kill and the word to the manager must fit in too."""
+_LEAVING = (Phase.VACATING, Phase.KILLING, Phase.SAVING)
 
 
 class Startd:
@@ -111,6 +112,8 @@ class Startd:
         if slot.phase is Phase.COLLECTING:
             self._conclude(slot, channel.Evicted(*eviction, RunUsage()), now)
         else:
+            if slot.phase is Phase.KILLING:
+                slot.eviction = eviction
             self._move(slot, slot.evict_now(eviction), now)
 
     def _leave_pool(self, now: Instant) -> None:
@@ -168,7 +171,12 @@ class Startd:
                 self.uplink.report(slot.attempt, channel.Suspended(processes), now)
             case events.Noted(news=news):
                 self.uplink.report(slot.attempt, news, now)
-            case events.Exited(usage=usage) if slot.eviction and slot.phase in (Phase.VACATING, Phase.KILLING):
+            case events.Saving(usage=usage) if slot.eviction and slot.phase in (Phase.VACATING, Phase.KILLING):
+                slot.usage = usage
+                self._move(slot, Phase.SAVING, now)
+                if slot.eviction in (overrules.CANCELLED, overrules.LEFT_POOL):
+                    self._move(slot, Phase.DONE, now)
+            case events.Exited(usage=usage) if slot.eviction and slot.phase in _LEAVING:
                 self._conclude(slot, channel.Evicted(*slot.eviction, usage), now)
             case events.Exited():
                 self._move(slot, Phase.COLLECTING, now)
@@ -205,7 +213,8 @@ class Startd:
             return
         if phase is Phase.DONE:
             assert slot.eviction is not None
-            self._conclude(slot, channel.Declined(slot.eviction.reason), now)
+            evicted = channel.Evicted(*slot.eviction, slot.usage)
+            self._conclude(slot, evicted if slot.is_staged else channel.Declined(slot.eviction.reason), now)
             return
         if (slot.phase, phase) == (Phase.SUSPENDED, Phase.BUSY):
             self.uplink.report(slot.attempt, channel.Resumed(), now)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from idlepool.formats.userlog import RunUsage
-from idlepool.protocol.channel import FromManager, Offer, Outcome, Progressed, Transferring
+from idlepool.protocol.channel import Checkpointed, FromManager, Offer, Outcome, Progressed, Transferring
 from idlepool.protocol.grants import Grants
 from idlepool.protocol.ids import AttemptId
 from idlepool.protocol.resources import Resources
@@ -105,7 +105,15 @@ class Noted:
     """News for the manager, which changes nothing here."""
 
     attempt: AttemptId
-    news: Progressed | Transferring
+    news: Progressed | Transferring | Checkpointed
+
+
+@dataclass(frozen=True, slots=True)
+class Saving:
+    """A job that is leaving has no process left. `Exited` follows once its checkpoint is sent."""
+
+    attempt: AttemptId
+    usage: RunUsage
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,6 +130,6 @@ class Concluded:
     outcome: Outcome
 
 
-StarterEvent = Staged | Launched | Frozen | Noted | Exited | Concluded
+StarterEvent = Staged | Launched | Frozen | Noted | Saving | Exited | Concluded
 MachineEvent = Sensed | Surveyed | Measured | Granted | PolicyLoaded | PolicyBroken | PauseChanged | StopRequested
 Event = MachineEvent | StarterEvent | Ticked | Connected | Disconnected | Recovered | FromManager

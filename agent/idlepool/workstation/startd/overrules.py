@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from idlepool.protocol.ids import AttemptId, VacateCode
 from idlepool.workstation.slots.machine import Machine
 from idlepool.workstation.slots.slot import Eviction, Halt, Slot
+from idlepool.workstation.slots.states import Phase
 
 PAUSED = Eviction("the owner paused the machine", VacateCode.STARTD_VACATE_COMMAND)
 STOPPING = Eviction("the workstation's agent was shut down", VacateCode.STARTD_SHUTDOWN)
@@ -39,7 +40,7 @@ def reason_to_kill(slot: Slot, machine: Machine) -> Eviction | None:
     if machine.grants.lacks(slot.grants):
         return GRANT_WITHDRAWN
     conditions = machine.restraints.conditions
-    if conditions and conditions.metered and (slot.grants.network or not slot.is_staged):
+    if conditions and conditions.metered and (slot.grants.network or slot.phase in (Phase.STAGING, Phase.SAVING)):
         return _METERED
     return None
 

@@ -31,6 +31,7 @@ _ACTIVITY_IN_WORDS = {
     Phase.SUSPENDED: "frozen",
     Phase.VACATING: "leaving",
     Phase.KILLING: "leaving",
+    Phase.SAVING: "leaving",
     Phase.COLLECTING: "sending its results",
 }
 

@@ -15,6 +15,8 @@ from idlepool.workstation.startd.uplink import Uplink
 _AT_THE_KEYBOARD_SECONDS = 10
 _TRICKLE_TRANSFER = 256 << 10
 _TRICKLE_HASHING = 8 << 20
+_HANDOVER_SECONDS = 4
+"""A leaving job runs nowhere until its checkpoint is sent, so for this long only the owner's cap holds that back."""
 
 
 class Pace(NamedTuple):
@@ -47,7 +49,10 @@ def wishes(
     has_jobs = any(slot.phase is not Phase.COLLECTING for slot in slots) or uplink.has_news_under_way
     needs = Needs(has_jobs, _should_stay_awake(machine, slots, uplink, now))
     tick_seconds = 1.2 if slots else min(machine.report_seconds + 1, uplink.heartbeat_seconds)
-    return Wishes(watching, needs, _pace(machine, availability), tick_seconds)
+    is_handing_over = any(slot.began_saving_within(_HANDOVER_SECONDS, now.steady) for slot in slots)
+    return Wishes(
+        watching, needs, _pace(machine, yields=bool(availability.reason) and not is_handing_over), tick_seconds
+    )
 
 
 def _should_stay_awake(machine: Machine, slots: Collection[Slot], uplink: Uplink, now: Instant) -> bool:
@@ -64,10 +69,8 @@ def _should_stay_awake(machine: Machine, slots: Collection[Slot], uplink: Uplink
     return uplink.work_is_waiting and not machine.obstacle(now) and not machine.sensor_fault(now)
 
 
-def _pace(machine: Machine, availability: Availability) -> Pace:
+def _pace(machine: Machine, *, yields: bool) -> Pace:
     cap = machine.settings.max_transfer_bytes_per_second
-    pace = (
-        Pace(min(cap or _TRICKLE_TRANSFER, _TRICKLE_TRANSFER), _TRICKLE_HASHING) if availability.reason else Pace(cap)
-    )
+    pace = Pace(min(cap or _TRICKLE_TRANSFER, _TRICKLE_TRANSFER), _TRICKLE_HASHING) if yields else Pace(cap)
     conditions = machine.restraints.conditions
     return pace._replace(transfer=0) if conditions and conditions.metered else pace

@@ -2,7 +2,7 @@
 
 import errno
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from idlepool.protocol.files import MAX_FILES_PER_JOB, is_text
@@ -38,7 +38,7 @@ def harvest(found: Mapping[str, Found], routes: OutputRoutes) -> Harvest:
     if routes.wanted is None:
         asked = [name for name, each in found.items() if each.is_new and not _is_by_product(name)]
     else:
-        asked = list(dict.fromkeys(name for each in routes.wanted for name in _within(each, found)))
+        asked = _named(routes.wanted, found, "transfer_output_files")
     names: list[str] = []
     left: dict[str, str] = {}
     for name in asked:
@@ -47,20 +47,36 @@ def harvest(found: Mapping[str, Found], routes: OutputRoutes) -> Harvest:
                 left[hidden] = "hidden"
         elif not found[name].can_travel:
             left[name] = f"a {found[name].kind}"
-        elif not is_text(name):
-            raise UnfitOutput(f"the name of the output file {name!a} is not UTF-8", errno.EILSEQ)
         else:
             names.append(name)
+    return Harvest(_fit_to_travel(names, "transfer_output_files"), _in_words(left))
+
+
+def saved_work(found: Mapping[str, Found], wanted: list[str] | None) -> list[str]:
+    """What a checkpoint holds. Hidden files are among it, for it never reaches the submit folder."""
+    command = "transfer_checkpoint_files"
+    asked = [name for name, each in found.items() if each.is_new] if wanted is None else _named(wanted, found, command)
+    return _fit_to_travel([name for name in asked if found[name].can_travel], command)
+
+
+def _named(wanted: Iterable[str], found: Mapping[str, Found], command: str) -> list[str]:
+    return list(dict.fromkeys(name for each in wanted for name in _within(each, found, command)))
+
+
+def _fit_to_travel(names: list[str], command: str) -> list[str]:
+    for name in names:
+        if not is_text(name):
+            raise UnfitOutput(f"the name of the output file {name!a} is not UTF-8", errno.EILSEQ)
     # A folder needs an entry of its own only if nothing in it will make it.
     parents = {posixpath.dirname(name) for name in names}
     names = [name for name in names if name not in parents]
     if len(names) > MAX_FILES_PER_JOB:
         raise UnfitOutput(
             f"the job left {len(names):,} output files, and the limit is {MAX_FILES_PER_JOB:,}: "
-            "pack them into an archive, or name fewer in transfer_output_files",
+            f"pack them into an archive, or name fewer in {command}",
             errno.EMFILE,
         )
-    return Harvest(names, _in_words(left))
+    return names
 
 
 def _is_by_product(name: str) -> bool:
@@ -72,14 +88,14 @@ def _hidden_part(name: str) -> str:
     return next(("/".join(parts[: index + 1]) for index, part in enumerate(parts) if part.startswith(".")), "")
 
 
-def _within(wanted: str, found: Mapping[str, Found]) -> Iterator[str]:
+def _within(wanted: str, found: Mapping[str, Found], command: str) -> Iterator[str]:
     name = posixpath.normpath(wanted)
     if name == ".":
         yield from found
         return
     if name not in found or not found[name].can_travel:
         raise UnfitOutput(
-            f"transfer_output_files names {wanted}, but the job left no such file or folder (links do not count)",
+            f"{command} names {wanted}, but the job left no such file or folder (links do not count)",
             errno.ENOENT,
         )
     yield name

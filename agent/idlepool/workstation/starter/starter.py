@@ -3,32 +3,33 @@
 import asyncio
 import errno
 import logging
-import signal
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property, partial
 
-import msgspec
-
-from idlepool.formats.endings import SIGNAL_NUMBERS, exit_code_in_words, signed
+from idlepool.formats.file_names import unstorable
 from idlepool.formats.systems import LINUX, THIS_SYSTEM, in_words
 from idlepool.formats.userlog import RunUsage
 from idlepool.protocol import channel
+from idlepool.protocol.checkpoints import IMAGE_NAME, Generation
 from idlepool.protocol.files import Outputs
 from idlepool.protocol.grants import Grants
 from idlepool.protocol.https import Refused
 from idlepool.protocol.ids import HoldCode, VacateCode
-from idlepool.workstation.sandbox import reclaim, wipe
-from idlepool.workstation.sandbox.interface import CannotExecute, ConfinedJob, Exit, Launch, Sandbox, SandboxFailure
+from idlepool.workstation.sandbox import wipe
+from idlepool.workstation.sandbox.interface import CannotExecute, Launch, Sandbox, SandboxFailure
 from idlepool.workstation.slots.states import Act
 from idlepool.workstation.startd import events
 from idlepool.workstation.startd.instructions import Stage
-from idlepool.workstation.starter import excess, hindrance, updates
+from idlepool.workstation.starter import hindrance, updates
 from idlepool.workstation.starter.command import command_for, environment_for
 from idlepool.workstation.starter.failed_start import why_it_cannot_run
-from idlepool.workstation.starter.harvest import Harvest, UnfitOutput, harvest
+from idlepool.workstation.starter.generations import Damaged
 from idlepool.workstation.starter.job_spec import JobSpec
+from idlepool.workstation.starter.keeper import Keeper
+from idlepool.workstation.starter.restarts import Ending, Restarts
+from idlepool.workstation.starter.results import Results, ending_in_words
+from idlepool.workstation.starter.run import Run
 from idlepool.workstation.starter.transfers import CalledOff, Conduit, Transfers, in_background, unnoticed
 from idlepool.workstation.starter.url_files import UrlFiles
 from idlepool.workstation.starter.web import Web
@@ -39,23 +40,8 @@ log = logging.getLogger(__name__)
 
 _GONE_FROM_STORE = (404, 410)
 _DISK_UNASKED_KIB = 128 << 10
-_LONGEST_STREAM_OF_A_STOPPED_JOB = 1 << 20
 _WIPE_RETRY_SECONDS = (0.1, 0.5, 2, 10, 60)
 _NAMES_CLASH = (errno.ENAMETOOLONG, errno.EEXIST, errno.ENOTDIR, errno.EISDIR)
-
-
-class SavedResult(msgspec.Struct):
-    """Needs no fsync: should a power cut spoil an output, its hash no longer fits and the job runs again."""
-
-    offer: channel.Offer
-    outcome: channel.Finished | channel.Faulted
-
-
-def _as_the_pool_tells_it(ended: Exit) -> Exit:
-    if ended.code is not None:
-        return replace(ended, code=signed(ended.code))
-    name = next((known.name for known in signal.Signals if known == ended.signal), "")
-    return replace(ended, signal=SIGNAL_NUMBERS.get(name, ended.signal))
 
 
 class Starter:
@@ -67,16 +53,15 @@ class Starter:
         tell: Callable[[events.StarterEvent], None],
     ) -> None:
         self._order, self._offer, self._attempt = order, order.offer, order.offer.attempt
-        self._sandbox = sandbox
         self._tell = tell
         self._transfers = Transfers(conduit, self._attempt)
         self._web = Web(conduit.network)
         self._workspace = Workspace(sandbox.scratch_root / str(self._attempt), self._transfers.hashed)
         self._step: asyncio.Task[None] | None = None
-        self._job: ConfinedJob | None = None
-        self._exit: Exit | None = None
-        self._doomed = False
-        self._told_to_leave = asyncio.Event()
+        self._run = Run(sandbox)
+        self._keeper = Keeper(self._offer, self._workspace, conduit, self._note)
+        self._restarts: Restarts | None = None
+        self._ending: Ending | None = None
 
     def stage(self) -> None:
         self._begin(self._stage)
@@ -85,39 +70,36 @@ class Starter:
         self._begin(lambda: self._send(outcome))
 
     def direct(self, act: Act) -> None:
-        if act in (Act.KILL, Act.SOFT_KILL):
-            self._told_to_leave.set()
         match act:
             case Act.LAUNCH:
-                self._begin(self._run)
+                self._begin(self._execute)
             case Act.COLLECT:
                 self._begin(self._collect)
             case Act.KILL:
-                self._doomed = True
-                if self._job:
-                    self._job.kill()
-            case Act.FREEZE if self._job:
-                self._tell(events.Frozen(self._attempt, self._job.freeze()))
-            case Act.THAW if self._job:
-                self._job.thaw()
-            case Act.SOFT_KILL if self._job:
-                self._job.soft_kill(self._spec.kill_signal)
+                self._run.kill()
+            case Act.FREEZE:
+                self._tell(events.Frozen(self._attempt, self._run.freeze()))
+            case Act.THAW:
+                self._run.thaw()
+            case Act.SOFT_KILL if self._restarts:
+                self._restarts.vacate()
+        if self._restarts:
+            self._restarts.note_leaving()
 
     def cpu_seconds(self) -> float:
-        usage = self._exit.usage if self._exit else self._job.usage() if self._job else None
-        return usage.user_seconds + usage.system_seconds if usage else 0.0
+        usage = self._run.usage()
+        return usage.user_seconds + usage.system_seconds
 
     def memory_held_mib(self) -> int:
-        return self._job.resident_kib() >> 10 if self._job and not self._exit else 0
+        return self._run.resident_kib() >> 10
 
     async def wipe(self) -> None:
-        self._transfers.call_off()
-        self._web.call_off()
-        self._told_to_leave.set()
-        if self._job:
-            self._job.kill()
+        for under_way in (self._transfers, self._web, self._keeper):
+            under_way.call_off()
+        self._run.kill()
         if self._step:
             await self._step
+        await self._keeper.finish()
         wiping = partial(wipe, self._workspace.folder)
         for delay in _WIPE_RETRY_SECONDS:  # A virus scanner or an indexer may hold a file open for a while.
             with suppress(OSError):
@@ -136,9 +118,11 @@ class Starter:
 
     @property
     def _disk_kib(self) -> int:
-        return self._offer.claim.disk_kib or _DISK_UNASKED_KIB
+        claim = self._offer.claim
+        for_image = claim.memory_mib << 10 if self._spec.checkpointing.is_standard else 0
+        return (claim.disk_kib or _DISK_UNASKED_KIB) + for_image
 
-    def _note(self, news: channel.Progressed | channel.Transferring) -> None:
+    def _note(self, news: channel.Progressed | channel.Transferring | channel.Checkpointed) -> None:
         self._tell(events.Noted(self._attempt, news))
 
     def _begin(self, step: Callable[[], Awaitable[None]]) -> None:
@@ -157,7 +141,7 @@ class Starter:
 
     def _give_up(self, reason: str) -> None:
         # Declining also spares this machine the job's like for a while.
-        if self._job is None:
+        if not self._run.has_started:
             self._conclude(channel.Declined(reason))
         else:
             self._conclude(channel.Evicted(reason, VacateCode.STARTER_ERROR, self._usage()))
@@ -199,9 +183,32 @@ class Starter:
                 f"the inputs cannot be laid out: {failure.strerror}", HoldCode.TRANSFER_INPUT_ERROR, failure.errno
             )
         else:
+            if self._offer.resume:
+                await self._resume(self._offer.resume)
+            else:
+                self._tell(events.Staged(self._attempt))
+
+    async def _resume(self, generation: Generation) -> None:
+        if flaw := unstorable((entry.name for entry in generation.contents.files), THIS_SYSTEM):
+            self._give_up(f"the job's checkpoint cannot be laid out here: {flaw}")
+            return
+        # The sandbox holds the job to its disk. This only bounds what a damaged file can unpack to.
+        room = (2 * self._disk_kib + _DISK_UNASKED_KIB) << 10
+        try:
+            with updates.transferring("input", self._note):
+                await unnoticed(partial(self._keeper.lay_out, generation, room))
+        except (Damaged, Refused) as failure:
+            if isinstance(failure, Refused) and failure.status not in _GONE_FROM_STORE:
+                raise
+            self._cannot_restore(str(failure))
+        else:
             self._tell(events.Staged(self._attempt))
 
-    async def _run(self) -> None:
+    def _cannot_restore(self, cause: str) -> None:
+        reason = f"the job's checkpoint could not be restored: {cause}"
+        self._conclude(channel.Evicted(reason, VacateCode.STARTER_ERROR, self._usage(), self._keeper.in_scratch))
+
+    async def _execute(self) -> None:
         if meddling := await in_background(self._meddling):
             self._give_up(meddling)
             return
@@ -210,8 +217,9 @@ class Starter:
         except ValueError as mistake:
             self._cannot_start(mistake)
             return
+        self._restarts = Restarts(self._spec, self._run, self._keeper, self._workspace, self._usage, self._tell_saving)
         try:
-            self._job = await self._sandbox.start(launch)
+            await self._run.start(launch)
         except CannotExecute as failure:
             if meddling := hindrance.what_blocked(failure) or await in_background(self._meddling):
                 self._give_up(meddling)
@@ -219,21 +227,24 @@ class Starter:
             reason = await in_background(partial(why_it_cannot_run, launch, failure))
             self._fault(reason, HoldCode.FAILED_TO_CREATE_PROCESS, failure.errno)
             return
-        if self._doomed:
-            self._job.kill()
         self._tell(events.Launched(self._attempt))
         with updates.progressing(self._usage, self._note):
-            self._exit = _as_the_pool_tells_it(await self._job.wait())
-        if doubt := hindrance.seconds_of_doubt(self._exit):
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._told_to_leave.wait(), doubt)
-        if self._exit.excess and self._exit.excess.resource == "room":
+            self._ending = await self._restarts.follow(launch)
+        ended = self._ending.exit
+        if self._ending.failed_to_restore:
+            self._cannot_restore(f"it ended with {ending_in_words(ended)}")
+        elif ended.excess and ended.excess.resource == "room":
             self._give_up("the workstation's disk is nearly full")
         else:
             self._tell(events.Exited(self._attempt, self._usage()))
 
+    def _tell_saving(self) -> None:
+        self._tell(events.Saving(self._attempt, self._usage()))
+
     def _meddling(self) -> str:
-        executable = self._offer.inputs.executable
+        executable, resume = self._offer.inputs.executable, self._offer.resume
+        if executable and resume and any(entry.name == executable.name for entry in resume.contents.files):
+            return ""
         fate = executable and self._workspace.meddling_with(executable.name)
         return f"the job's executable was {fate} before it could start, perhaps by antivirus software" if fate else ""
 
@@ -244,7 +255,8 @@ class Starter:
         return Launch(
             scratch=workspace.scratch,
             argv=command_for(spec, workspace.scratch),
-            environment=environment_for(spec),
+            environment=environment_for(spec)
+            | ({"IDLEPOOL_IMAGE": IMAGE_NAME} if spec.checkpointing.is_standard else {}),
             stdin=workspace.stdin if self._offer.inputs.stdin else None,
             stdout=workspace.stdout,
             stderr=workspace.stdout if spec.merges_streams else workspace.stderr,
@@ -257,60 +269,27 @@ class Starter:
         )
 
     async def _collect(self) -> None:
+        assert self._ending is not None
+        results = Results(self._offer, self._spec, self._workspace, self._urls, self._usage, lambda outputs: outputs)
         with updates.transferring("output", self._note):
-            outcome = await unnoticed(self._save_result)
+            if self._ending.exit.code == 0:  # After any other ending the job may be released or tried again.
+                self._keeper.call_off()
+            await self._keeper.finish()
+            outcome = await unnoticed(partial(results.save, self._ending))
             await unnoticed(partial(self._upload, outcome))
         self._conclude(outcome)
-
-    def _save_result(self) -> channel.Finished | channel.Faulted:
-        assert self._exit is not None
-        workspace, spec = self._workspace, self._spec
-        reclaim(workspace.folder)
-        if self._exit.excess and self._exit.excess.resource == "disk":
-            workspace.cut_streams(_LONGEST_STREAM_OF_A_STOPPED_JOB)
-        outcome = self._outcome(self._exit, workspace.streams(stdout=spec.keeps_stdout, stderr=spec.keeps_stderr))
-        with suppress(OSError):  # On a full disk the result can still be sent.
-            workspace.result_file.write_bytes(msgspec.json.encode(SavedResult(self._offer, outcome)))
-        return outcome
-
-    def _outcome(self, ended: Exit, streams: Outputs) -> channel.Finished | channel.Faulted:
-        """A job that is held still has its stdout and stderr sent home: they are what will explain it."""
-        if ended.excess:
-            code, subcode = HoldCode.JOB_OUT_OF_RESOURCES, excess.HOLD_SUBCODES[ended.excess.resource]
-            return channel.Faulted(excess.in_words(ended.excess), code, subcode, self._usage(streams), streams)
-        ending = exit_code_in_words(ended.code) if ended.code is not None else f"signal {ended.signal}"
-        outputs = streams
-        try:
-            names, left_behind = self._harvest(ended, ending)
-            files = tuple(self._workspace.entry_for(name) for name in names if not self._urls.takes(name))
-            outputs = msgspec.structs.replace(streams, files=files)
-            self._urls.send(self._workspace, names)
-        except (UnfitOutput, Hopeless) as unfit:
-            reason = f"{unfit} (the job ended with {ending})"
-            return channel.Faulted(reason, HoldCode.TRANSFER_OUTPUT_ERROR, unfit.subcode, self._usage(outputs), outputs)
-        remark = left_behind and f"Left behind: {left_behind}"
-        return channel.Finished(ended.code, ended.signal, self._usage(outputs), outputs, remark)
-
-    def _harvest(self, ended: Exit, ending: str) -> Harvest:
-        spec = self._spec
-        if spec.shared_folder:
-            return Harvest([], "")
-        if spec.required_exit_code is not None and ended.code != spec.required_exit_code:
-            return Harvest([], f"all files, for when_to_transfer_output = ON_SUCCESS and {ending}")
-        return harvest(self._workspace.survey(), spec.routes)
 
     async def _send(self, outcome: channel.Finished | channel.Faulted) -> None:
         await unnoticed(partial(self._upload, outcome))
         self._conclude(outcome)
 
     def _upload(self, outcome: channel.Finished | channel.Faulted) -> None:
-        for path, entry in self._workspace.located(outcome.outputs or Outputs()):
-            self._transfers.send(path, entry)
+        self._transfers.send_all(self._workspace.located(outcome.outputs or Outputs()))
 
     def _usage(self, outputs: Outputs | None = None) -> RunUsage:
-        used = self._exit.usage if self._exit else self._job.usage() if self._job else None
-        if used is None:
+        if not self._run.has_started:
             return RunUsage()
+        used = self._run.usage()
         return RunUsage(
             user_seconds=used.user_seconds,
             system_seconds=used.system_seconds,

@@ -18,7 +18,8 @@ from idlepool.workstation.startd import events
 from idlepool.workstation.startd.instructions import Stage
 from idlepool.workstation.startd.wishes import Pace
 from idlepool.workstation.starter.cache import Cache
-from idlepool.workstation.starter.starter import SavedResult, Starter
+from idlepool.workstation.starter.results import SavedResult
+from idlepool.workstation.starter.starter import Starter
 from idlepool.workstation.starter.throttle import Throttle
 from idlepool.workstation.starter.transfers import Conduit, in_background
 from idlepool.workstation.starter.workspace import Workspace

@@ -4,7 +4,7 @@ import asyncio
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -92,6 +92,11 @@ class Transfers:
             self._conduit.cache.fetch(self._conduit.user, entry, into, partial(self._download, entry), self.hashed)
         else:
             self._download(entry, into)
+
+    def send_all(self, files: Iterable[tuple[Path, FileEntry]]) -> None:
+        self._sent = []
+        for path, entry in files:
+            self.send(path, entry)
 
     def send(self, path: Path, entry: FileEntry) -> None:
         if not self._sent:

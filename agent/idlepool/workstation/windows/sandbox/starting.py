@@ -61,7 +61,7 @@ def _start(launch: Launch, level: Level, idle: bool) -> Job:
         tree = JobObject(committed_limit_kib(launch), launch.processes, idle=idle, ui_limits=ui_limits)
         held.callback(tree.close)
         source = opened.enter_context(open(launch.stdin or os.devnull, "rb"))
-        sinks = {path: opened.enter_context(path.open("wb")) for path in {launch.stdout, launch.stderr}}
+        sinks = {path: opened.enter_context(path.open("ab")) for path in {launch.stdout, launch.stderr}}
         streams = [source.fileno(), sinks[launch.stdout].fileno(), sinks[launch.stderr].fileno()]
         first = held.enter_context(
             spawn(command, environment, launch.scratch, streams, desktop=desktop, job=int(tree), identity=identity)
