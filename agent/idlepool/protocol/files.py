@@ -86,6 +86,8 @@ class Outputs(Struct, frozen=True, omit_defaults=True):
     stdout: FileEntry | None = None
     stderr: FileEntry | None = None
     files: Annotated[tuple[FileEntry, ...], Meta(max_length=MAX_FILES_PER_JOB)] = ()
+    removed: Annotated[tuple[FileEntry, ...], Meta(max_length=MAX_FILES_PER_JOB)] = ()
+    """What a standard-universe job removed from its submit folder, or renamed, as it was when fetched."""
 
     def stored(self) -> Iterator[FileEntry]:
         return _stored(self.stdout, self.stderr, *self.files)

@@ -7,17 +7,20 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import accumulate
 
 from idlepool.formats.file_names import LONGEST_WINDOWS_PATH, folded, unstorable
 from idlepool.formats.submit.file_lists import with_slashes
 from idlepool.formats.systems import THIS_SYSTEM, WINDOWS, in_words
 from idlepool.formats.userlog import render
+from idlepool.home import Home
 from idlepool.protocol.api import Delivery
 from idlepool.protocol.files import FileEntry, Outputs
 from idlepool.protocol.https import Refused
 from idlepool.protocol.ids import JobId
 from idlepool.submitter.destination import Destination, Place
 from idlepool.submitter.ledger import Append, Ledger
+from idlepool.submitter.served_folder import ServedFolder
 from idlepool.submitter.writing import Fetch, finish_append, log_length, write_output
 
 log = logging.getLogger(__name__)
@@ -52,13 +55,32 @@ def deliver(deliveries: list[Delivery], ledger: Ledger, fetch: Fetch) -> Receipt
         is_new = delivery.number > logged_through
         try:
             if is_new and delivery.outputs:
-                _write_outputs(delivery, delivery.outputs, destination, fetch)
+                _apply(delivery, delivery.outputs, destination, ledger.home, fetch)
         except (OSError, Refused) as failure:
             receipt.fail(delivery, _in_words(failure))
         if delivery.job not in receipt.failed:
             by_log[destination.log].append((delivery, is_new))
     _log_events(by_log, ledger, receipt)
     return receipt
+
+
+def _apply(delivery: Delivery, outputs: Outputs, destination: Destination, home: Home, fetch: Fetch) -> None:
+    """Removals come last, so that a renamed file is always there under one name, unless they are in an output's way."""
+    if not outputs.removed or delivery.abandoned:
+        _write_outputs(delivery, outputs, destination, fetch)
+        return
+    folder = ServedFolder(destination, home)
+    files = {entry.name for entry in outputs.files}
+    taken = {step for name in files for step in _steps(name)}
+    folder.remove(
+        delivery.job, (each for each in outputs.removed if each.name in taken or files.intersection(_steps(each.name)))
+    )
+    _write_outputs(delivery, outputs, destination, fetch)
+    folder.remove(delivery.job, (each for each in outputs.removed if each.name not in taken))
+
+
+def _steps(name: str) -> Iterator[str]:
+    return accumulate(name.split("/"), lambda above, part: f"{above}/{part}")
 
 
 def _write_outputs(delivery: Delivery, outputs: Outputs, destination: Destination, fetch: Fetch) -> None:

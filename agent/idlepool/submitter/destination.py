@@ -9,6 +9,7 @@ from idlepool.classad import ClassAd
 from idlepool.formats.file_names import folded, unstorable
 from idlepool.formats.submit.file_lists import is_no_file, is_url
 from idlepool.formats.systems import THIS_SYSTEM
+from idlepool.protocol.checkpoints import STANDARD_UNIVERSE
 from idlepool.protocol.files import stream_name
 from idlepool.protocol.ids import JobId
 from idlepool.protocol.output_routes import OutputRoutes
@@ -34,6 +35,8 @@ class Destination(Struct, frozen=True, omit_defaults=True):
     remaps: dict[str, str] = {}
     spared: tuple[str, ...] = ()
     keeps_paths: bool = False
+    is_served: bool = False
+    """Whether the job may read its folder as it runs, and remove files from it."""
 
     @classmethod
     def of(cls, job: ClassAd, submit_file: str) -> "Destination":
@@ -46,6 +49,7 @@ class Destination(Struct, frozen=True, omit_defaults=True):
             wanted=routes.wanted,
             remaps=dict(routes.remaps),
             keeps_paths=routes.keeps_paths,
+            is_served=job.get("JobUniverse") == STANDARD_UNIVERSE,
             spared=(str(job["Cmd"]), submit_file),
         )
 

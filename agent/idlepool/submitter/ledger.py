@@ -46,6 +46,7 @@ class Append(NamedTuple):
 
 class Ledger:
     def __init__(self, home: Home) -> None:
+        self.home = home
         self._database = open_database(private_folder(home.shadow_folder) / "ledger.sqlite", _MIGRATIONS)
         self.watchlist = Watchlist(self._database)
 

@@ -23,6 +23,7 @@ from idlepool.submitter import notices
 from idlepool.submitter.courier import Receipt, deliver
 from idlepool.submitter.ledger import Ledger
 from idlepool.submitter.local.runner import LocalRunner
+from idlepool.submitter.serving import serving_files
 
 log = logging.getLogger("idlepool.shadow")
 
@@ -109,7 +110,8 @@ def run_shadow(home: Home) -> None:
                 return
             try:
                 (home.shadow_folder / "pid").write_text(str(os.getpid()))
-                _serve(home, ledger)
+                with serving_files(home):
+                    _serve(home, ledger)
             finally:
                 (home.shadow_folder / "pid").unlink(missing_ok=True)
                 lock.close()

@@ -104,6 +104,7 @@ def _readable(call: Call) -> str:
         cluster, job = _held_job(call)
         user, named = cluster.owner, sha256 in _hashes(_ByIdentity(cluster.input_sets[job.input_set]))
         named = named or any(sha256 in kept.hashes for kept in job.kept)
+        named = named or bool(job.placement and call.pool.relay.has_served(job.placement.attempt, sha256))
     if not (named and call.pool.files.has(user, sha256)):
         raise Refused(404, Refusal("the manager's store has no such file"))
     return sha256

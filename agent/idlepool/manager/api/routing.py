@@ -12,6 +12,7 @@ from aiohttp import web
 from idlepool.classad import ClassAdSyntaxError
 from idlepool.errors import UserError
 from idlepool.manager.api.connections import Connection
+from idlepool.manager.api.relay import Relay
 from idlepool.manager.authority import Authority
 from idlepool.manager.enrolments import Enrolments, Member
 from idlepool.manager.file_store import FileStore
@@ -34,6 +35,7 @@ class Pool:
     authority: Authority
     addresses: tuple[str, ...]
     connections: dict[str, Connection] = field(default_factory=dict)
+    relay: Relay = field(default_factory=Relay)
 
 
 @dataclass(frozen=True)

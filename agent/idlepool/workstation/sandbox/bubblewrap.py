@@ -66,7 +66,7 @@ class Namespaces:
             orders.namespaces_of = init = json.load(info)["child-pid"]
         self._init_pidfd = os.pidfd_open(init)
         self.shared_memory = Path(f"/proc/{init}/root/dev/shm")
-        orders.seccomp_filter, orders.gate = self._seccomp_filter, seccomp.gate()
+        orders.seccomp_filter, orders.gate = self._seccomp_filter, orders.gate or seccomp.gate()
         if any(space.grants):
             orders.fence_sockets = landlock.version()
             orders.closed_ports = granting.closed_ports() if space.grants.network else None

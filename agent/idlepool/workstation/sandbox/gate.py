@@ -1,6 +1,6 @@
 """Calls of a job that wait for the agent's word: https://man7.org/linux/man-pages/man2/seccomp_unotify.2.html
 
-The gate is no part of the confinement. It only gets in ahead of the patrol.
+The gate is no part of the confinement. It gets in ahead of the patrol, and fetches remote files.
 """
 
 import asyncio
@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 assert sys.platform == "linux"
 
-_RECEIVE, _SEND = 0xC0502100, 0xC0182101
+_RECEIVE, _SEND, _IS_VALID = 0xC0502100, 0xC0182101, 0x40082102
 _REQUEST = struct.Struct("QIIiIQ6Q")
 _RESPONSE = struct.Struct("QqiI")
 _CONTINUE = 1
@@ -35,11 +35,23 @@ class Gate:
         asyncio.get_running_loop().add_reader(listener, self._receive)
 
     def let_through(self, call: Call) -> None:
-        with suppress(OSError):  # The caller has been killed.
-            fcntl.ioctl(self._listener, _SEND, bytearray(_RESPONSE.pack(call.ticket, 0, 0, _CONTINUE)))
+        self._answer(call, 0, _CONTINUE)
+
+    def fail(self, call: Call, error: int) -> None:
+        self._answer(call, -error, 0)
+
+    def still_waits(self, call: Call) -> bool:
+        with suppress(OSError):
+            fcntl.ioctl(self._listener, _IS_VALID, struct.pack("Q", call.ticket))
+            return True
+        return False
 
     def close(self) -> None:
         asyncio.get_running_loop().remove_reader(self._listener)
+
+    def _answer(self, call: Call, error: int, flags: int) -> None:
+        with suppress(OSError):  # The caller has been killed.
+            fcntl.ioctl(self._listener, _SEND, bytearray(_RESPONSE.pack(call.ticket, 0, error, flags)))
 
     def _receive(self) -> None:
         """At once, because until then a signal can interrupt the call."""

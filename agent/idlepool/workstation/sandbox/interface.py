@@ -15,6 +15,17 @@ class Level(StrEnum):
     NONE = "none"
 
 
+Touch = Literal["use", "list", "remove", "rename"]
+
+
+class FileSource(Protocol):
+    async def prepare(self, touch: Touch, paths: list[str], top: str) -> None:
+        """Make scratch ready for a call. `paths` and `top`, which is scratch, are absolute, as the job sees them.
+
+        It may be cancelled. An OSError becomes the call's error, and NoRoom stops the job.
+        """
+
+
 @dataclass(frozen=True)
 class Launch:
     scratch: Path
@@ -40,6 +51,8 @@ class Launch:
     """No more than `Sandbox.enforceable` allows."""
     folder: str = ""
     """A working folder within the grants, in place of scratch. Only Linux's sandbox takes one."""
+    files: FileSource | None = None
+    """Asked before each call that names a file. Only Linux's sandbox takes one."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +79,12 @@ class Exit:
     signal: int | None
     usage: Usage
     excess: Excess | None = None
+
+
+class NoRoom(Exception):
+    def __init__(self, excess: Excess) -> None:
+        super().__init__(excess)
+        self.excess = excess
 
 
 class CannotExecute(OSError):

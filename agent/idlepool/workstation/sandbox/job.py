@@ -16,6 +16,7 @@ from idlepool.workstation.sandbox import priority, seccomp
 from idlepool.workstation.sandbox.cgroups import Cgroup
 from idlepool.workstation.sandbox.cpu_clock import CpuClock
 from idlepool.workstation.sandbox.enclosure import Enclosure
+from idlepool.workstation.sandbox.file_calls import FileCalls
 from idlepool.workstation.sandbox.gate import Gate
 from idlepool.workstation.sandbox.interface import Excess, Exit, Usage
 from idlepool.workstation.sandbox.launcher.process_tree import ProcessTree
@@ -36,6 +37,7 @@ class Job:
         clock: CpuClock,
         patrol: Patrol,
         gate: int | None,
+        files: FileCalls | None,
         held: ExitStack,
     ) -> None:
         self._enclosure, self.first, self._tree = enclosure, first, tree
@@ -55,7 +57,7 @@ class Job:
             patrol.until_disk_runs_low,
         ]
         if gate is not None:
-            watches.append(partial(self._keep_gate, opened := Gate(gate)))
+            watches.append(partial(self._keep_gate, opened := Gate(gate), files))
             held.callback(opened.close)
         self._watches = [asyncio.create_task(self._stop_at(watch)) for watch in watches]
         self.ending = asyncio.create_task(self._see_out())
@@ -199,10 +201,14 @@ class Job:
                 async with asyncio.timeout(self._patrol.round_seconds if is_calm else priority.RATION_SECONDS):
                     await self._census_is_due.wait()
 
-    async def _keep_gate(self, gate: Gate) -> Excess:
+    async def _keep_gate(self, gate: Gate, files: FileCalls | None) -> Excess:
         setsid = seccomp.number_of("setsid")
         while True:
             call = await gate.calls.get()
+            if files and files.takes(call):
+                if excess := await files.serve(gate, call):
+                    return excess
+                continue
             if call.number == setsid:
                 await priority.admit_session(call.pid, partial(gate.let_through, call))
                 continue

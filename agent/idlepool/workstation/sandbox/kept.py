@@ -65,5 +65,5 @@ class Landlocked(Kept):
         writable = [str(space.scratch), str(space.temporary), *_WRITABLE_DEVICES]
         orders.landlock = self._landlock_version, [*SYSTEM_PATHS, *_ALSO_READABLE], writable
         orders.seccomp_filter = self._seccomp_filter
-        orders.gate = seccomp.gate()
+        orders.gate = orders.gate or seccomp.gate()
         return await super().start(orders, space, clock)

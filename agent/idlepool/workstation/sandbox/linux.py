@@ -13,10 +13,12 @@ from pathlib import Path
 assert sys.platform == "linux"
 
 from idlepool.protocol.grants import Grants
+from idlepool.workstation.sandbox import seccomp
 from idlepool.workstation.sandbox.cgroups import Cgroup
 from idlepool.workstation.sandbox.cpu_clock import CpuClock
 from idlepool.workstation.sandbox.disk import DiskUse
 from idlepool.workstation.sandbox.enclosure import Enclosure, Space
+from idlepool.workstation.sandbox.file_calls import CALLS, FileCalls
 from idlepool.workstation.sandbox.grant_trials import Feat, GrantTrials
 from idlepool.workstation.sandbox.granting import check_at_launch
 from idlepool.workstation.sandbox.interface import CannotExecute, Launch, Level, SandboxFailure
@@ -77,7 +79,10 @@ class LinuxSandbox:
         enclosure, cgroup = self._enclose(), None
         temporary = launch.scratch.with_name(f"{launch.scratch.name}.tmp")
         space = Space(launch.scratch, temporary, launch.memory_mib, launch.grants)
-        orders = _orders(launch, enclosure.as_seen_by_job(space))
+        seen = enclosure.as_seen_by_job(space)
+        orders = _orders(launch, seen)
+        if launch.files:
+            orders.gate = seccomp.gate(CALLS)
         orders.account, orders.idle, orders.trial = self.root.account, idle, trial
         # A little over the allowance, so that the patrol can see a job exceed it.
         ceiling = launch.processes + max(launch.processes // 8, _LEAST_SPARE_TASKS)
@@ -102,8 +107,13 @@ class LinuxSandbox:
             memory = MemoryUse(enclosure.shared_memory, handed.get(b"segments"))
             held.callback(memory.forget_segments)
             patrol = Patrol(launch, tree, memory, DiskUse(launch, temporary))
-            job = Job(enclosure, first, tree, cgroup, clock, patrol, handed.get(b"gate"), held.pop_all())
+            files = FileCalls(launch.files, seen.scratch) if launch.files else None
+            job = Job(enclosure, first, tree, cgroup, clock, patrol, handed.get(b"gate"), files, held.pop_all())
         self._hold(job.ending)
+        if files and b"gate" not in handed:
+            job.kill()
+            await job.wait()
+            raise SandboxFailure("remote files need seccomp user notification, which the agent cannot have here")
         return job
 
     def _prepare_files(self, launch: Launch, space: Space, open_streams: ExitStack) -> list[int]:

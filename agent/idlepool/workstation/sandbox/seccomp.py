@@ -127,10 +127,10 @@ def granted_filter(grants: Grants, landlock_version: int) -> bytes:
 
 
 @cache
-def gate() -> tuple[int, bytes]:
-    """For `Orders.gate`: the calls that could do harm faster than any patrol would notice."""
+def gate(also: str = "") -> tuple[int, bytes]:
+    """For `Orders.gate`: the calls that could do harm faster than any patrol would notice, and `also` these."""
     waiting = _Refusal("setsid", error=None), _Refusal("fallocate", _is(1, 0, mask=_PUNCH_HOLE), None)
-    return number_of("seccomp"), _compile(waiting)
+    return number_of("seccomp"), _compile((*waiting, _Refusal(also, error=None)))
 
 
 def number_of(call: str) -> int:

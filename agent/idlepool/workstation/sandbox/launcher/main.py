@@ -94,20 +94,22 @@ def _confine(orders: Orders, host_proc: int) -> None:
         resource.setrlimit(resource.RLIMIT_NPROC, (most, most))
     if orders.fence_sockets:
         landlock.fence_sockets(orders.fence_sockets, orders.closed_ports)
-    if orders.hand_back is not None:
-        _hand_back(orders, _socket.socket(fileno=orders.hand_back), host_proc)
     if orders.idle:  # As late as can be: from here on, a busy machine gives us almost no time.
         _become_idle(host_proc)
     if orders.landlock:
         landlock.restrict(*orders.landlock)
+    if orders.hand_back is not None:
+        _hand_back(orders, _socket.socket(fileno=orders.hand_back), host_proc)
     if orders.seccomp_filter:
         kernel.load_seccomp_filter(orders.seccomp_filter)
 
 
 def _hand_back(orders: Orders, agent: _socket.socket, host_proc: int) -> None:
-    descriptors = {b"gate": kernel.load_gate(*orders.gate) if orders.gate else None}
+    descriptors: dict[bytes, int | None] = {}
     if orders.namespaces_of is not None and os.access("sysvipc/shm", os.R_OK, dir_fd=host_proc):
         descriptors[b"segments"] = os.open("sysvipc/shm", os.O_RDONLY, dir_fd=host_proc)  # Of the opener's namespace.
+    # From here until the exec no file may be named: the call could wait at a gate that nobody keeps yet.
+    descriptors[b"gate"] = kernel.load_gate(*orders.gate) if orders.gate else None
     for name, descriptor in descriptors.items():
         if descriptor is not None:
             agent.sendmsg([name], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", descriptor))])
