@@ -4,7 +4,10 @@ import re
 
 from installer.project import ROOT, Target
 
-DATA = [(str(ROOT / folder), f"idlepool_data/{folder}") for folder in ("policy", "examples")]
+DATA = [
+    *((str(ROOT / folder), f"idlepool_data/{folder}") for folder in ("policy", "examples")),
+    (str(ROOT / "agent/idlepool/standard/library"), "idlepool/standard/library"),
+]
 REPLACEABLE = ("pynput", "pystray", "Xlib")
 """These are under the LGPL, so they ship as plain source files that a user can replace."""
 

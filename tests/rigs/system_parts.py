@@ -43,6 +43,8 @@ PARTS = {
     "dbus": _program("dbus-daemon", "dbus"),
     "tray-host": _program("xfce4-panel", "xfce4-panel"),
     "gcc": _program("gcc", "gcc libc6-dev"),
+    "g++": _program("g++", "g++"),
+    "gfortran": _program("gfortran", "gfortran"),
     "wine": (
         lambda: all(map(shutil.which, ("wine", "wineserver", "micromamba", "x86_64-w64-mingw32-ld"))),
         "apt-get install wine wine64 binutils-mingw-w64-x86-64, and put micromamba on the PATH",

@@ -19,6 +19,7 @@ _MODULES = {
     "doctor": ("doctor",),
     "policy": ("policy",),
     "submit": ("submit",),
+    "compile": ("compile",),
     "queries": ("q", "history"),
     "status": ("status",),
     "jobs": ("rm", "hold", "release", "vacate", "prio", "qedit"),

@@ -1,0 +1,75 @@
+"""Runs a compiler so that the program that it links holds the checkpoint library."""
+
+import platform
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from idlepool.errors import UserError
+
+_LIBRARY = Path(__file__).with_name("library")
+_COMPILER = re.compile(r"(.*-)?(gcc|g\+\+|gfortran|cc|c\+\+)(-[\d.]+)?")
+_LINKS_NOTHING = re.compile(
+    r"-[cSEMr]|-MM|-fsyntax-only|--version|--help.*|-dump(\w*version|machine|specs)|--?print-.*"
+)
+_IMPOSSIBLE = re.compile(r"-(shared|pie|static-pie|mx?32|nostdlib|nostartfiles|pg|fsanitize=(address|thread).*)")
+_WRAPPED = re.compile(r"(?:__wrap_|^REFUSE\()(\w+)[(,]", re.MULTILINE)
+
+# The library runs before the C library has started, so the compiler must add no calls to that.
+_LIBRARY_FLAGS = (
+    *("-std=gnu11", "-O1", "-D_GNU_SOURCE", "-U_FORTIFY_SOURCE", "-ffreestanding", "-fno-pie"),
+    *("-fno-stack-protector", "-fno-strict-aliasing", "-fno-tree-loop-distribute-patterns"),
+)
+_LINK_FLAGS = ("-static", "-no-pie", "-Wl,-e,idlepool_start,-z,norelro,--build-id=sha1")
+# The C++ and Fortran runtimes refer to these weakly, and call them all once any is linked in.
+_LOCKING = (
+    *("mutex_init", "mutex_destroy", "mutex_lock", "mutex_trylock", "mutex_unlock", "once", "self", "join"),
+    *("cond_init", "cond_destroy", "cond_wait", "cond_broadcast", "cond_signal"),
+    *("key_create", "key_delete", "getspecific", "setspecific"),
+)
+
+
+def run_compiler(compiler: str, arguments: Sequence[str]) -> int:
+    """Returns the compiler's exit code."""
+    _check_compiler(compiler)
+    if not arguments or list(arguments) == ["-v"] or any(map(_LINKS_NOTHING.fullmatch, arguments)):
+        return subprocess.call([compiler, *arguments])
+    for flag in filter(_IMPOSSIBLE.fullmatch, arguments):
+        raise UserError(
+            f"a program linked with {flag} cannot be checkpointed", fix="Leave that out, or use the vanilla universe."
+        )
+    sources = sorted(_LIBRARY.glob("*.c"))
+    wrapped = sorted({name for source in sources for name in _WRAPPED.findall(source.read_text(encoding="utf-8"))})
+    symbols = [*(f"--wrap={name}" for name in wrapped), *(f"--undefined=pthread_{name}" for name in _LOCKING)]
+    with tempfile.TemporaryDirectory(prefix="idlepool-") as folder:
+        objects = _build(compiler, sources, [flag for flag in arguments if flag.startswith("-m")], Path(folder))
+        return subprocess.call([compiler, *objects, *arguments, *_LINK_FLAGS, ",".join(["-Wl", *symbols])])
+
+
+def _check_compiler(compiler: str) -> None:
+    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        raise UserError(
+            "programs for the standard universe are linked on x86-64 Linux only",
+            fix="Link it there, or use the vanilla universe.",
+        )
+    if not _COMPILER.fullmatch(Path(compiler).name):
+        raise UserError(
+            f"{compiler!r} is not gcc, g++ or gfortran",
+            fix='Put the compiler first: idlepool compile gcc hello.c -o hello, or make CC="idlepool compile gcc".',
+        )
+    if not shutil.which(compiler):
+        raise UserError(f"{compiler} is not installed", fix="Install it, or give its full path.")
+
+
+def _build(compiler: str, sources: list[Path], machine_flags: list[str], folder: Path) -> list[Path]:
+    program = Path(shutil.which(compiler) or compiler).absolute()
+    flags = [flag for flag in machine_flags if not flag.startswith("-masm")]
+    command: list[Path | str] = [program, "-c", *_LIBRARY_FLAGS, *flags, "-x", "c", *sources]
+    built = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+    if built.returncode:
+        raise UserError(f"{compiler} could not build the checkpoint library:\n{built.stderr.strip()}")
+    return sorted(folder.glob("*.o"))
