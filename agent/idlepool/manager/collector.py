@@ -40,6 +40,7 @@ class Machine:
     grants: Grants = field(default_factory=Grants)
     ranks_jobs: bool = False
     wants_demand: bool = False
+    expected_free_seconds: float | None = None
     rebuffs: dict[int, Rebuff] = field(default_factory=dict)
 
     @property
@@ -56,6 +57,8 @@ class Machine:
         self.total, self.resting_cpus, self.kept = advert.total, max(advert.resting_cpus, 0), None
         self.grants = Grants.advertised_in(self.ad)
         self.wants_demand = advert.wants_demand and not withheld
+        free_for = self.ad.get("ExpectedFreeSeconds")
+        self.expected_free_seconds = free_for if isinstance(free_for, int) and not withheld else None
         rank = self.ad.get("Rank")
         # Chance is no preference, and jobs would displace each other by it for ever.
         self.ranks_jobs = isinstance(rank, Expr) and "random" not in map(str.lower, functions_called(rank))

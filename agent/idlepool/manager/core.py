@@ -23,6 +23,7 @@ from idlepool.manager.events import (
 from idlepool.manager.instructions import ArchiveJob, HangUp, Instruction, SaveJob, Send
 from idlepool.manager.ledger import Ledger
 from idlepool.manager.negotiator import Negotiator
+from idlepool.manager.outlook import Outlook
 from idlepool.manager.preference import Promise
 from idlepool.manager.roster import Drain, Roster
 from idlepool.manager.schedd import attempts, local, requests, upkeep
@@ -44,7 +45,8 @@ class ManagerCore:
         self.queue = queue
         self.collector = Collector()
         self.ledger, self.roster = ledger, roster
-        self._negotiator = Negotiator(ledger)
+        self.outlook = Outlook(queue, self.collector.machines)
+        self._negotiator = Negotiator(ledger, self.outlook)
         self._black_holes = BlackHoles(queue, self.collector.machines)
         self._demand = DemandWatch()
         self._leases = leases
@@ -88,6 +90,7 @@ class ManagerCore:
         for each in instructions:
             if isinstance(each, SaveJob | ArchiveJob):
                 self.ledger.note(each.job, now.steady)
+                self.outlook.lengths.note(each.job)
         return [*instructions, *self.ledger.accountant.take_writes(), *self.roster.take_writes()]
 
     def _hear(self, event: AgentSpoke, now: Instant) -> None:
@@ -110,6 +113,7 @@ class ManagerCore:
 
     def _advertise(self, machine: Machine, advert: channel.Advert, now: Instant) -> None:
         drain = self.roster.drain_of(machine.id)
+        self.outlook.note_offer(machine, now)
         machine.update(advert, drain.reason if drain else self._black_holes.bench_reason(machine.id))
         self.roster.note(machine, now.wall)
         self._demand.note_advert(machine)
@@ -124,6 +128,7 @@ class ManagerCore:
     def _lose(self, machine_id: str, now: Instant) -> None:
         if machine := self.collector.machines.get(machine_id):
             self.roster.note(machine, now.wall, leaving=True)
+            self.outlook.note_offer(machine, now)
             self.collector.forget(machine_id)
 
     def _strike_off(self, event: MachineWithdrew, now: Instant) -> None:
@@ -180,6 +185,7 @@ class ManagerCore:
         if now.steady - self._last_tidy >= _TIDY_SECONDS:
             self._last_tidy = now.steady
             self.roster.tidy(self.collector.machines, now.wall)
+            self.outlook.tidy(now)
         self._demand.review(self.queue, self.collector.machines, now)
 
     def _match(self, now: Instant) -> None:
@@ -194,6 +200,7 @@ class ManagerCore:
                     attempts.displace(self.queue, displaced)
                 continue
             job, machine, claim = decision
+            self.outlook.note_match(job, machine, now)
             attempt = AttemptId(*job.id, self._epoch, job.attempts + 1)
             attempts.offer(self.queue, job, Placement(attempt, machine.id, machine.name, claim), now.wall, machine.ad)
             self.ledger.note(job, now.steady)

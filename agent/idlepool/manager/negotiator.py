@@ -11,6 +11,7 @@ from idlepool.manager.accountant import account_of
 from idlepool.manager.collector import Machine
 from idlepool.manager.fit import Applicant, Match, free, rank_of, weigh
 from idlepool.manager.ledger import Ledger
+from idlepool.manager.outlook import Need, Outlook
 from idlepool.manager.preference import Bid, Promise
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Job
@@ -20,8 +21,8 @@ from idlepool.text import count_of
 
 
 class Negotiator:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, ledger: Ledger, outlook: Outlook) -> None:
+        self._ledger, self._outlook = ledger, outlook
         self._regards: dict[str, Regard] = {}
 
     def decisions(self, queue: JobQueue, machines: dict[str, Machine], now: Instant) -> Iterator[Match | Promise]:
@@ -41,13 +42,13 @@ class Negotiator:
             # A machine with a bid takes nothing meanwhile: it might have to send it away again at once.
             takers = (each for each in unsettled if each.id not in bids)
             placed = False
-            for match in _in_fair_order(queue, self._ledger, takers, now):
+            for match in _in_fair_order(queue, self._ledger, self._outlook, takers, now):
                 placed = True
                 yield match
             if not (bids or (placed and ranking)):
                 return
             if not placed:
-                yield from _settle(queue, self._ledger, bids.values(), now)
+                yield from _settle(queue, self._ledger, self._outlook, bids.values(), now)
             unsettled = ranking
 
     def _regard(self, machine: Machine, now: Instant) -> Regard:
@@ -55,23 +56,28 @@ class Negotiator:
         return regard if regard and regard.holds_for(machine, now) else Regard(machine, now)
 
 
-def why_waiting(queue: JobQueue, job: Job, machines: Collection[Machine], now: Instant) -> str:
+def why_waiting(queue: JobQueue, outlook: Outlook, job: Job, machines: Collection[Machine], now: Instant) -> str:
     if not machines:
         return "no workstation is connected to the pool"
     if job.room_on and (leaving := [each for each in queue.placed.get(job.room_on, {}).values() if each.is_leaving]):
         name, jobs = leaving[0].machine_name, count_of(len(leaving), "job")
         return f"{name} prefers this job and is making room: {jobs} must leave first, in the time that its owner allows"
     applicant = Applicant.of(queue.cluster_of(job), job)
-    obstacles = Counter(obstacle_on(queue, applicant, machine, now) for machine in machines)
+    need = outlook.need_of(applicant, now)
+    obstacles = Counter(obstacle_on(queue, need, machine, now) for machine in machines)
     return "; ".join(f"{count_of(count, 'machine')}: {obstacle}" for obstacle, count in obstacles.most_common())
 
 
-def obstacle_on(queue: JobQueue, applicant: Applicant, machine: Machine, now: Instant) -> str:
-    verdict = weigh(queue, applicant, machine, now)
-    return verdict if isinstance(verdict, str) else "has room for it"
+def obstacle_on(queue: JobQueue, need: Need, machine: Machine, now: Instant) -> str:
+    verdict = weigh(queue, need.job, machine, now)
+    if isinstance(verdict, str):
+        return verdict
+    return need.obstacle if need.passes_over(machine) else "has room for it"
 
 
-def _in_fair_order(queue: JobQueue, ledger: Ledger, machines: Iterable[Machine], now: Instant) -> Iterator[Match]:
+def _in_fair_order(
+    queue: JobQueue, ledger: Ledger, outlook: Outlook, machines: Iterable[Machine], now: Instant
+) -> Iterator[Match]:
     """Users take turns as the accountant says. Each user's jobs go by priority, then by age."""
     open_machines = _open(queue, machines)
     if not open_machines:
@@ -83,7 +89,7 @@ def _in_fair_order(queue: JobQueue, ledger: Ledger, machines: Iterable[Machine],
         turns = ledger.accountant.turns(lines)
         owner = min(lines, key=lambda owner: (turns[owner], lines[owner][0][1]))
         group = heapq.heappop(lines[owner])[-1]
-        if match := _best_match(queue, ledger, group, open_machines, now):
+        if match := _best_match(queue, ledger, outlook, group, open_machines, now):
             ledger.accountant.level(lines)
             yield match
             if free(queue, match.machine).cpus <= 0:
@@ -94,14 +100,16 @@ def _in_fair_order(queue: JobQueue, ledger: Ledger, machines: Iterable[Machine],
             del lines[owner]
 
 
-def _settle(queue: JobQueue, ledger: Ledger, bids: Collection[Bid], now: Instant) -> Iterator[Match | Promise]:
+def _settle(
+    queue: JobQueue, ledger: Ledger, outlook: Outlook, bids: Collection[Bid], now: Instant
+) -> Iterator[Match | Promise]:
     """Takes up the cheapest bids. At least one job moves on, unless none of them is waiting any more."""
     open_machines = _open(queue, (bid.machine for bid in bids))
     groups = dict.fromkeys(bid.group for bid in bids)
     if not all(group.procs and group.first().room_on is None for group in groups):
         return
     # One machine's room may be held up by a bid of its own, and yet fit the suitor of another.
-    elsewhere = {group: _best_match(queue, ledger, group, open_machines, now) for group in groups}
+    elsewhere = {group: _best_match(queue, ledger, outlook, group, open_machines, now) for group in groups}
     if all(elsewhere.values()):
         yield next(filter(None, elsewhere.values()))
         return
@@ -118,19 +126,25 @@ def _place_in_line(group: Group) -> tuple[float, int, int, Group]:
     return (-group.priority, *group.first().id, group)
 
 
-def _best_match(queue: JobQueue, ledger: Ledger, group: Group, machines: list[Machine], now: Instant) -> Match | None:
+def _best_match(
+    queue: JobQueue, ledger: Ledger, outlook: Outlook, group: Group, machines: list[Machine], now: Instant
+) -> Match | None:
     job = group.first()
     applicant = Applicant.of(group.cluster, job)
     if ledger.limits.obstacle(applicant.ad):
         return None
-    best, best_score = None, (-math.inf, 0.0, 0)
+    need = outlook.need_of(applicant, now)
+    best, best_score = None, (-math.inf, 0.0, (False, 0.0), 0)
     for machine in machines:
+        if need.passes_over(machine):
+            continue
         claim = weigh(queue, applicant, machine, now)
         if isinstance(claim, str):
             continue
-        # Among equals a machine that prefers the job wins, and then the emptiest, so one owner's return costs least.
+        # Among equals a machine that prefers the job wins, then the one whose free time suits it best, and then the
+        # emptiest, so one owner's return costs least.
         welcome = rank_of(applicant.ad, machine.ad, now.wall) if machine.ranks_jobs else 0
-        score = (rank_of(machine.ad, applicant.ad, now.wall), welcome, free(queue, machine).cpus)
+        score = (rank_of(machine.ad, applicant.ad, now.wall), welcome, need.liking(machine), free(queue, machine).cpus)
         if score > best_score:
             best, best_score = Match(job, machine, claim), score
     return best

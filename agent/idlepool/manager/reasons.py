@@ -21,7 +21,7 @@ def idle_reason(core: ManagerCore, job: Job, now: Instant) -> str:
     applicant = Applicant.of(core.queue.cluster_of(job), job)
     if limited := core.ledger.limits.obstacle(applicant.ad):
         return limited
-    reason = why_waiting(core.queue, job, core.collector.machines.values(), now)
+    reason = why_waiting(core.queue, core.outlook, job, core.collector.machines.values(), now)
     offline = core.roster.offline(core.collector.machines)
     if fitting := sum(suits_with_owner_away(applicant, machine, now.wall) for machine in offline):
         return f"{reason}; {count_of(fitting, 'machine')}: would fit, but offline"
@@ -34,9 +34,10 @@ def explain(core: ManagerCore, job: Job, now: Instant) -> Explanation:
         return Explanation(job.id, situation(core, job))
     applicant, machines = Applicant.of(cluster, job), _known_machines(core)
     names: defaultdict[tuple[bool, str], list[str]] = defaultdict(list)
+    need = core.outlook.need_of(applicant, now)
     for machine in machines:
         fits = suits_with_owner_away(applicant, machine, now.wall)
-        names[fits, obstacle_on(core.queue, applicant, machine, now)].append(machine.name)
+        names[fits, obstacle_on(core.queue, need, machine, now)].append(machine.name)
     verdicts = [Verdict(obstacle, sorted(each), fits) for (fits, obstacle), each in names.items()]
     verdicts.sort(key=lambda verdict: (not verdict.passing, -len(verdict.machines)))
     analysis = analyse(applicant, machines, now.wall)

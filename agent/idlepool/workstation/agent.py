@@ -20,6 +20,8 @@ from idlepool.workstation.conditions.sensor import system_conditions
 from idlepool.workstation.control import messages
 from idlepool.workstation.control.server import ControlServer
 from idlepool.workstation.guest_book import FILE_NAME, GuestBook, Visit
+from idlepool.workstation.habits import Habits
+from idlepool.workstation.habits_file import load_pattern, save_pattern
 from idlepool.workstation.link import ManagerLink
 from idlepool.workstation.pause import Pause, save_pause
 from idlepool.workstation.presence import Presence
@@ -67,6 +69,8 @@ class Agent:
         self._surveyed = asyncio.Event()
         self._guest_book = GuestBook(home.agent_folder / FILE_NAME)
         self._scribe = ThreadPoolExecutor(1, "guest-book")
+        self._habits = Habits(load_pattern(home), clock.now())
+        self._is_free = False
         self._cpu_seconds = 0.0
         self._all_said = asyncio.Event()
         self._failure: Exception | None = None
@@ -96,6 +100,7 @@ class Agent:
             stop_watching.set()
             self._presence.close()
             self._condition_sensor.close()
+            self._save_habits()
             self._scribe.shutdown()
             self._control.close()
             link.cancel()
@@ -115,6 +120,7 @@ class Agent:
                     self._carry_out(instruction)
                 self._events.popleft()
             self._show()
+            self._learn()
         except Exception as failure:
             # An agent that can no longer obey the owner must go, and take its jobs with it.
             self._failure = failure
@@ -167,6 +173,18 @@ class Agent:
         if self._tick:
             self._tick.cancel()
         self._tick = self._loop.call_later(wishes.tick_seconds, self._tell, events.Ticked())
+
+    def _learn(self) -> None:
+        status, now = self._startd.status, clock.now()
+        if status.state != "Preempting":  # It may be the manager that sends a job away.
+            self._is_free = status.state != "Owner" and status.activity != "Suspended"
+        if self._habits.observe(now, free=self._is_free):
+            self._save_habits()
+        self._startd.machine.usually_free_seconds = self._habits.expected_free_seconds(now)
+
+    def _save_habits(self) -> None:
+        with suppress(RuntimeError):  # The agent has all but gone.
+            self._scribe.submit(save_pattern, self._home, self._habits.if_switched_off())
 
     def _status(self) -> messages.MachineStatus:
         book = self._guest_book

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from idlepool.classad import ClassAd
+from idlepool.classad.analysis import reachable_names
 from idlepool.clock import Instant
 from idlepool.protocol.grants import Grants
 from idlepool.protocol.resources import Resources
@@ -18,6 +19,8 @@ from idlepool.workstation.slots.settings import Settings
 _LATE_SECONDS = 4
 """A reading this much overdue means that the sensor is dead."""
 _SLOWEST_REPORT_SECONDS = 10
+_CLOCK = frozenset({"clockmin", "clockday"})
+_NO_END = 2**31 - 1
 _NO_SETTINGS = Settings()
 _STANDING_BY = Obstacle("another agent is lending it", "Another idlepool agent is lending this machine.")
 _NO_READING = Reading(0, 0, 0, 0)
@@ -63,6 +66,8 @@ class Machine:
     """Those of the policy's that the sandbox can enforce."""
     grants_problem: str = ""
     has_had_jobs_since: float | None = None
+    usually_free_seconds: int | None = None
+    """From now, by its owner's habits."""
     _busy_since: float | None = field(default=None, init=False)
 
     @property
@@ -87,6 +92,14 @@ class Machine:
     def accepts_others_jobs(self) -> bool:
         least = self.policy.minimum_sandbox if self.policy else Level.FULL
         return _LEVELS.index(self.identity.sandbox) >= _LEVELS.index(least)
+
+    @property
+    def expected_free_seconds(self) -> int | None:
+        policy = self.policy
+        if policy is None or not policy.dedicated:
+            return self.usually_free_seconds
+        keeps_hours = _CLOCK & reachable_names((policy.start_expression(),), policy.attributes)
+        return self.usually_free_seconds if keeps_hours else _NO_END
 
     def sense(self, reading: Reading, standing: Standing, now: Instant) -> None:
         self.reading, self.sensed_at = reading, now.steady

@@ -50,7 +50,7 @@ MACHINE_ATTRIBUTES = (
 )
 RESERVED_ATTRIBUTES = (
     *("Requirements", "MyType", "TargetType"),
-    *("Available", "Reason", "StartWhenOwnerAway", "AcceptsOthersJobs", "NumJobs"),
+    *("Available", "Reason", "StartWhenOwnerAway", "AcceptsOthersJobs", "NumJobs", "ExpectedFreeSeconds"),
 )
 """What the startd advertises beyond the machine attributes. The policy cannot read or set these."""
 JOB_ATTRIBUTES = (

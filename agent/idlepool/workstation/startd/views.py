@@ -56,6 +56,8 @@ def advert(machine: Machine, ad: ClassAd, availability: Availability, slots: Col
             "NumJobs": len(slots),
         }
     )
+    if not availability.reason and machine.expected_free_seconds is not None:
+        shown["ExpectedFreeSeconds"] = machine.expected_free_seconds
     # A START that weighs the machine's numbers against the job's cannot be tried without them.
     for name in reachable_names((availability.start, availability.start_when_away, rank), ad):
         if name in ad and name not in shown:

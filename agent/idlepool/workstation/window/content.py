@@ -39,7 +39,9 @@ PRIVACY = (
         "The pool's administrators and users can see",
         "This machine's name, size and system, your policy's rules, and which jobs ran here. Also whether it is free, "
         "whether its screen is locked, how many people are logged in, and your idle time to five minutes. "
-        "From these they can tell when you are at your desk. Administrators also see its network address.",
+        "While it is free, how long it expects to stay so; the weekly pattern behind that stays here. "
+        "From these they can tell when you are at your desk, and roughly when you will be back. "
+        "Administrators also see its network address.",
     ),
     (
         "They cannot",
