@@ -16,6 +16,7 @@ from idlepool.workstation.sandbox.interface import Exit
 from idlepool.workstation.starter import excess
 from idlepool.workstation.starter.harvest import Harvest, UnfitOutput, harvest
 from idlepool.workstation.starter.job_spec import JobSpec
+from idlepool.workstation.starter.remote import RemoteFiles
 from idlepool.workstation.starter.restarts import Ending
 from idlepool.workstation.starter.url_files import UrlFiles
 from idlepool.workstation.starter.web_address import Hopeless
@@ -42,7 +43,7 @@ class Results:
     _workspace: Workspace
     _urls: UrlFiles
     _usage: Callable[[Outputs], RunUsage]
-    _amend: Callable[[Outputs], Outputs]
+    _remote: RemoteFiles
 
     def save(self, ending: Ending) -> channel.Finished | channel.Faulted:
         workspace, spec = self._workspace, self._spec
@@ -67,7 +68,9 @@ class Results:
         try:
             names, left_behind = self._harvest(ended, ending)
             files = tuple(self._workspace.entry_for(name) for name in names if not self._urls.takes(name))
-            outputs = self._amend(msgspec.structs.replace(streams, files=files))
+            outputs = msgspec.structs.replace(streams, files=files)
+            if self._spec.checkpointing.is_standard:
+                outputs = self._remote.finish(outputs)
             self._urls.send(self._workspace, names)
         except (UnfitOutput, Hopeless) as unfit:
             reason = f"{unfit} (the job ended with {ending})"

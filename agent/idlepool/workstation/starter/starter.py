@@ -5,6 +5,7 @@ import errno
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 
 from idlepool.formats.file_names import unstorable
@@ -27,6 +28,7 @@ from idlepool.workstation.starter.failed_start import why_it_cannot_run
 from idlepool.workstation.starter.generations import Damaged
 from idlepool.workstation.starter.job_spec import JobSpec
 from idlepool.workstation.starter.keeper import Keeper
+from idlepool.workstation.starter.remote import RemoteFiles
 from idlepool.workstation.starter.restarts import Ending, Restarts
 from idlepool.workstation.starter.results import Results, ending_in_words
 from idlepool.workstation.starter.run import Run
@@ -60,6 +62,7 @@ class Starter:
         self._step: asyncio.Task[None] | None = None
         self._run = Run(sandbox)
         self._keeper = Keeper(self._offer, self._workspace, conduit, self._note)
+        self._remote = RemoteFiles(self._offer, conduit, self._workspace)
         self._restarts: Restarts | None = None
         self._ending: Ending | None = None
 
@@ -96,6 +99,7 @@ class Starter:
     async def wipe(self) -> None:
         for under_way in (self._transfers, self._web, self._keeper):
             under_way.call_off()
+        self._remote.close()
         self._run.kill()
         if self._step:
             await self._step
@@ -252,11 +256,10 @@ class Starter:
         workspace, spec = self._workspace, self._spec
         if spec.shared_folder and self._order.grants.lacks(Grants(writable=(spec.shared_folder,))):
             raise ValueError(f"it is to run in {spec.shared_folder}, which is not among its writable_folders")
-        return Launch(
+        launch = Launch(
             scratch=workspace.scratch,
             argv=command_for(spec, workspace.scratch),
-            environment=environment_for(spec)
-            | ({"IDLEPOOL_IMAGE": IMAGE_NAME} if spec.checkpointing.is_standard else {}),
+            environment=environment_for(spec),
             stdin=workspace.stdin if self._offer.inputs.stdin else None,
             stdout=workspace.stdout,
             stderr=workspace.stdout if spec.merges_streams else workspace.stderr,
@@ -267,10 +270,13 @@ class Starter:
             grants=self._order.grants,
             folder=spec.shared_folder,
         )
+        if not spec.checkpointing.is_standard:
+            return launch
+        return self._remote.apply_to(replace(launch, environment={**launch.environment, "IDLEPOOL_IMAGE": IMAGE_NAME}))
 
     async def _collect(self) -> None:
         assert self._ending is not None
-        results = Results(self._offer, self._spec, self._workspace, self._urls, self._usage, lambda outputs: outputs)
+        results = Results(self._offer, self._spec, self._workspace, self._urls, self._usage, self._remote)
         with updates.transferring("output", self._note):
             if self._ending.exit.code == 0:  # After any other ending the job may be released or tried again.
                 self._keeper.call_off()
