@@ -1,5 +1,8 @@
 import pytest
 
+from idlepool.classad import ClassAd
+from idlepool.protocol.checkpoints import STANDARD_EXIT_CODE, STANDARD_UNIVERSE
+
 SAVES = "checkpoint_exit_code = 85\n"
 
 
@@ -58,3 +61,34 @@ def test_a_job_that_could_not_keep_its_work_is_refused(folder, commands, said):
 def test_a_mistake_is_laid_at_its_line(folder, command, said):
     mistake = folder.mistake(f"{command}\nqueue")
     assert (said in str(mistake), mistake.line) == (True, 2)
+
+
+RELINKED = b"\x7fELF" + bytes(60) + b"idlepool\0\0\0\0checkpoints: avx2\0"
+
+
+def test_a_standard_job_checkpoints_by_itself_and_goes_only_to_processors_that_can_run_it(folder):
+    folder.add({"prog": RELINKED})
+    job = ClassAd.from_json(folder.job("universe = standard\nrequirements = Memory > 5 || Memory == 1"))
+    assert (folder.warnings, folder.unsupported) == ([], [])
+    names = ("JobUniverse", "SuccessCheckpointExitCode", "CheckpointSig", "CheckpointInterval")
+    assert [job[name] for name in names] == [STANDARD_UNIVERSE, STANDARD_EXIT_CODE, "SIGUSR2", 1800]
+    machines = [("avx2,sse2", 9), ("sse2", 9), ("avx2,sse2", 2), ("", 9)]
+    matches = [job.evaluate("Requirements", ClassAd({"CpuFeatures": has, "Memory": mib})) for has, mib in machines]
+    assert matches == [True, False, False, False]
+
+
+@pytest.mark.parametrize(
+    ("program", "command", "said"),
+    [
+        (b"\x7fELF" + bytes(200), "", "was not relinked"),
+        (b"#!/bin/sh\n", "", "idlepool compile"),
+        (RELINKED, "want_job_networking = true", "no network"),
+        (RELINKED, "should_transfer_files = NO", "none of the workstation's files"),
+        (RELINKED, "checkpoint_exit_code = 3", "saves the whole program"),
+    ],
+)
+def test_what_the_standard_universe_cannot_run_is_refused(folder, program, command, said):
+    folder.add({"prog": program})
+    folder.job(f"universe = standard\n{command}")
+    [refusal] = folder.unsupported
+    assert said in str(refusal)

@@ -9,7 +9,7 @@ from idlepool.errors import UserError
 from idlepool.formats.arguments import join_arguments, join_environment
 from idlepool.formats.macros import Macro
 from idlepool.formats.macros.lines import excerpt
-from idlepool.formats.submit import checkpoint_rules, file_rules, policy_rules, values
+from idlepool.formats.submit import checkpoint_rules, file_rules, policy_rules, standard_rules, values
 from idlepool.formats.submit.commands import COMMANDS, Command, Standing
 from idlepool.formats.submit.file_rules import Attributes, Rule
 from idlepool.formats.submit.job import Job
@@ -156,7 +156,7 @@ _RULES: list[Rule] = [
     policy_rules.memory,
     _plain("request_gpus", values.count),
     _plain("want_job_networking", values.boolean),
-    _machine_expression("requirements", True),
+    standard_rules.narrowing(_machine_expression("requirements", True)),
     _machine_expression("rank", 0.0),
     _plain("priority", values.integer, 0),
     _plain("batch_name", values.unquoted),
