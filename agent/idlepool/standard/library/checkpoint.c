@@ -22,6 +22,7 @@ static void checkpoint(int signal, siginfo_t *info, void *frame) {
     idlepool_save_registers(frame);
     idlepool_save_process();
     idlepool_save_clocks();
+    idlepool_check_temporary_folder();
     idlepool_begin_image();
     idlepool_save_current_folder();
     idlepool_save_files();

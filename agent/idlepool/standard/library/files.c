@@ -3,7 +3,7 @@
 #include <dirent.h>
 
 enum kind { STREAM, DUPLICATE, NAMED, NAMELESS };
-enum { MOST_DESCRIPTORS = 65536, LISTED_TO_THE_END = -2 };
+enum { FIRST_PIN = 1000, MOST_DESCRIPTORS = 65536, LISTED_TO_THE_END = -2 };
 #define KEPT_FLAGS (O_ACCMODE | O_APPEND | O_NONBLOCK | O_SYNC | O_DIRECTORY | O_PATH)
 
 struct descriptor {
@@ -23,6 +23,22 @@ void idlepool_note_streams(void) {
 
 static bool same_file(const struct stat *a, const struct stat *b) {
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+/* Landlock's leave to read these lasts only while the kernel remembers them, which it does while they are open. */
+void idlepool_pin_proc_files(void) {
+    static const char *const paths[] = {"/proc/self/fd", "/proc/self/maps", "/proc/self/pagemap"};
+    for (int i = 0; i < 3; i++) {
+        int opened = sys(open, paths[i], O_PATH);
+        sys(fstat, sys(fcntl, opened, F_DUPFD_CLOEXEC, FIRST_PIN + i), &RUN->pinned[i]);
+        sys(close, opened);
+    }
+}
+
+static bool is_pin(int number) {
+    struct stat file;
+    if (number < FIRST_PIN || number >= FIRST_PIN + 3 || sys(fstat, number, &file)) return false;
+    return same_file(&file, &RUN->pinned[number - FIRST_PIN]);
 }
 
 /* Duplicates share their flags, so a change to one shows in the other. */
@@ -68,7 +84,7 @@ static int list_descriptors(void) {
             char *name = ((struct dirent64 *)at)->d_name;
             if (*name == '.') continue;
             int number = take_number(&name, 10);
-            if (number == folder || number == RUN->image_descriptor) continue;
+            if (number == folder || number == RUN->image_descriptor || is_pin(number)) continue;
             if (count == MOST_DESCRIPTORS) idlepool_refuse("more than 65536 open files", 0);
             struct descriptor *it = &DESCRIPTORS[count++];
             it->number = number;

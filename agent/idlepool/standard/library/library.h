@@ -18,9 +18,11 @@ enum { EXIT_CHECKPOINTED = 85, EXIT_NOT_RESTORED = 86, EXIT_REFUSED = 87 };
 struct run {
     char stack[64 * 1024]; /* The restorer's. First, so that its top is aligned. */
     char buffer[CHUNK];
-    char folder[PATH_SIZE], image[2 * PATH_SIZE], path[3 * PATH_SIZE], message[4 * PATH_SIZE];
+    char folder[PATH_SIZE], temporary[PATH_SIZE];
+    char image[2 * PATH_SIZE], path[3 * PATH_SIZE], message[4 * PATH_SIZE];
     struct stat streams[3];
     int stream_modes[3];
+    struct stat pinned[3];
     int image_descriptor;
     size_t buffered;
     uint64_t checksum;
@@ -50,11 +52,14 @@ void idlepool_discard_image(void);
 void idlepool_put_path(const char *path);
 const char *idlepool_get_path(void);
 const char *idlepool_within_folder(const char *path);
+void idlepool_note_temporary_folder(const char *path);
+void idlepool_check_temporary_folder(void);
 void idlepool_save_current_folder(void);
 void idlepool_restore_current_folder(void);
 
 /* files.c, memory.c, process.c, clocks.c, registers.c */
 void idlepool_note_streams(void);
+void idlepool_pin_proc_files(void);
 void idlepool_save_files(void);
 void idlepool_restore_files(void);
 void idlepool_save_memory(void);

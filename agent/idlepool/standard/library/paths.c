@@ -1,5 +1,6 @@
 /* Paths in an image are relative to the working folder, which may have another name in the next run. */
 #include "library.h"
+#include <dirent.h>
 
 /* Empty for the folder itself, and otherwise with a leading slash. Null for a path that lies elsewhere. */
 const char *idlepool_within_folder(const char *path) {
@@ -21,6 +22,28 @@ const char *idlepool_get_path(void) {
     return RUN->path;
 }
 
+static const char *any_file_in(const char *path) {
+    int folder = sys(open, path, O_RDONLY | O_DIRECTORY);
+    long size = sys(getdents64, folder, RUN->listing, PAGE);
+    sys(close, folder);
+    for (char *at = RUN->listing; at < RUN->listing + size; at += ((struct dirent64 *)at)->d_reclen) {
+        const char *name = ((struct dirent64 *)at)->d_name;
+        if (*name != '.' || (name[1] && (name[1] != '.' || name[2]))) return name;
+    }
+    return 0;
+}
+
+/* One that starts empty is the job's own, and stays behind when the job moves. */
+void idlepool_note_temporary_folder(const char *path) {
+    if (path && *path == '/' && length(path) < PATH_SIZE && !idlepool_within_folder(path) && !any_file_in(path))
+        append(RUN->temporary, path);
+}
+
+void idlepool_check_temporary_folder(void) {
+    const char *name = *RUN->temporary ? any_file_in(RUN->temporary) : 0;
+    if (name) idlepool_refuse("a named file in the temporary folder", name);
+}
+
 void idlepool_save_current_folder(void) {
     if (sys(getcwd, RUN->path, PATH_SIZE) < 0) idlepool_refuse("a current folder that has been removed", 0);
     idlepool_put_path(RUN->path);
@@ -28,5 +51,15 @@ void idlepool_save_current_folder(void) {
 
 void idlepool_restore_current_folder(void) {
     const char *path = idlepool_get_path();
+    if (!sys(chdir, path)) return;
+    /* A folder with no file in it does not travel. */
+    if (idlepool_within_folder(path))
+        for (char *at = RUN->path + length(RUN->folder); *at++;)
+            if (*at == '/' || !*at) {
+                char separator = *at;
+                *at = 0;
+                sys(mkdir, path, 0777);
+                *at = separator;
+            }
     if (sys(chdir, path)) idlepool_cannot_restore("the current folder is missing", path);
 }

@@ -89,7 +89,13 @@ static long *move_stack(long *from) {
     return (long *)push(&top, vector, size);
 }
 
-static void join_pool(const char *image) {
+static const char *variable(const long *stack, const char *prefix) {
+    const char *value = 0;
+    for (char **entry = (char **)stack + stack[0] + 2; *entry && !value; entry++) value = after(*entry, prefix);
+    return value;
+}
+
+static void join_pool(const char *image, const char *temporary) {
     idlepool_in_pool = true;
     if (!map_fresh(RUN_ADDRESS, sizeof *RUN, MAP_FIXED_NOREPLACE)) lack_memory();
     if (sys(getcwd, RUN->folder, PATH_SIZE) < 0 || length(image) >= PATH_SIZE)
@@ -97,6 +103,8 @@ static void join_pool(const char *image) {
     append(*image == '/' ? RUN->image : append(append(RUN->image, RUN->folder), "/"), image);
     sys(close_range, 3, ~0U); /* What leaked from the parent is not the program's. */
     idlepool_note_streams();
+    idlepool_pin_proc_files();
+    idlepool_note_temporary_folder(temporary);
     if (idlepool_open_image()) {
         mask_signals(SIG_BLOCK, ~0UL);
         jump(idlepool_restore, RUN->stack + sizeof RUN->stack - 8);
@@ -104,13 +112,11 @@ static void join_pool(const char *image) {
 }
 
 __attribute__((used)) _Noreturn void idlepool_begin(long *stack) {
-    const char *image = 0;
-    for (char **variable = (char **)stack + stack[0] + 2; *variable && !image; variable++)
-        image = after(*variable, "IDLEPOOL_IMAGE=");
+    const char *image = variable(stack, "IDLEPOOL_IMAGE=");
     if (image && *image) {
         mask_signals(SIG_BLOCK, SIGNAL_BIT(CHECKPOINT_SIGNAL));
         idlepool_await_checkpoints();
-        join_pool(image);
+        join_pool(image, variable(stack, "TMPDIR="));
     }
     __cpu_model.vendor = OTHER_VENDOR;
     __cpu_model.features = CMOV_MMX_SSE_SSE2;
