@@ -2,9 +2,6 @@
 
 import re
 
-import pytest
-
-from rigs.pool import Pool
 from rigs.waiting import wait_until
 
 # It counts for as long as it is left to, and ends once it is told to.
@@ -16,13 +13,6 @@ while [ ! -e go ]; do
     sleep 0.02
 done"""
 SAVES = "checkpoint_exit_code = 85\ncheckpoint_signal = SIGUSR1\ncheckpoint_interval = 1"
-
-
-@pytest.fixture
-def pool(tmp_path):
-    with Pool(tmp_path) as pool:
-        pool.manager.start()
-        yield pool
 
 
 def count_on(workstation):
