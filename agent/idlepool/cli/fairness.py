@@ -12,7 +12,7 @@ from idlepool.errors import UserError
 from idlepool.home import Home
 from idlepool.protocol import fairness
 from idlepool.protocol.api import Role, Selection
-from idlepool.protocol.ids import JobPattern
+from idlepool.protocol.ids import JobPattern, JobStatus
 from idlepool.protocol.pool_client import PoolClient
 from idlepool.text import count_of, parse_duration, printable, rough_duration
 
@@ -31,6 +31,9 @@ def why(job: str, as_json: bool) -> None:
         print_json(explanations)
     else:
         print_lines([printable(line) for each in explanations for line in ("", *_told(each))][1:])
+        stalled = Selection(patterns=[pattern], constraint="isString(WaitingForFile)", attributes=job_text.ATTRIBUTES)
+        if waits := job_text.situations(job for job in client.jobs(stalled) if job["JobStatus"] == JobStatus.RUNNING):
+            print_lines(["", *map(printable, waits)])
         is_warned = " || ".join(f"isString({name})" for name in job_text.WARNINGS)
         warned = Selection(patterns=[pattern], constraint=is_warned, attributes=["JobStatus", *job_text.WARNINGS])
         if warnings := job_text.work_warnings(client.jobs(warned)):

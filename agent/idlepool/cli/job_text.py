@@ -21,7 +21,7 @@ ATTRIBUTES = [
     *("Owner", "QDate", "JobStatus", "JobPrio", "Cmd", "Arguments", "Args", "MemoryUsage", "RemoteHost"),
     *("RemoteWallClockTime", "JobCurrentStartDate", "EnteredCurrentStatus", "CompletionDate"),
     *("IdleReason", "HoldReason", "DeliveryProblem", "DisconnectReason", "ExitBySignal", "ExitSignal", "ExitCode"),
-    *("NumCkpts", "CommittedTime", "CommittedSuspensionTime", "LostTime", *WARNINGS),
+    *("NumCkpts", "CommittedTime", "CommittedSuspensionTime", "LostTime", "WaitingForFile", *WARNINGS),
 ]
 """All that this module reads."""
 
@@ -57,6 +57,11 @@ def situation(job: AdJson) -> str:
     match JobStatus(job["JobStatus"]):
         case JobStatus.IDLE:
             return f"is waiting: {job.get('IdleReason', 'for a machine')}"
+        case JobStatus.RUNNING if name := job.get("WaitingForFile"):
+            return (
+                f"is on {job.get('RemoteHost')}, waiting for {name!r} from the computer that submitted it, "
+                "which must be on and in reach of the manager"
+            )
         case JobStatus.RUNNING:
             return f"is running on {job.get('RemoteHost')}"
         case JobStatus.SUSPENDED:

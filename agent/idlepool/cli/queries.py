@@ -63,7 +63,8 @@ def _gone(client: PoolClient, selection: Selection, shown: list[AdJson]) -> list
 
 
 def _has_trouble(job: AdJson) -> bool:
-    return job["JobStatus"] == JobStatus.SUSPENDED or "DisconnectReason" in job or "DeliveryProblem" in job
+    signs = ("DisconnectReason", "DeliveryProblem", "WaitingForFile")
+    return job["JobStatus"] == JobStatus.SUSPENDED or any(sign in job for sign in signs)
 
 
 def _by_batch(client: PoolClient, selection: Selection) -> list[str]:

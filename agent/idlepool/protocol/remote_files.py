@@ -21,6 +21,8 @@ class Question(Struct, frozen=True):
     name: Annotated[str, Meta(max_length=_LONGEST_NAME)]
     """Empty for the submit folder itself."""
     is_listing: bool = False
+    room_kib: int = 0
+    """A larger file is described, but not sent."""
 
 
 class Answer(Struct, frozen=True, omit_defaults=True):

@@ -81,6 +81,6 @@ def _answer(client: PoolClient, question: Question, folder: ServedFolder | None)
     except OSError as failure:
         log.warning("Job %s cannot have %r: %s", question.attempt.job, question.name, failure.strerror)
         return Answer(is_unreadable=True)
-    if entry.size and client.missing_files([entry.sha256]):
+    if entry.size and entry.size >> 10 <= question.room_kib and client.missing_files([entry.sha256]):
         client.upload(path, entry)
     return Answer((entry,))

@@ -115,7 +115,7 @@ class RemoteFiles:
         if not is_stub and self._scratch.kind(name) not in (0, stat.S_IFDIR):  # It came with the job.
             self._note(Fact("own", name))
             return
-        answer, draft = await self._ask(Question(self._attempt, name))
+        answer, draft = await self._ask(Question(self._attempt, name, room_kib=self._disk_kib))
         entry = msgspec.structs.replace(answer.entries[0], name=name) if answer.entries else None
         if is_stub:
             self._scratch.unlink(name)
