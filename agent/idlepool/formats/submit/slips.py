@@ -11,12 +11,12 @@ from idlepool.formats.submit.commands import COMMANDS
 
 _TEXTS = (
     "OpSys", "OpSysName", "OpSysAndVer", "Arch", "Machine", "Name", "State", "Activity", "Sandbox", "Interpreters",
-    "EmulatedArchs",
+    "EmulatedArchs", "CpuFeatures",
 )  # fmt: skip
 MACHINE_ATTRIBUTES = (
     *_TEXTS, "Cpus", "Memory", "Disk", "Gpus", "TotalCpus", "TotalMemory", "TotalDisk", "TotalGpus", "KeyboardIdle",
     "ConsoleIdle", "LoadAvg", "SlotID", "HasFileTransfer", "HasJobNetworking", "ReadableFolders", "WritableFolders",
-    "Available", "Reason", "Start", "StartWhenOwnerAway", "Rank", "AcceptsOthersJobs", "NumJobs",
+    "Available", "Reason", "Start", "StartWhenOwnerAway", "Rank", "AcceptsOthersJobs", "NumJobs", "ExpectedFreeSeconds",
 )  # fmt: skip
 """What every machine may advertise. Owners may add any other."""
 _KNOWN = {
