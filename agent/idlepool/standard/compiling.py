@@ -68,7 +68,8 @@ def _check_compiler(compiler: str) -> None:
 def _build(compiler: str, sources: list[Path], machine_flags: list[str], folder: Path) -> list[Path]:
     program = Path(shutil.which(compiler) or compiler).absolute()
     flags = [flag for flag in machine_flags if not flag.startswith("-masm")]
-    command: list[Path | str] = [program, "-c", *_LIBRARY_FLAGS, *flags, "-x", "c", *sources]
+    as_c = [word for source in sources for word in ("-x", "c", str(source))]  # g++ heeds it for one file only.
+    command = [str(program), "-c", *_LIBRARY_FLAGS, *flags, *as_c]
     built = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
     if built.returncode:
         raise UserError(f"{compiler} could not build the checkpoint library:\n{built.stderr.strip()}")

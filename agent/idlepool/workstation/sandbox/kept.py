@@ -15,6 +15,7 @@ from idlepool.workstation.sandbox.launcher.process_tree import ProcessTree
 from idlepool.workstation.sandbox.launching import Launcher
 
 _ALSO_READABLE = ("/etc/passwd", "/etc/group", "/etc/nsswitch.conf", "/proc/cpuinfo", "/proc/meminfo", "/dev/stdin")
+_FOR_CHECKPOINTS = ("/proc/self/fd", "/proc/self/maps", "/proc/self/pagemap")
 _WRITABLE_DEVICES = tuple(f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "stdout", "stderr"))
 
 
@@ -63,7 +64,7 @@ class Landlocked(Kept):
 
     async def start(self, orders: Orders, space: Space, clock: CpuClock) -> tuple[int, ProcessTree]:
         writable = [str(space.scratch), str(space.temporary), *_WRITABLE_DEVICES]
-        orders.landlock = self._landlock_version, [*SYSTEM_PATHS, *_ALSO_READABLE], writable
+        orders.landlock = self._landlock_version, [*SYSTEM_PATHS, *_ALSO_READABLE, *_FOR_CHECKPOINTS], writable
         orders.seccomp_filter = self._seccomp_filter
         orders.gate = orders.gate or seccomp.gate()
         return await super().start(orders, space, clock)

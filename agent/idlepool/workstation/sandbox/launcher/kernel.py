@@ -89,6 +89,11 @@ def restore_default_signals() -> None:
     call("sigprocmask", 2, bytes(128), None)  # SIG_SETMASK, to the empty set.
 
 
+def hold_back_checkpoint_signal() -> None:
+    """SIGUSR2 would kill a relinked program that has yet to run its first instruction. The program unblocks it."""
+    call("sigprocmask", 0, struct.pack("Q120x", 1 << 11), None)  # SIG_BLOCK
+
+
 def join_namespaces(pidfd: int, *, network: bool) -> None:
     """All of them or none. The root folder changes too; only children get the new process ids."""
     kinds = CLONE_NEWUSER | _CLONE_NEWNS | _CLONE_NEWUTS | _CLONE_NEWIPC | _CLONE_NEWPID

@@ -87,6 +87,8 @@ def _confine(orders: Orders, host_proc: int) -> None:
     os.chdir(orders.folder)
     os.umask(0o022)
     kernel.restore_default_signals()
+    if b"IDLEPOOL_IMAGE" in orders.environment:
+        kernel.hold_back_checkpoint_signal()
     kernel.forbid_new_privileges()
     if orders.most_tasks:
         _, hard = resource.getrlimit(resource.RLIMIT_NPROC)
