@@ -23,6 +23,7 @@ MODULES = [
     "iniconfig",
     "packaging",
     "pygments",
+    "msgspec",
     "platformdirs",
     "psutil",
 ]
