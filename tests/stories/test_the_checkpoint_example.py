@@ -20,7 +20,12 @@ def catches(process, number):
     return int(caught, 16) >> (number - 1) & 1
 
 
-def test_the_python_example_saves_on_its_signal_and_goes_on_to_the_known_answer(tmp_path):
+def sieved(limit):
+    composites = {multiple for number in range(2, int(limit**0.5) + 1) for multiple in range(number**2, limit, number)}
+    return limit - 2 - len(composites)
+
+
+def test_the_python_example_saves_on_its_signal_and_goes_on_to_the_right_answer(tmp_path):
     command, state = [sys.executable, EXAMPLES / "checkpoint-python" / "primes.py"], tmp_path / "state.json"
     with subprocess.Popen([*command, "50000000"], cwd=tmp_path) as first:
         try:
@@ -32,8 +37,9 @@ def test_the_python_example_saves_on_its_signal_and_goes_on_to_the_known_answer(
     start, found = json.loads(state.read_text())
     # A marked count shows that the second run goes on from the file, and does not begin again.
     state.write_text(json.dumps([start, found + 1_000_000]))
-    second = subprocess.run([*command, "300000"], cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert (second.stdout, state.exists()) == ("1025997 primes below 300000\n", False)
+    limit = start + 10_000
+    second = subprocess.run([*command, str(limit)], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert (second.stdout, state.exists()) == (f"{1_000_000 + sieved(limit)} primes below {limit}\n", False)
 
 
 @pytest.mark.parametrize("name", ["checkpoint-python/primes.sub", "checkpoint-r/pi.sub"])
