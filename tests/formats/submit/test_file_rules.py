@@ -13,10 +13,10 @@ FILES = {
 
 
 def test_all_but_the_executable_start_from_initialdir(folder):
-    folder.add({"run0/in": "0", "run1/in": "1", "shared": "s"})
+    folder.add({"run0/in": "0", "run1/in": "1", "common": "s"})
     _, job = folder.jobs(
         "initialdir = run$(Process)\ninput = in\noutput = out\nerror = ../err.$(Process)\nlog = log\n"
-        "transfer_input_files = ../shared\nqueue 2"
+        "transfer_input_files = ../common\nqueue 2"
     )
     assert {name: job[name] for name in ("Cmd", "Iwd", "In", "Out", "Err", "UserLog", "TransferInput")} == {
         "Cmd": f"{folder.path}/prog",
@@ -25,7 +25,7 @@ def test_all_but_the_executable_start_from_initialdir(folder):
         "Out": "out",
         "Err": "../err.1",
         "UserLog": f"{folder.path}/run1/log",
-        "TransferInput": "../shared",
+        "TransferInput": "../common",
     }
     assert folder.warnings == []
 
