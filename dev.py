@@ -78,7 +78,7 @@ def main() -> None:
         sys.exit("idlepool needs Python {}.{} or newer.".format(*OLDEST_PYTHON))
     programs = {
         "demo": ["-m", "idlepool", "demo"],
-        "test": ["-m", "pytest", "--numprocesses", "4"],
+        "test": ["-m", "pytest", "--numprocesses", "4", "--dist", "worksteal"],
         "bench": ["benchmarks/run.py"],
         "installer": ["-m", "installer"],
     }
