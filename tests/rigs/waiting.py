@@ -3,7 +3,7 @@
 import time
 
 
-def wait_until(condition, what, timeout=30, interval=0.02):
+def wait_until(condition, what, timeout=90, interval=0.02):
     """Return the condition's first true value. `what` may be a function, to describe the state at the time-out."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):

@@ -56,11 +56,11 @@ def available_mib():
 def test_a_frozen_job_gives_its_memory_up_when_the_owner_needs_it(pool, machine, lend):
     machine.real_memory()
     desk = lend(ALWAYS + "MemoryReserve = 1MB\n")
-    hoard = """sh -c 'kept=$(yes | head -c 150000000); touch full; while :; do sleep 1; done' {}"""
+    # dd keeps its buffer for as long as nobody reads the rest, and filling it takes little of an idle job's time.
+    hoard = """sh -c 'dd if=/dev/zero bs=150M count=1 | (head -c 1 > full; sleep 600)' {}"""
     researcher, marker = start_job(pool, hoard, "request_memory = 700MB")
-    wait_until(lambda: list(desk.scratch_root.glob("*/work/full")), "the job to take its memory")
-    (job,) = marker.processes()
-    assert job.memory_info().rss > 140 * MIB
+    wait_until(lambda: any(each.stat().st_size for each in desk.scratch_root.glob("*/work/full")), "its memory taken")
+    assert max(each.memory_info().rss for job in marker.processes() for each in job.children()) > 140 * MIB
     reserve = available_mib() - 600
     desk.set_policy(f"{ALWAYS}SUSPEND = True\nCONTINUE = False\nMemoryReserve = {reserve}MB\n")
     wait_until(marker.are_all_frozen, "the job to freeze")
@@ -145,7 +145,7 @@ def test_a_hot_machine_stops_its_job(pool, machine, lend):
     researcher, marker = start_job(pool)
     machine.heat(99)
     researcher.wait_for_job(JobStatus=SUSPENDED)
-    assert marker.are_all_frozen()
+    wait_until(marker.are_all_frozen, "the kernel to show the job as frozen")
     assert "hot" in desk.status().reason
 
 
