@@ -14,7 +14,7 @@ import idlepool
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 
-BENCHMARKS = ("freezing", "slowdown", "idling", "growth", "starting", "job_memory", "large_file")
+BENCHMARKS = ("freezing", "slowdown", "idling", "growth", "starting", "job_memory", "large_file", "migrating")
 
 
 def main() -> None:
