@@ -90,10 +90,11 @@ def _overhead(researcher: Researcher) -> Iterator[Figure]:
     _prepare(researcher, _COMPUTING)
     subprocess.run(["gcc", "-O2", "job.c", "-o", "plain"], cwd=researcher.folder, check=True)
     ratios = []
-    for cluster in range(2, 2 + _PAIRS):
+    for pair in range(1, _PAIRS + 1):
         direct = subprocess.run([researcher.folder / "plain"], capture_output=True, text=True, check=True).stdout
         researcher.run("submit", "job.sub")
-        researcher.run("wait", cluster, "--timeout", 300)
+        # Not by `idlepool wait`, whose own start would take a core from the job.
+        wait_until(lambda ended=pair: researcher.events().count(5) == ended, "the job to end", 300, 0.5)
         timings = zip(researcher.read("out").split()[:2], direct.split()[:2], strict=True)
         ratios.append([float(in_pool) / float(alone) for in_pool, alone in timings])
     elapsed, cpu = (100 * (statistics.median(each) - 1) for each in zip(*ratios, strict=True))
