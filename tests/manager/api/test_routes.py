@@ -35,6 +35,8 @@ OPEN_TO = {
     **dict.fromkeys(["POST shares/adjust", "POST machines/drain"], frozenset({"admin"})),
     **dict.fromkeys(["GET agent", "POST leave"], frozenset({"machine"})),
     "POST local-jobs/report": SUBMITTERS,
+    **dict.fromkeys(["POST remote-files/questions", "POST remote-files/reply"], SUBMITTERS),
+    "POST remote-files/ask": {"machine"},
 }
 
 

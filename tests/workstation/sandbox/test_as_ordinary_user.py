@@ -23,6 +23,7 @@ MODULES = [
     "iniconfig",
     "packaging",
     "pygments",
+    "click",
     "msgspec",
     "platformdirs",
     "psutil",
@@ -37,7 +38,8 @@ def copy():
             shutil.copytree(Path(module.origin).parent, folder / module.name)
         else:
             shutil.copy(module.origin, folder)
-    shutil.copytree(TESTS / "rigs", folder / "rigs")
+    for part in ("rigs", "standard/programs"):
+        shutil.copytree(TESTS / part, folder / part)
     shutil.copytree(Path(__file__).parent, folder / "tests" / "sandbox", ignore=lambda *_: [Path(__file__).name])
     shutil.copy(TESTS / "conftest.py", folder / "tests")
     (folder / "pytest.ini").write_text("[pytest]\nmarkers = needs\n")

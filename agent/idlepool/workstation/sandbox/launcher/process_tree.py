@@ -8,6 +8,7 @@ assert sys.platform == "linux"
 
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 _PAGE_KIB = os.sysconf("SC_PAGE_SIZE") // 1024
+_ROOM_FOR_NEWCOMERS = 16
 _MOST_SWEEPS = 8
 _SIGCHLD_BIT = 1 << 16
 
@@ -59,7 +60,8 @@ class ProcessTree:
         with os.scandir("/proc") as entries:
             listed = {int(entry.name): entry.inode() for entry in entries if entry.name.isdigit()}
         strangers = dict(self._strangers.items() & listed.items())
-        if most_reads is not None and len(listed) - len(strangers) > most_reads:
+        # Other programs' newcomers are read only once, and must not hide the job's own from a freeze.
+        if most_reads is not None and len(listed) - len(strangers) > most_reads * _ROOM_FOR_NEWCOMERS:
             return self.living()
         members = {}
         # Parents come first, so a child that is reaped during the scan is not counted twice.
