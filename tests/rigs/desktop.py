@@ -82,7 +82,9 @@ class Desktop(Login):
         """Needs the power manager."""
         cookie = self._call(new_method_call(_POWER, "Inhibit", "ss", ("player", "A film is on")))
         yield
-        self._call(new_method_call(_POWER, "UnInhibit", "u", cookie))
+        # No reply is awaited. On a screen without DPMS, as Xvfb's is, version 4.18.1 now frees a pointer that it
+        # never set, and once in a while dies of that. The video is over either way.
+        self._bus.send(new_method_call(_POWER, "UnInhibit", "u", cookie))
 
     def screenshot(self, path):
         self._grab().save(path)
@@ -165,7 +167,12 @@ class Desktop(Login):
         # It also wants a system bus, and must not get the real one.
         self.env["DBUS_SYSTEM_BUS_ADDRESS"] = self.env["DBUS_SESSION_BUS_ADDRESS"]
         self._start("xfce4-power-manager")
-        wait_until(lambda: self._is_on_bus(_POWER.bus_name), lambda: self._log("xfce4-power-manager"))
+
+        def answers():
+            with suppress(DBusErrorResponse):  # It takes its name before it has anything to answer with.
+                return self._call(new_method_call(_POWER, "HasInhibit"))
+
+        wait_until(answers, lambda: self._log("xfce4-power-manager"))
 
     def _start_x_on_a_free_display(self):
         # Not the lowest free number: a client that outlives its desktop must not find the next one there.
