@@ -1,0 +1,25 @@
+"""The software that a job asks for, whichever file or line said it."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Wants:
+    """Two that are equal resolve alike, wherever they were written."""
+
+    conda: tuple[str, ...] = ()
+    """Match specifications, such as `numpy>=2` or `python=3.12`."""
+    channels: tuple[str, ...] = ()
+    """Names or addresses, the preferred first. With none, conda-forge is meant."""
+    pypi: tuple[str, ...] = ()
+    """Lines of a requirements file: PEP 508, each perhaps followed by its `--hash=` options."""
+    python: str = ""
+    """A PEP 440 specifier for the interpreter, or empty for any."""
+    pip_options: tuple[str, ...] = ()
+    """Lines of a requirements file that say where to look, such as `--index-url URL` and `--find-links /full/path`."""
+    variables: tuple[tuple[str, str], ...] = ()
+    """Set in the activated environment."""
+    constraints: tuple[str, ...] = ()
+    """Lines of a constraints file: they bound the versions of PyPI packages, and install nothing."""
+    origin: str = field(default="", compare=False)
+    """Where it was written, for messages."""
