@@ -45,6 +45,8 @@ PARTS = {
     "gcc": _program("gcc", "gcc libc6-dev"),
     "g++": _program("g++", "g++"),
     "gfortran": _program("gfortran", "gfortran"),
+    "qemu-user": _program("qemu-x86_64", "qemu-user"),
+    "R": _program("Rscript", "r-base-core"),
     "wine": (
         lambda: all(map(shutil.which, ("wine", "wineserver", "micromamba", "x86_64-w64-mingw32-ld"))),
         "apt-get install wine wine64 binutils-mingw-w64-x86-64, and put micromamba on the PATH",

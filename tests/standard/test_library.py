@@ -92,6 +92,19 @@ def test_a_closed_temporary_file_is_not_silently_left_behind(trials, work):
     assert "temporary folder (notes)" in run(trials, "temporary", work, IN_POOL | {"TMPDIR": str(temporary)}).stderr
 
 
+def test_a_program_can_go_back_in_its_output_although_the_pool_opens_it_to_append(trials, work):
+    for expected in STANDARD_EXIT_CODE, STANDARD_EXIT_CODE, 0:
+        with open(os.open(work / "out", os.O_WRONLY | os.O_CREAT | os.O_APPEND), "wb", buffering=0) as out:
+            assert subprocess.call([trials, "header"], cwd=work, env=IN_POOL, stdout=out) == expected
+    assert (work / "out").read_text() == "BEgan\n6\nended\n"
+
+
+@pytest.mark.parametrize(("trial", "answer"), [("ticks", 1), ("stack", 7)])
+def test_processor_ticks_and_a_large_stack_are_kept(trials, work, trial, answer):
+    assert run(trials, trial, work).returncode == STANDARD_EXIT_CODE
+    assert run(trials, trial, work).stdout == f"{answer}\nended\n"
+
+
 def test_an_empty_current_folder_is_made_again(trials, work):
     (work / "a/b").mkdir(parents=True)
     assert run(trials, "folder", work).returncode == STANDARD_EXIT_CODE

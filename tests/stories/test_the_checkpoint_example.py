@@ -42,6 +42,18 @@ def test_the_python_example_saves_on_its_signal_and_goes_on_to_the_right_answer(
     assert (second.stdout, state.exists()) == (f"{1_000_000 + sieved(limit)} primes below {limit}\n", False)
 
 
+@pytest.mark.needs("R")
+def test_the_r_example_ends_with_the_answer_of_an_undisturbed_run(tmp_path):
+    shipped = EXAMPLES / "checkpoint-r" / "pi.R"
+    (tmp_path / "hasty.R").write_text(shipped.read_text().replace("> 300", ">= 0"))
+    first, resumed, undisturbed = (
+        subprocess.run(["Rscript", script, "2"], cwd=tmp_path, capture_output=True, text=True)
+        for script in ("hasty.R", shipped, shipped)
+    )
+    assert (first.returncode, resumed.returncode, resumed.stdout) == (85, 0, undisturbed.stdout)
+    assert resumed.stdout.startswith("pi is about 3.14")
+
+
 @pytest.mark.parametrize("name", ["checkpoint-python/primes.sub", "checkpoint-r/pi.sub"])
 def test_the_submit_files_are_read_without_a_warning(name):
     file = read_submit_file(EXAMPLES / name, folder=(EXAMPLES / name).parent, environ={})

@@ -15,7 +15,7 @@ def is_relinked(path: Path | str) -> bool:
 
 
 def cpu_features_of(path: Path | str) -> tuple[str, ...]:
-    """Those that it was linked for, with `-march` and the like. Empty if it was not relinked."""
+    """Those that it was linked for, or that its object files use. Empty if it was not relinked."""
     with open(path, "rb") as program:
         note = _NOTE.match(program.read(_NOTES_LIE_WITHIN))
-    return (*NEEDED_CPU_FEATURES, *note[1].decode().split()) if note else ()
+    return tuple(dict.fromkeys((*NEEDED_CPU_FEATURES, *note[1].decode().split()))) if note else ()

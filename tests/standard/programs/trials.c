@@ -10,6 +10,7 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/times.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -39,12 +40,42 @@ static int wait_a_second(char **argv) {
     return sleep(1);
 }
 
+static void go_back_in_output(void) {
+    raise(SIGUSR2);
+    long place = ftell(stdout);
+    rewind(stdout);
+    putchar('B');
+    raise(SIGUSR2);
+    putchar('E');
+    fseek(stdout, 0, SEEK_END);
+    printf("%ld\n", place);
+}
+
+static void count_ticks(void) {
+    struct tms used;
+    do times(&used);
+    while (used.tms_utime + used.tms_stime < 5);
+    raise(SIGUSR2);
+    times(&used);
+    printf("%d\n", used.tms_utime + used.tms_stime >= 5);
+}
+
+__attribute__((noinline)) static void use_much_stack(void) {
+    volatile char automatic[200 << 20];
+    automatic[0] = 7;
+    raise(SIGUSR2);
+    printf("%d\n", automatic[0]);
+}
+
 int main(int argc, char **argv) {
     int pair[2];
     pthread_t thread;
     setvbuf(stdout, 0, _IONBF, 0);
     puts("began");
     if (IS("registers")) count_in_registers();
+    else if (IS("header")) go_back_in_output();
+    else if (IS("stack")) use_much_stack();
+    else if (IS("ticks")) count_ticks();
     else if (IS("sleep") || IS("until") || IS("poll") || IS("alarm")) printf("%d\n", wait_a_second(argv));
     else {
         if (IS("fork") && !fork()) _exit(0);

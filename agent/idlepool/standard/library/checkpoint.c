@@ -4,7 +4,7 @@
 #define RESUME_SIGNAL SIGSTKFLT
 #define HAS_RESTORER 0x04000000
 
-volatile unsigned idlepool_interruptions;
+volatile unsigned idlepool_interruptions, idlepool_restores;
 
 void idlepool_return_from_signal(void);
 __asm__(".pushsection .text\n"
@@ -42,6 +42,8 @@ __attribute__((constructor(101))) static void allow_checkpoints(void) {
 static void resume(int signal, siginfo_t *info, void *frame) {
     idlepool_restore_registers(frame);
     idlepool_restore_clocks();
+    idlepool_restore_identities();
+    idlepool_restores++;
     idlepool_restore_process();
     idlepool_discard_image();
 }

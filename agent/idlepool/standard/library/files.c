@@ -3,7 +3,7 @@
 #include <dirent.h>
 
 enum kind { STREAM, DUPLICATE, NAMED, NAMELESS };
-enum { FIRST_PIN = 1000, MOST_DESCRIPTORS = 65536, LISTED_TO_THE_END = -2 };
+enum { FIRST_PIN = 1000, LISTED_TO_THE_END = -2 };
 #define KEPT_FLAGS (O_ACCMODE | O_APPEND | O_NONBLOCK | O_SYNC | O_DIRECTORY | O_PATH)
 
 struct descriptor {
@@ -24,6 +24,19 @@ void idlepool_note_streams(void) {
 static bool same_file(const struct stat *a, const struct stat *b) {
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
+
+static void stop_appending(int number) { sys(fcntl, number, F_SETFL, sys(fcntl, number, F_GETFL) & ~O_APPEND); }
+
+/* The pool opens standard output to append. A program that goes back in it, say to fill in a header, means to write there. */
+off_t __wrap_lseek(int number, off_t offset, int whence) {
+    struct stat file;
+    bool moves = idlepool_in_pool && (offset || whence == SEEK_SET);
+    if (moves && number == 1 && !sys(fstat, 1, &file) && same_file(&file, &RUN->streams[1])) stop_appending(1);
+    long place = sys(lseek, number, offset, whence);
+    return place < 0 ? (errno = -place, -1) : place;
+}
+off_t __wrap_lseek64(int number, off_t offset, int whence) SAME_AS(lseek);
+off_t __wrap___lseek64(int number, off_t offset, int whence) SAME_AS(lseek);
 
 /* Landlock's leave to read these lasts only while the kernel remembers them, which it does while they are open. */
 void idlepool_pin_proc_files(void) {
@@ -148,6 +161,8 @@ void idlepool_save_files(void) {
         if (path) idlepool_put_path(path);
         if (it->kind == NAMELESS) save_content(it);
     }
+    for (int i = 0; i < count; i++) idlepool_disguise(&DESCRIPTORS[i].file);
+    for (int i = 0; i < count; i++) idlepool_keep_identity(i, DESCRIPTORS[i].number, &DESCRIPTORS[i].file);
 }
 
 static int reopen(const struct descriptor *it) {
@@ -173,6 +188,13 @@ static int recreate(const struct descriptor *it) {
     return opened;
 }
 
+/* Counted from the end, as a run by hand may send the rest of its output to a new file. */
+static void resume_output(int opened, const struct descriptor *it) {
+    if (it->number != 1 || it->flags & O_APPEND || it->offset < 0 || it->offset >= it->file.st_size) return;
+    stop_appending(opened);
+    sys(lseek, opened, it->offset - it->file.st_size, SEEK_END);
+}
+
 static int move_above(int number, int highest) {
     int moved = sys(fcntl, number, F_DUPFD, highest + 1);
     if (moved < 0 && moved != -EBADF) idlepool_cannot_restore("this machine allows too few open files", 0);
@@ -185,6 +207,7 @@ void idlepool_restore_files(void) {
     RUN->image_descriptor = move_above(image, head[1] + 3);
     sys(close, image);
     for (int stream = 0; stream < 3; stream++) streams[stream] = move_above(stream, head[1] + 3);
+    for (int stream = 1; stream < 3; stream++) sys(lseek, streams[stream], 0, SEEK_END);
     bool is_open[3] = {false, false, false};
     for (struct descriptor it; head[0]--;) {
         idlepool_get(&it, sizeof it);
@@ -192,8 +215,8 @@ void idlepool_restore_files(void) {
                      : it.kind == NAMELESS ? recreate(&it)
                                            : sys(dup, it.kind == STREAM ? streams[it.source] : it.source);
         if (opened < 0) idlepool_cannot_restore("a file cannot be opened again", 0);
-        bool is_output = it.kind == STREAM && it.source;
-        if (it.offset > 0 && it.kind != DUPLICATE && !is_output) sys(lseek, opened, it.offset, SEEK_SET);
+        if (it.kind == STREAM && it.source) resume_output(opened, &it);
+        else if (it.offset > 0 && it.kind != DUPLICATE) sys(lseek, opened, it.offset, SEEK_SET);
         if (opened != it.number) sys(dup2, opened, it.number), sys(close, opened);
         sys(fcntl, it.number, F_SETFD, it.closes_on_exec);
         if (it.number < 3) is_open[it.number] = true;

@@ -13,6 +13,9 @@ enum { EXIT_CHECKPOINTED = 85, EXIT_NOT_RESTORED = 86, EXIT_REFUSED = 87 };
 
 #define PATH_SIZE 4096
 #define CHUNK (256 * 1024UL)
+#define MOST_DESCRIPTORS 65536
+
+#define SAME_AS(call) __attribute__((alias("__wrap_" #call)))
 
 /* What belongs to this process and not to the program. It is left out of the image. */
 struct run {
@@ -34,6 +37,8 @@ struct run {
 extern bool idlepool_in_pool;
 /* How many checkpoints have cut a system call short. */
 extern volatile unsigned idlepool_interruptions;
+/* A call during which this changes has mixed two machines' answers, and is made again. */
+extern volatile unsigned idlepool_restores;
 
 /* failure.c */
 _Noreturn void idlepool_refuse(const char *what, const char *name);
@@ -56,6 +61,11 @@ void idlepool_note_temporary_folder(const char *path);
 void idlepool_check_temporary_folder(void);
 void idlepool_save_current_folder(void);
 void idlepool_restore_current_folder(void);
+
+/* identities.c */
+void idlepool_disguise(struct stat *file);
+void idlepool_keep_identity(int index, int descriptor, const struct stat *disguised);
+void idlepool_restore_identities(void);
 
 /* files.c, memory.c, process.c, clocks.c, registers.c */
 void idlepool_note_streams(void);

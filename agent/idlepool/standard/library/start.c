@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #define LEAST_STACK (64UL << 20)
+#define LEAST_STACK_IN_POOL (1UL << 30) /* There, nobody can say `ulimit -s unlimited`. */
 #define MOST_STACK (64UL << 30)
 
 /* The C library picks its routines once, so it must pick those that every CPU has. Also outside the pool, so that
@@ -17,6 +18,13 @@ static const char TUNABLES[] =
 /* GCC's own record, by which Fortran's MATMUL and `target_clones` choose. Once it names a vendor, it is left alone. */
 extern struct { unsigned vendor, type, subtype, features; } __cpu_model;
 enum { OTHER_VENDOR = 3, CMOV_MMX_SSE_SSE2 = 0x1b };
+
+/* C++'s `random_device` would keep to the instruction that its first CPU had. */
+unsigned __wrap__ZNSt13random_device9_M_getvalEv(void *device) {
+    unsigned number;
+    while (sys(getrandom, &number, sizeof number) == -EINTR) {}
+    return number;
+}
 
 bool idlepool_in_pool;
 
@@ -57,7 +65,8 @@ static void allow_trampolines(char *bottom) {
 static char *map_stack(void) {
     struct rlimit limit;
     sys(getrlimit, RLIMIT_STACK, &limit);
-    size_t size = limit.rlim_cur < LEAST_STACK ? LEAST_STACK : limit.rlim_cur > MOST_STACK ? MOST_STACK : limit.rlim_cur;
+    size_t least = idlepool_in_pool ? LEAST_STACK_IN_POOL : LEAST_STACK;
+    size_t size = limit.rlim_cur < least ? least : limit.rlim_cur > MOST_STACK ? MOST_STACK : limit.rlim_cur;
     size = PAGE_UP(size);
     if (!map_fresh(STACK_TOP - size, size, MAP_FIXED_NOREPLACE | MAP_STACK)) lack_memory();
     allow_trampolines((char *)STACK_TOP - size);
