@@ -88,13 +88,31 @@ def test_patience_runs_out_after_a_day(noon):
     assert noon.where(job) == "desk"
 
 
-def test_a_batch_that_is_being_served_is_patient_for_a_week_at_most(noon):
+def test_a_batch_that_is_being_served_stays_patient_however_old_it_is(noon):
     noon.connect("server", free_for(1000))
-    jobs = noon.submit(LONG, [""] * 30)
-    for job in jobs[:21]:
-        assert "desk" not in noon.core.queue.placed
+    for job in noon.submit(LONG, [""] * 30)[:25]:
         run(noon, job, 8, FINISHED)
-    assert "desk" in noon.core.queue.placed
+        assert "desk" not in noon.core.queue.placed
+
+
+def test_a_batch_that_has_been_given_nothing_for_a_week_has_one_try_at_any_machine(noon):
+    noon.connect("server", free_for(1000))
+    ahead = noon.submit(LONG, [""] * 30)
+    first, second = noon.submit(f"{LONG}; JobPrio = -1", ["", ""])
+    noon.say("desk", free_for(1, f"Start = TARGET.ClusterId == {first.cluster}", cpus=2))
+    for job in ahead[:21]:
+        assert noon.where(first) is None
+        run(noon, job, 8, FINISHED)
+    assert (noon.where(first), noon.where(second)) == ("desk", None)
+
+
+def test_after_a_day_two_thirds_of_its_length_will_do(noon):
+    noon.connect("server", free_for(1000))
+    noon.connect("evening", free_for(6))
+    for job in noon.submit(LONG, [""] * 9)[:3]:
+        assert set(noon.core.queue.placed) == {"server"}
+        run(noon, job, 8, FINISHED)
+    assert set(noon.core.queue.placed) == {"server", "evening"}
 
 
 @pytest.mark.parametrize(("outcome", "needs"), [(FINISHED, "4 h"), (EVICTED, "6 h")])
@@ -110,7 +128,9 @@ def test_users_share_the_lasting_machines(noon):
     assert Counter(user for job, user in jobs.items() if noon.where(job)) == {"alice": 2, "bob": 2}
 
 
-def test_over_weeks_it_halves_the_work_lost_and_every_job_finishes():
-    blind, seeing = simulate(1, with_outlook=False), simulate(1, with_outlook=True)
+@pytest.mark.parametrize("pool_size", [{"load": 0.7}, {"load": 1.1, "each": 2}], ids=["busy", "overloaded"])
+def test_over_weeks_it_halves_the_work_lost_and_every_job_finishes(pool_size):
+    blind, seeing = (simulate(1, with_outlook=on, **pool_size) for on in (False, True))
     assert 0 < seeing.hours_lost <= blind.hours_lost / 2
     assert len(seeing.turnarounds) == seeing.submitted
+    assert seeing.hours_done_in_time >= blind.hours_done_in_time * 0.95

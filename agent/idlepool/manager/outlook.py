@@ -2,8 +2,9 @@
 
 A job passes over a machine only while the pool has a better place for it, and only until its patience runs out.
 That lasts a day, in which a night must come. It begins again whenever the job's user is given a machine that would have
-done, since the job is then only waiting its turn, and whenever its batch has tried a machine and lost the work. It ends
-for good a week after the job was submitted.
+done, since the job is then only waiting its turn, and whenever its batch has tried a machine and lost the work. But a
+batch that has been given no machine for a week may try any, once. Age alone does not end patience: in an overloaded
+pool most jobs grow old, and they would lose their work day after day and finish hardly any sooner.
 """
 
 import math
@@ -24,6 +25,8 @@ _SHORT_SECONDS = 1200
 """So little is at stake that any machine will do."""
 _LONGEST_WAIT_SECONDS = 7 * _DAY
 _AMPLE = 2
+_FAIR_CHANCE = 2 / 3
+"""Machines promise little and round down, so a job that has waited a day makes do with this share of its length."""
 
 
 class _Stretches:
@@ -49,6 +52,7 @@ class Outlook:
         self.lengths = Lengths(queue)
         self._queue, self._machines = queue, machines
         self._offered_by, self._given_to = _Stretches(), _Stretches()
+        self._batch_matched_at: dict[int, float] = {}
 
     def note_offer(self, machine: Machine, now: Instant) -> None:
         """As an advert lapses, since one may stand for days."""
@@ -56,16 +60,20 @@ class Outlook:
 
     def note_match(self, job: Job, machine: Machine, now: Instant) -> None:
         self._given_to.note(self._queue.cluster_of(job).record.owner, machine.expected_free_seconds, now.wall)
+        self._batch_matched_at[job.id.cluster] = now.wall
 
     def tidy(self, now: Instant) -> None:
         self._offered_by.tidy(now.wall)
         self._given_to.tidy(now.wall)
+        for cluster in self._batch_matched_at.keys() - self._queue.clusters.keys():
+            del self._batch_matched_at[cluster]
 
     def need_of(self, job: Applicant, now: Instant) -> "Need":
         record = job.cluster.record
         length = self.lengths.at_stake(record.id, job.ad)
         served = max(record.queued_at, self._given_to.last(record.owner, length or 0))
-        until = min(max(served, self.lengths.last_cut_at(record.id)) + _DAY, record.queued_at + _LONGEST_WAIT_SECONDS)
+        matched = self._batch_matched_at.get(record.id, record.queued_at)
+        until = min(max(served, self.lengths.last_cut_at(record.id)) + _DAY, matched + _LONGEST_WAIT_SECONDS)
         return Need(self, job, length, until - now.wall, now)
 
     def has_place_for(self, job: Applicant, length: float, now: Instant) -> bool:
@@ -90,7 +98,8 @@ class Need:
 
     def passes_over(self, machine: Machine) -> bool:
         free_for = machine.expected_free_seconds
-        return free_for is not None and free_for < (self.length or 0) and self._is_worth_waiting
+        share = _FAIR_CHANCE if self.now.wall - self.job.cluster.record.queued_at >= _DAY else 1
+        return free_for is not None and free_for < (self.length or 0) * share and self._is_worth_waiting
 
     def liking(self, machine: Machine) -> tuple[bool, float]:
         """The shortest stretch that is ample, which spares the long ones for long jobs. Failing that, the longest."""
