@@ -3,6 +3,7 @@
 import math
 
 import click
+import msgspec
 
 from idlepool.cli import job_text
 from idlepool.cli.completion import complete_jobs, complete_machines
@@ -12,7 +13,8 @@ from idlepool.errors import UserError
 from idlepool.home import Home
 from idlepool.protocol import fairness
 from idlepool.protocol.api import Role, Selection
-from idlepool.protocol.ids import JobPattern, JobStatus
+from idlepool.protocol.channel import AdJson
+from idlepool.protocol.ids import JobId, JobPattern, JobStatus
 from idlepool.protocol.pool_client import PoolClient
 from idlepool.text import count_of, parse_duration, printable, rough_duration
 
@@ -27,17 +29,29 @@ def why(job: str, as_json: bool) -> None:
     pattern = JobPattern.parse(job)
     client = PoolClient(Home.current(), Role.ADMIN, Role.USER)
     explanations = fairness.explanations(client, pattern)
+    stalled = Selection(patterns=[pattern], constraint="isString(WaitingForFile)", attributes=job_text.ATTRIBUTES)
+    waits = job_text.situations(job for job in client.jobs(stalled) if job["JobStatus"] == JobStatus.RUNNING)
+    is_warned = " || ".join(f"isString({name})" for name in job_text.WARNINGS)
+    warned = client.jobs(
+        Selection(patterns=[pattern], constraint=is_warned, attributes=["JobStatus", *job_text.WARNINGS])
+    )
     if as_json:
-        print_json(explanations)
-    else:
-        print_lines([printable(line) for each in explanations for line in ("", *_told(each))][1:])
-        stalled = Selection(patterns=[pattern], constraint="isString(WaitingForFile)", attributes=job_text.ATTRIBUTES)
-        if waits := job_text.situations(job for job in client.jobs(stalled) if job["JobStatus"] == JobStatus.RUNNING):
-            print_lines(["", *map(printable, waits)])
-        is_warned = " || ".join(f"isString({name})" for name in job_text.WARNINGS)
-        warned = Selection(patterns=[pattern], constraint=is_warned, attributes=["JobStatus", *job_text.WARNINGS])
-        if warnings := job_text.work_warnings(client.jobs(warned)):
-            print_lines(["", *warnings])
+        print_json(_with_warnings(explanations, warned))
+        return
+    print_lines([printable(line) for each in explanations for line in ("", *_told(each))][1:])
+    for lines in (waits, job_text.work_warnings(warned)):
+        if lines:
+            print_lines(["", *lines])
+
+
+def _with_warnings(explanations: list[fairness.Explanation], jobs: list[AdJson]) -> list[dict[str, object]]:
+    """A job that is only counted among the alike has its warnings in the first entry."""
+    warnings: dict[JobId, list[dict[str, object]]] = {each.job: [] for each in explanations}
+    for job in jobs:
+        job_id = JobId(job["ClusterId"], job["ProcId"])
+        entry = warnings[job_id if job_id in warnings else explanations[0].job]
+        entry += [{"job": job_id, "text": text} for text in job_text.warnings_for(job)]
+    return [{**msgspec.to_builtins(each), "warnings": warnings[each.job]} for each in explanations]
 
 
 def _told(told: fairness.Explanation) -> list[str]:

@@ -89,15 +89,14 @@ def situations(jobs: Iterable[AdJson]) -> list[str]:
     ]
 
 
+def warnings_for(job: AdJson) -> list[str]:
+    return [job[name] for name in WARNINGS if name in job and job["JobStatus"] != JobStatus.REMOVED]
+
+
 def work_warnings(jobs: Iterable[AdJson]) -> list[str]:
     """For jobs whose work is not being kept."""
-    warned = [job for job in jobs if job["JobStatus"] != JobStatus.REMOVED and any(name in job for name in WARNINGS)]
-    lines = [
-        printable(f"Job {job_id(job)}: {job[name]}")
-        for job in warned[:_MOST_WARNED_OF]
-        for name in WARNINGS
-        if name in job
-    ]
+    warned = list(filter(warnings_for, jobs))
+    lines = [printable(f"Job {job_id(job)}: {text}") for job in warned[:_MOST_WARNED_OF] for text in warnings_for(job)]
     if len(warned) > _MOST_WARNED_OF:
         lines.append(f"There are such warnings for {count_of(len(warned) - _MOST_WARNED_OF, 'other job')}.")
     return lines

@@ -1,6 +1,7 @@
 """Checkpoints in a real manager's store, and what their user is shown."""
 
 import itertools
+import json
 import time
 
 from idlepool.formats.userlog import RunUsage
@@ -51,6 +52,9 @@ def test_a_generation_is_kept_whole_read_by_its_job_alone_and_removed_with_it(po
         for view in (["q"], ["q", "-nobatch"], ["why", "1"]):
             assert "past your quota of 1 MiB" in (shown := researcher.run(*view))
             assert ("KEPT" in shown) == ("-nobatch" in view)
+        ((warning,),) = (entry["warnings"] for entry in json.loads(researcher.run("why", "1", "--json")))
+        assert warning["job"] == [1, 0]
+        assert f"Job 1.0: {warning['text']}" in shown
         researcher.run("rm", "1")
         report(agent, offer.attempt, EVICTED)
         wait_until(lambda: not (store / state.sha256).exists(), "the checkpoint to leave the store")
