@@ -1,13 +1,13 @@
 """The shell around the startd: feeds it events from sensors, manager, starters and owner, and obeys it."""
 
 import asyncio
-import dataclasses
 import logging
 import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar, assert_never
 
 from msgspec.structs import replace
@@ -15,13 +15,11 @@ from msgspec.structs import replace
 from idlepool import clock
 from idlepool.home import Home
 from idlepool.protocol.channel import Peek
-from idlepool.workstation.conditions.reading import Conditions
 from idlepool.workstation.conditions.sensor import system_conditions
 from idlepool.workstation.control import messages
 from idlepool.workstation.control.server import ControlServer
-from idlepool.workstation.guest_book import FILE_NAME, GuestBook, Visit
-from idlepool.workstation.habits import Habits
-from idlepool.workstation.habits_file import load_pattern, save_pattern
+from idlepool.workstation.guest_book import FILE_NAME, GuestBook
+from idlepool.workstation.habits_file import HabitKeeper
 from idlepool.workstation.link import ManagerLink
 from idlepool.workstation.pause import Pause, save_pause
 from idlepool.workstation.presence import Presence
@@ -33,11 +31,10 @@ from idlepool.workstation.startd.instructions import Direct, Instruction, Record
 from idlepool.workstation.startd.wishes import Wishes
 from idlepool.workstation.starter.peeks import Peeks
 from idlepool.workstation.starter.starters import Starters
-from idlepool.workstation.watchers import PolicyWatcher, watch
+from idlepool.workstation.watchers import PolicyWatcher, Surveyor, watch
 
 log = logging.getLogger(__name__)
 
-_FIRST_SURVEY_SECONDS = 2
 _FAREWELL_SECONDS = 3
 
 T = TypeVar("T")
@@ -65,12 +62,10 @@ class Agent:
         self._shown = self._startd.status
         self._wishes: Wishes | None = None
         self._condition_sensor = system_conditions()
-        self._conditions: Conditions | None = None
-        self._surveyed = asyncio.Event()
+        self._surveyor = Surveyor(self._tell, lambda: self._link.is_local, self._starters.memory_held_mib)
         self._guest_book = GuestBook(home.agent_folder / FILE_NAME)
         self._scribe = ThreadPoolExecutor(1, "guest-book")
-        self._habits = Habits(load_pattern(home), clock.now())
-        self._is_free = False
+        self._habits = HabitKeeper(home, self._write_later, clock.now())
         self._cpu_seconds = 0.0
         self._all_said = asyncio.Event()
         self._failure: Exception | None = None
@@ -81,11 +76,10 @@ class Agent:
         self._starters.recover()
         sensed = self._from_thread(self._tell)
         self._presence.start(lambda reading: sensed(events.Sensed(reading)), self._job_cpu_seconds)
-        self._condition_sensor.start(self._from_thread(self._survey))
-        watching = (policy, self._sandbox, self._from_thread(self._hear_of_disk), stop_watching)
+        self._condition_sensor.start(self._from_thread(self._surveyor.hear_of_conditions))
+        watching = (policy, self._sandbox, self._from_thread(self._surveyor.hear_of_disk), stop_watching)
         threading.Thread(target=watch, args=watching, daemon=True).start()
-        with suppress(TimeoutError):  # So that a laptop on battery is not offered even for a moment.
-            await asyncio.wait_for(self._surveyed.wait(), _FIRST_SURVEY_SECONDS)
+        await self._surveyor.first_survey()  # So that a laptop on battery is not offered even for a moment.
         await self._control.start(self._answer)
         link = asyncio.create_task(self._link.run())
         link.add_done_callback(lambda _: self._stop.set())
@@ -100,7 +94,7 @@ class Agent:
             stop_watching.set()
             self._presence.close()
             self._condition_sensor.close()
-            self._save_habits()
+            self._habits.save()
             self._scribe.shutdown()
             self._control.close()
             link.cancel()
@@ -120,7 +114,7 @@ class Agent:
                     self._carry_out(instruction)
                 self._events.popleft()
             self._show()
-            self._learn()
+            self._startd.machine.usually_free_seconds = self._habits.learn(self._startd.status, clock.now())
         except Exception as failure:
             # An agent that can no longer obey the owner must go, and take its jobs with it.
             self._failure = failure
@@ -141,8 +135,7 @@ class Agent:
             case Stage():
                 self._starters.stage(instruction)
             case Record(visit):
-                with suppress(RuntimeError):  # The agent has all but gone.
-                    self._scribe.submit(self._record, visit)
+                self._write_later(partial(self._guest_book.record, visit))
             case Wipe(attempt):
                 self._starters.wipe(attempt)
             case Send(message):
@@ -163,7 +156,8 @@ class Agent:
             self._condition_sensor.configure(wishes.needs)
         if before is None or wishes.pace != before.pace:
             self._starters.set_pace(wishes.pace)
-        self._starters.set_disk_cap(startd.machine.settings.max_disk_kib)
+        if before is None or wishes.disk_cap_kib != before.disk_cap_kib:
+            self._starters.set_disk_cap(wishes.disk_cap_kib)
         if (status := self._status()) != self._shown:
             _log_change(self._shown, status)
             self._shown = status
@@ -174,39 +168,13 @@ class Agent:
             self._tick.cancel()
         self._tick = self._loop.call_later(wishes.tick_seconds, self._tell, events.Ticked())
 
-    def _learn(self) -> None:
-        status, now = self._startd.status, clock.now()
-        if status.state != "Preempting":  # It may be the manager that sends a job away.
-            self._is_free = status.state != "Owner" and status.activity != "Suspended"
-        if self._habits.observe(now, free=self._is_free):
-            self._save_habits()
-        self._startd.machine.usually_free_seconds = self._habits.expected_free_seconds(now)
-
-    def _save_habits(self) -> None:
+    def _write_later(self, write: Callable[[], None]) -> None:
         with suppress(RuntimeError):  # The agent has all but gone.
-            self._scribe.submit(save_pattern, self._home, self._habits.if_switched_off())
+            self._scribe.submit(write)
 
     def _status(self) -> messages.MachineStatus:
         book = self._guest_book
         return replace(self._startd.status, core_hours_given=book.core_hours, guest_book=str(book.path))
-
-    def _survey(self, conditions: Conditions) -> None:
-        self._conditions = conditions
-        # What goes to a manager on this very machine costs nothing.
-        metered = conditions.metered and not self._link.is_local
-        self._tell(events.Surveyed(dataclasses.replace(conditions, metered=metered), self._starters.memory_held_mib()))
-        self._surveyed.set()
-
-    def _hear_of_disk(self, event: events.Event) -> None:
-        self._tell(event)
-        if isinstance(event, events.PolicyLoaded) and self._conditions:
-            self._survey(self._conditions)  # The owner may have raised their reserve of memory.
-
-    def _record(self, visit: Visit) -> None:
-        try:
-            self._guest_book.record(visit)
-        except OSError as failure:
-            log.warning("Could not note what ran here: %s", failure)
 
     def _job_cpu_seconds(self) -> float:
         """For the sensor's thread. Jobs are only ever touched on the loop."""

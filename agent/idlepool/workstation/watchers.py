@@ -1,5 +1,7 @@
-"""Things on disk that the agent follows, on a thread of their own so that freezing a job never waits for them."""
+"""What the agent follows on other threads, so that freezing a job never waits: its disk and the machine's state."""
 
+import asyncio
+import dataclasses
 import itertools
 import logging
 import sys
@@ -10,7 +12,9 @@ from pathlib import Path
 
 from idlepool.errors import UserError
 from idlepool.protocol.grants import Grants
+from idlepool.protocol.ids import AttemptId
 from idlepool.workstation import hardware
+from idlepool.workstation.conditions.reading import Conditions
 from idlepool.workstation.sandbox.interface import Sandbox
 from idlepool.workstation.slots.policy_file import load_policy
 from idlepool.workstation.startd import events
@@ -20,6 +24,7 @@ log = logging.getLogger(__name__)
 _LOOK_SECONDS = 1.0
 _SETTLE_SECONDS = 0.2
 _LOOKS_PER_MEASUREMENT = 60
+_FIRST_SURVEY_SECONDS = 2
 
 Signature = dict[Path, tuple[int, int, int] | None]
 
@@ -78,3 +83,33 @@ def watch(policy: PolicyWatcher, sandbox: Sandbox, tell: Callable[[events.Event]
                 tell(events.Measured(hardware.measure(sandbox.scratch_root)))
         if stop.wait(_LOOK_SECONDS):
             return
+
+
+class Surveyor:
+    """Turns what the threads have seen into the startd's events. It is used only on the loop."""
+
+    def __init__(
+        self,
+        tell: Callable[[events.Event], None],
+        is_manager_local: Callable[[], bool],
+        memory_held_mib: Callable[[], dict[AttemptId, int]],
+    ) -> None:
+        self._tell, self._is_manager_local, self._memory_held_mib = tell, is_manager_local, memory_held_mib
+        self._conditions: Conditions | None = None
+        self._surveyed = asyncio.Event()
+
+    def hear_of_conditions(self, conditions: Conditions) -> None:
+        self._conditions = conditions
+        # What goes to a manager on this very machine costs nothing.
+        metered = conditions.metered and not self._is_manager_local()
+        self._tell(events.Surveyed(dataclasses.replace(conditions, metered=metered), self._memory_held_mib()))
+        self._surveyed.set()
+
+    def hear_of_disk(self, event: events.Event) -> None:
+        self._tell(event)
+        if isinstance(event, events.PolicyLoaded) and self._conditions:
+            self.hear_of_conditions(self._conditions)  # The owner may have raised their reserve of memory.
+
+    async def first_survey(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._surveyed.wait(), _FIRST_SURVEY_SECONDS)

@@ -59,6 +59,11 @@ def test_the_owners_cap_on_transfers_holds_whether_they_are_there_or_not():
     assert away == bench.startd.wishes.pace.transfer == 100 << 10
 
 
+def test_the_owners_cap_on_disk_is_wished_for():
+    assert StartdBench().startd.wishes.disk_cap_kib is None
+    assert StartdBench("MaxJobDisk = 2GB").startd.wishes.disk_cap_kib == 2 << 20
+
+
 def test_on_a_metered_network_a_job_runs_on_but_nothing_is_transferred():
     bench = StartdBench()
     bench.run()

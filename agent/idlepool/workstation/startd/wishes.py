@@ -1,4 +1,4 @@
-"""How the startd wants its sensors and transfers set. These are states: the shell passes on their changes."""
+"""How the startd wants its sensors, transfers and cache set. These are states: the shell passes on their changes."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -30,6 +30,7 @@ class Wishes(NamedTuple):
     watching: Watching
     needs: Needs
     pace: Pace
+    disk_cap_kib: int | None
     tick_seconds: float
     """If nothing has happened for this long, say so."""
 
@@ -50,9 +51,8 @@ def wishes(
     needs = Needs(has_jobs, _should_stay_awake(machine, slots, uplink, now))
     tick_seconds = 1.2 if slots else min(machine.report_seconds + 1, uplink.heartbeat_seconds)
     is_handing_over = any(slot.began_saving_within(_HANDOVER_SECONDS, now.steady) for slot in slots)
-    return Wishes(
-        watching, needs, _pace(machine, yields=bool(availability.reason) and not is_handing_over), tick_seconds
-    )
+    pace = _pace(machine, yields=bool(availability.reason) and not is_handing_over)
+    return Wishes(watching, needs, pace, machine.settings.max_disk_kib, tick_seconds)
 
 
 def _should_stay_awake(machine: Machine, slots: Collection[Slot], uplink: Uplink, now: Instant) -> bool:
