@@ -5,6 +5,11 @@ from typing import NamedTuple
 
 from idlepool.classad import ClassAd
 
+_WANTED_FOR_USE = ("WantJobNetworking", "WantReadableFolders", "WantWritableFolders")
+_WANTED_FOR_URLS = "WantUrlTransfers"
+WANT_NAMES = (*_WANTED_FOR_USE, _WANTED_FOR_URLS)
+"""The attributes with which a job asks."""
+
 
 class Grants(NamedTuple):
     network: bool = False
@@ -16,12 +21,12 @@ class Grants(NamedTuple):
     def asked_by(cls, job: ClassAd) -> "Grants":
         """What a machine must grant. The network may be only for the workstation, to move the job's URLs."""
         asked = cls.for_use_by(job)
-        return asked._replace(network=asked.network or job.evaluate("WantUrlTransfers", now=0) is True)
+        return asked._replace(network=asked.network or job.evaluate(_WANTED_FOR_URLS, now=0) is True)
 
     @classmethod
     def for_use_by(cls, job: ClassAd) -> "Grants":
         """What the job's own processes are to get."""
-        return cls._read(job, "WantJobNetworking", "WantReadableFolders", "WantWritableFolders")
+        return cls._read(job, *_WANTED_FOR_USE)
 
     @classmethod
     def advertised_in(cls, machine: ClassAd) -> "Grants":

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from idlepool.classad import ClassAd, parse
 from idlepool.classad.analysis import quote, reachable_names
 from idlepool.manager.schedd.records import Cluster, Job
+from idlepool.protocol.grants import WANT_NAMES
 from idlepool.protocol.ids import JobId
 from idlepool.protocol.resources import REQUEST_NAMES
 
-_GRANTS_ASKED = ("WantJobNetworking", "WantUrlTransfers", "WantReadableFolders", "WantWritableFolders")
-_READ_BY_MATCHING = frozenset({"Requirements", "Rank", "JobPrio", *REQUEST_NAMES, *_GRANTS_ASKED})
+_READ_BY_MATCHING = frozenset({"Requirements", "Rank", "JobPrio", *REQUEST_NAMES, *WANT_NAMES})
 
 
 def names_reached(attributes: Iterable[str], ad: ClassAd) -> frozenset[str]:
