@@ -1,6 +1,7 @@
 """The checkpoint library, with this test as its starter."""
 
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -90,6 +91,33 @@ def test_what_cannot_be_checkpointed_is_named_in_the_pool_and_works_outside(tria
 def test_a_closed_temporary_file_is_not_silently_left_behind(trials, work):
     (temporary := work.parent / "temporary").mkdir()
     assert "temporary folder (notes)" in run(trials, "temporary", work, IN_POOL | {"TMPDIR": str(temporary)}).stderr
+
+
+@pytest.mark.needs("bubblewrap")
+def test_nor_is_one_in_shared_memory(trials, work):
+    mounts = [
+        "--dev-bind",
+        "/",
+        "/",
+        "--tmpfs",
+        "/tmp",
+        "--tmpfs",
+        "/dev/shm",
+        "--bind",
+        work,
+        "/mnt",
+        "--chdir",
+        "/mnt",
+    ]
+    command = [shutil.which("bwrap"), *mounts, "./trials", "shm"]
+    shutil.copy(trials, work / "trials")
+    refused = subprocess.run(command, env=IN_POOL | {"TMPDIR": "/tmp"}, capture_output=True, text=True)
+    assert "a named file in /dev/shm (notes)" in refused.stderr
+
+
+def test_after_a_move_the_temporary_folder_is_the_new_machines(trials, work):
+    run(trials, "tmpdir", work, IN_POOL | {"TMPDIR": "/first"})
+    assert run(trials, "tmpdir", work, IN_POOL | {"TMPDIR": "/the/second"}).stdout == "/the/second\nended\n"
 
 
 def test_a_program_can_go_back_in_its_output_although_the_pool_opens_it_to_append(trials, work):

@@ -88,9 +88,11 @@ int main(int argc, char **argv) {
         if (IS("handler")) signal(SIGUSR2, ignore);
         if (IS("outside")) open("../outside", O_WRONLY | O_CREAT, 0600);
         if (IS("temporary")) close(creat("../temporary/notes", 0600));
+        if (IS("shm")) close(creat("/dev/shm/notes", 0600));
         if (IS("folder") && chdir("a/b")) return 1;
         if (IS("file")) open("input", O_RDONLY);
         if (getenv("IDLEPOOL_IMAGE")) raise(SIGUSR2);
+        if (IS("tmpdir")) puts(getenv("TMPDIR"));
     }
     puts("ended");
 }

@@ -22,6 +22,8 @@ struct run {
     char stack[64 * 1024]; /* The restorer's. First, so that its top is aligned. */
     char buffer[CHUNK];
     char folder[PATH_SIZE], temporary[PATH_SIZE];
+    char temporary_variable[PATH_SIZE + 8]; /* The program's environment points here, so TMPDIR is always this run's. */
+    bool owns_shared_memory;
     char image[2 * PATH_SIZE], path[3 * PATH_SIZE], message[4 * PATH_SIZE];
     struct stat streams[3];
     int stream_modes[3];

@@ -37,11 +37,17 @@ static const char *any_file_in(const char *path) {
 void idlepool_note_temporary_folder(const char *path) {
     if (path && *path == '/' && length(path) < PATH_SIZE && !idlepool_within_folder(path) && !any_file_in(path))
         append(RUN->temporary, path);
+    append(append(RUN->temporary_variable, "TMPDIR="), path && length(path) < PATH_SIZE ? path : "/tmp");
+    /* The sandbox that gives a job its own /tmp gives it its own /dev/shm too. */
+    const char *rest = after(RUN->temporary, "/tmp");
+    RUN->owns_shared_memory = rest && !*rest && !any_file_in("/dev/shm");
 }
 
 void idlepool_check_temporary_folder(void) {
     const char *name = *RUN->temporary ? any_file_in(RUN->temporary) : 0;
     if (name) idlepool_refuse("a named file in the temporary folder", name);
+    name = RUN->owns_shared_memory ? any_file_in("/dev/shm") : 0;
+    if (name) idlepool_refuse("a named file in /dev/shm", name);
 }
 
 void idlepool_save_current_folder(void) {

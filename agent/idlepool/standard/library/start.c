@@ -83,7 +83,8 @@ static long *move_stack(long *from) {
     for (*to++ = *from++; *from; from++) *to++ = push_text(&top, (char *)*from);
     *to++ = *from++;
     for (; *from; from++)
-        if (!after((char *)*from, "GLIBC_TUNABLES=")) *to++ = push_text(&top, (char *)*from);
+        if (idlepool_in_pool && after((char *)*from, "TMPDIR=")) *to++ = (long)RUN->temporary_variable;
+        else if (!after((char *)*from, "GLIBC_TUNABLES=")) *to++ = push_text(&top, (char *)*from);
     *to++ = (long)push(&top, TUNABLES, sizeof TUNABLES);
     for (*to++ = *from++; *from; from += 2) {
         long kind = from[0], value = from[1];
