@@ -20,6 +20,12 @@ static int errand(const char *verb, const char *name, const char *other) {
         for (int byte; (byte = getc(file)) != EOF;) putchar(byte);
         return fclose(file);
     }
+    if (!strcmp(verb, "digest")) {
+        unsigned long digest = 0;
+        if (!(file = fopen(name, "r"))) return -1;
+        for (int byte; (byte = getc(file)) != EOF;) digest = (digest * 256 + byte) % 1000000007;
+        return printf("%lu", digest), fclose(file);
+    }
     if (!strcmp(verb, "add")) return (file = fopen(name, "a")) ? fputs(other, file), fclose(file) : -1;
     if (!strcmp(verb, "size")) return stat(name, &details) ? -1 : printf("%ld", (long)details.st_size);
     if (!strcmp(verb, "list")) {

@@ -1,6 +1,7 @@
 """A standard-universe job and its submit folder, on a real pool."""
 
 import os
+from functools import partial
 
 import pytest
 
@@ -12,6 +13,7 @@ from rigs.waiting import wait_until
 
 pytestmark = [pytest.mark.needs("gcc"), pytest.mark.needs("bubblewrap")]
 MISSING = "No such file or directory"
+READ_ONLY = "Read-only file system"
 
 
 def submit(alice, errands, commands=""):
@@ -93,9 +95,66 @@ def test_a_job_waits_for_an_absent_shadow_and_takes_its_changes_to_the_next_mach
     assert (alice.read("diary"), (alice.folder / "junk").exists()) == ("diary+more", False)
 
 
-def test_a_file_that_is_too_large_for_the_jobs_disk_holds_the_job(pool):
+def test_a_file_that_is_too_large_for_the_jobs_disk_can_be_looked_at_but_holds_the_job_once_opened(pool):
     alice = pool.researcher("alice")
     pool.workstation("desk")
     os.truncate(alice.write("large", ""), 300 << 20)
-    submit(alice, ["size:large"], "request_disk = 128M")
+    submit(alice, ["await:large", "size:large", "read:large"], "request_disk = 128M")
     assert "raise request_disk" in alice.wait_for_job(JobStatus=5)["HoldReason"]
+    wait_until(lambda: (alice.folder / "out").exists() and alice.read("out") == f";\n{300 << 20};\n", alice.jobs)
+
+
+def test_a_job_reads_what_its_submit_file_names_outside_its_folder_on_one_machine_and_the_next(pool):
+    alice = pool.researcher("alice")
+    first = pool.workstation("first", ALWAYS.replace("START = True", "START = TARGET.NumJobStarts == 0"))
+    for name in ("../set/a", "../set/sub/b", "../set/.secret", "../fed", "../private", "../../table", "looked"):
+        alice.write(name, name)
+    table = alice.folder.parent.parent / "table"
+    errands = {
+        "size:looked": "6",
+        "size:../set/a": "8",
+        "read:../set/a": "../set/a",
+        f"read:{table}": "../../table",
+        f"link:{table}:short": "",
+        "read:../private": MISSING,
+        "read:../set/../private": MISSING,
+        "read:../set/.secret": MISSING,
+        "add:../set/a:more": READ_ONLY,
+        "add:../set/new:more": READ_ONLY,
+        "remove:../set/a": READ_ONLY,
+        "move:../fed:mine": READ_ONLY,
+        "remove:table": "",
+        "add:ready:yes": "",
+        "await:.go": "",
+        "list:../set": "a,sub,",
+        "read:../set/sub/b": "../set/sub/b",
+        "read:../fed": "../fed",
+        "read:short": "../../table",
+        "read:table": MISSING,
+        "add:looked:+more": "",
+    }
+    submit(alice, errands, f"input = ../fed\ntransfer_input_files = ../set, {table}")
+    wait_until(lambda: list(first.scratch_root.glob("*/work/ready")), first.log)
+    second = pool.workstation("second")
+    alice.run("vacate", "1")
+    alice.wait_for_job(RemoteHost="second", NumCkpts=1, NumJobStarts=2)
+    second.tell_job(".go")
+    alice.run("wait", "1")
+    assert dict(zip(errands, alice.read("out").split(";\n"), strict=False)) == errands
+    assert (alice.read("../set/a"), alice.read("looked")) == ("../set/a", "looked+more")
+    assert not list(alice.folder.glob(".*"))
+
+
+def test_a_fetch_outlasts_the_death_of_the_manager(pool):
+    alice, desk = pool.researcher("alice"), pool.workstation("desk", f"{ALWAYS}\nMaxTransferRate = 2 MB/s\n")
+    alice.write("data", text := os.urandom(1 << 20).hex())
+    submit(alice, ["digest:data"])
+    drafts = partial(desk.scratch_root.glob, "*/arriving-*")
+    (draft,) = wait_until(lambda: [each for each in drafts() if each.stat().st_size], desk.log)
+    pool.manager.kill()
+    assert draft.stat().st_size < len(text)
+    desk.set_policy(ALWAYS)
+    pool.manager.start()
+    alice.run("wait", "1")
+    assert alice.read("out") == f"{int.from_bytes(text.encode()) % 1_000_000_007};\n"
+    assert alice.events() == [0, 1, 5]

@@ -41,6 +41,18 @@ def test_a_listing_shows_only_what_is_served(top):
     assert served(top).find("alias") == top / "data"
 
 
+def test_what_the_submit_file_names_is_served_for_reading_and_nothing_beside_it(top):
+    (top.parent / ".hidden").write_text("")
+    (top.parent / "plain").symlink_to(".hidden")
+    folder = served(top, named=("../outside", "../.hidden", "../plain", str(top)))
+    assert folder.find(".idlepool-named/0") == top.parent / "outside"
+    assert [entry.name for entry in folder.listing(".idlepool-named/3")] == ["alias", "data", "job.sub", "sub"]
+    refused = ("", "/1", "/2", "/4", "/-1", "/0/..", "/3/out", "/3/sly", "/3/.secret", "/3/state/token", "/3/job.log")
+    assert [name for name in refused if folder.find(f".idlepool-named{name}")] == []
+    folder.remove(JOB, [FileEntry.of(top.parent / "outside", ".idlepool-named/0")])
+    assert (top.parent / "outside").exists()
+
+
 def test_a_job_of_another_universe_can_neither_read_nor_remove(top):
     folder = served(top, is_served=False)
     folder.remove(JOB, [FileEntry.of(top / "data", "data")])

@@ -1,18 +1,34 @@
 """What a workstation asks about a job's submit folder, and what the job's shadow answers."""
 
+from pathlib import PureWindowsPath
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from idlepool.classad import ClassAd
+from idlepool.formats.submit.file_lists import is_no_file, is_url, split_file_list
 from idlepool.protocol.files import MAX_FILES_PER_JOB, FileEntry, is_contained, is_text
 from idlepool.protocol.ids import AttemptId
 
 POLL_SECONDS = 20.0
+NAMED_FOLDER = ".idlepool-named"
+"""Stands for what the submit file names: `3` in it is the fourth of `named_paths`."""
 _LONGEST_NAME = 2048
 
 
+def named_paths(job: ClassAd) -> tuple[str, ...]:
+    """The job's inputs that may lie outside its folder, as written."""
+    written = [str(job.get("In", "")), *split_file_list(str(job.get("TransferInput", "")))]
+    local = (path for path in written if path and not is_url(path) and not is_no_file(path))
+    return tuple(path for path in local if PureWindowsPath(path).root or ".." in path.split("/"))
+
+
+def is_named(name: str) -> bool:
+    return name.partition("/")[0] == NAMED_FOLDER
+
+
 def may_be_served(name: str) -> bool:
-    is_hidden = any(part.startswith(".") for part in name.split("/"))
+    is_hidden = any(part.startswith(".") for part in name.removeprefix(f"{NAMED_FOLDER}/").split("/"))
     return len(name) <= _LONGEST_NAME and is_contained(name) and is_text(name) and not is_hidden
 
 
@@ -23,6 +39,8 @@ class Question(Struct, frozen=True):
     is_listing: bool = False
     room_kib: int = 0
     """A larger file is described, but not sent."""
+    is_look: bool = False
+    """The file is not read, so its entry has a size and no hash."""
 
 
 class Answer(Struct, frozen=True, omit_defaults=True):

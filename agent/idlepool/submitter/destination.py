@@ -13,6 +13,7 @@ from idlepool.protocol.checkpoints import STANDARD_UNIVERSE
 from idlepool.protocol.files import stream_name
 from idlepool.protocol.ids import JobId
 from idlepool.protocol.output_routes import OutputRoutes
+from idlepool.protocol.remote_files import named_paths
 
 
 class Place(NamedTuple):
@@ -37,10 +38,12 @@ class Destination(Struct, frozen=True, omit_defaults=True):
     keeps_paths: bool = False
     is_served: bool = False
     """Whether the job may read its folder as it runs, and remove files from it."""
+    named: tuple[str, ...] = ()
+    """What else it may read."""
 
     @classmethod
     def of(cls, job: ClassAd, submit_file: str) -> "Destination":
-        routes = OutputRoutes.of(job)
+        routes, is_served = OutputRoutes.of(job), job.get("JobUniverse") == STANDARD_UNIVERSE
         return cls(
             folder=str(job["Iwd"]),
             stdout=stream_name(job, "Out"),
@@ -49,7 +52,8 @@ class Destination(Struct, frozen=True, omit_defaults=True):
             wanted=routes.wanted,
             remaps=dict(routes.remaps),
             keeps_paths=routes.keeps_paths,
-            is_served=job.get("JobUniverse") == STANDARD_UNIVERSE,
+            is_served=is_served,
+            named=named_paths(job) if is_served else (),
             spared=(str(job["Cmd"]), submit_file),
         )
 

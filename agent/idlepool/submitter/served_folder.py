@@ -1,4 +1,4 @@
-"""What a standard-universe job may see of its submit folder, and remove from it. The record of its submit decides."""
+"""What a standard-universe job may see of the submitter's files, and remove. The record of its submit decides."""
 
 import errno
 import logging
@@ -13,7 +13,7 @@ from idlepool.formats.systems import THIS_SYSTEM
 from idlepool.home import Home
 from idlepool.protocol.files import MAX_FILES_PER_JOB, FileEntry, is_link
 from idlepool.protocol.ids import JobId
-from idlepool.protocol.remote_files import may_be_served
+from idlepool.protocol.remote_files import is_named, may_be_served
 from idlepool.submitter.destination import Destination
 
 log = logging.getLogger(__name__)
@@ -33,19 +33,39 @@ class ServedFolder:
         """The real path of the file or folder, if it is there and the job may see it."""
         if not self._destination.is_served or (name and (not may_be_served(name) or unstorable([name], THIS_SYSTEM))):
             return None
-        way = [self._top]
-        for part in name.split("/") if name else ():
+        top, parts = self._start_of(name)
+        if not top:
+            return None
+        way = [top]
+        for part in parts:
             step = _real(way[-1] / part)
-            if step in way or not step.is_relative_to(self._top):
+            if step in way or not step.is_relative_to(top):
                 return None
-            if not may_be_served(step.relative_to(self._top).as_posix()):
+            if is_named(below := step.relative_to(top).as_posix()) or not may_be_served(below):
                 return None
             way.append(step)
         path = way[-1]
         if any(map(path.is_relative_to, self._own)) or not (path.is_file() or path.is_dir()):
             return None
-        is_hidden = any(getattr(step.stat(), "st_file_attributes", 0) & stat.FILE_ATTRIBUTE_HIDDEN for step in way[1:])
-        return None if is_hidden else path
+        return None if any(map(_is_marked_hidden, way[1:])) else path
+
+    def _start_of(self, name: str) -> tuple[Path | None, list[str]]:
+        """The real path that `name` may not leave, and the steps from there."""
+        if not is_named(name):
+            return self._top, name.split("/") if name else []
+        _, number, *parts = name.split("/")
+        written = {str(at): path for at, path in enumerate(self._destination.named)}.get(number)
+        if written is None:
+            return None, []
+        given = os.path.join(self._destination.folder, written)
+        for path, folder in (Path(os.path.abspath(given)), Path(self._destination.folder)), (_real(given), self._top):
+            # The submit folder may itself lie in a hidden one.
+            steps = [step for step in (path, *path.parents[:-1]) if not folder.is_relative_to(step)]
+            if _has_dot(step.name for step in steps) or any(
+                step.exists() and _is_marked_hidden(step) for step in steps
+            ):
+                return None, []
+        return _real(given), parts
 
     def listing(self, name: str) -> tuple[FileEntry, ...]:
         folder = self.find(name)
@@ -61,7 +81,7 @@ class ServedFolder:
             return
         for entry in sorted(entries, key=lambda entry: entry.name, reverse=True):
             path, place = self._top / entry.name, self._destination.place(entry.name, job)
-            real = self.find(entry.name)
+            real = None if is_named(entry.name) else self.find(entry.name)
             if not real or not place or _real(place.path) != real or _real(path.parent) != path.parent:
                 continue
             if entry.is_folder and real.is_dir() and not is_link(path.lstat()) and not os.listdir(path):
@@ -71,6 +91,14 @@ class ServedFolder:
             else:
                 log.warning("Job %s removed %s, which is not as the job saw it, so it stays", job, entry.name)
             sync_folder(path.parent)
+
+
+def _has_dot(parts: Iterable[str]) -> bool:
+    return any(part.startswith(".") for part in parts)
+
+
+def _is_marked_hidden(path: Path) -> bool:
+    return bool(getattr(path.stat(), "st_file_attributes", 0) & stat.FILE_ATTRIBUTE_HIDDEN)
 
 
 def _real(path: str | Path) -> Path:

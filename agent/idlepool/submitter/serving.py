@@ -1,6 +1,7 @@
 """The shadow's answers to what its standard-universe jobs ask of their submit folders."""
 
 import logging
+import os
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -77,6 +78,9 @@ def _answer(client: PoolClient, question: Question, folder: ServedFolder | None)
             return Answer(folder.listing(question.name))
         if not question.name or not (path := folder.find(question.name)):
             return Answer()
+        if question.is_look and path.is_file() and os.access(path, os.R_OK):
+            details = path.stat()
+            return Answer((FileEntry(question.name, size=details.st_size, executable=bool(details.st_mode & 0o100)),))
         entry = FileEntry(question.name, is_folder=True) if path.is_dir() else FileEntry.of(path, question.name)
     except OSError as failure:
         log.warning("Job %s cannot have %r: %s", question.attempt.job, question.name, failure.strerror)

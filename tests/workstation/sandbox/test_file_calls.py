@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from idlepool.workstation.sandbox.interface import StandIn
 from rigs.errands import build_errands
 
 pytestmark = pytest.mark.needs("gcc")
@@ -45,6 +46,24 @@ def test_a_call_that_waits_outlasts_a_handled_signal_and_a_freeze(bench, waiting
     assert waiting.stdout == "signal\n"
     waiting.job.thaw()
     assert (waiting.wait().code, waiting.stdout) == (0, "signal\ncontent;\n")
+
+
+class Diverting:
+    async def prepare(self, touch, paths, top):
+        name = paths[0].removeprefix("/far/") if paths else ""
+        return StandIn(name, is_read_only=True) if paths and name != paths[0] else None
+
+
+def test_a_stand_in_is_read_for_the_job_but_never_written_or_followed_as_a_link(bench, program, tmp_path):
+    (tmp_path / "private").write_text("private")
+    attempt = bench.prepare(program)
+    (attempt.scratch / "data").write_text("content")
+    (attempt.scratch / "file").symlink_to(tmp_path / "private")
+    (attempt.scratch / "folder").symlink_to(tmp_path)
+    errands = ("read:/far/data", "size:/far/data", "add:/far/data:x", "read:/far/file", "read:/far/folder/private")
+    attempt.start(*errands, files=Diverting())
+    assert attempt.wait().code == 0
+    assert attempt.stdout == "content;\n7;\nRead-only file system;\nPermission denied;\nNot a directory;\n"
 
 
 def test_a_frozen_job_whose_call_waits_still_hears_its_checkpoint_signal(waiting):

@@ -47,10 +47,13 @@ class Bench:
         return Generation(7, Outputs(files=(self.store(name, content),)), 1)
 
     @asynccontextmanager
-    async def job(self, root, script, ad, resume=None):
+    async def job(self, root, script, ad, resume=None, files=()):
         sandbox, attempt = await find_sandbox(root), AttemptId(1, 0, 1, 1)
         self.folder = sandbox.scratch_root / str(attempt)
-        inputs = Inputs(self.store("job.sh", f"#!/bin/sh\n{script}\n".encode()))
+        inputs = Inputs(
+            self.store("job.sh", f"#!/bin/sh\n{script}\n".encode()),
+            files=tuple(self.store(name, b"input") for name in files),
+        )
         offer = channel.Offer(attempt, {"Out": "out"} | ad, inputs, Resources(1, 100, 1000), resume)
         self.conduit = Conduit(lambda: self)
         self.starter = Starter(Stage(offer, Grants(), 100), sandbox, self.conduit, self.heard.put_nowait)
@@ -108,6 +111,39 @@ def test_a_vacated_job_goes_on_elsewhere_with_its_files_and_its_output_so_far(tm
         assert (state.st_size, state.st_blocks) == (50 << 20, 0)
         assert bench.stored[outputs.stdout.sha256] == b"up\nagain\n"
         assert [entry.name for entry in outputs.files] == ["d/kept"]
+
+    play(story)
+
+
+@pytest.mark.parametrize(("wanted", "left"), [({}, ""), ({"TransferCheckpoint": "d, out, swap"}, "./gone ")])
+def test_links_and_deleted_inputs_travel_and_no_link_is_followed(tmp_path, play, wanted, left):
+    (outside := tmp_path / "outside").mkdir()
+    (outside / "in").write_text("private")
+    script = f"""[ -L out ] && echo $(find . -mindepth 1 | sort) $(readlink out swap d/near) $(cat d/near) && exit
+    rm -r gone d/gone swap; ln -s {outside}/in out; ln -s {outside} swap; ln -s kept d/near; exit 85"""
+
+    async def story(bench):
+        files = ("gone", "d/gone", "d/kept", "swap/in")
+        async with bench.job(tmp_path / "root", script, SAVES | wanted, files=files):
+            await bench.launch()
+            generation = (await bench.next(events.Noted)).news.generation
+        bench.heard = asyncio.Queue()
+        async with bench.job(tmp_path / "root", script, SAVES | wanted, generation, files):
+            await bench.launch()
+            said = bench.stored[(await bench.outcome()).outputs.stdout.sha256].decode()
+        assert said == f"./d ./d/kept ./d/near {left}./job.sh ./out ./swap {outside}/in {outside} kept input\n"
+        assert {entry.name for entry in generation.contents.files} <= {".idlepool-layout", "d/kept"}
+        assert [path.read_text() for path in outside.iterdir()] == ["private"]
+
+    play(story)
+
+
+@pytest.mark.parametrize("links", [b'{"a": "Lg==", "a/b": "Lg=="}', b'{"../a": "Lg=="}'])
+def test_a_link_below_a_link_or_outside_scratch_makes_a_generation_damaged(tmp_path, play, links):
+    async def story(bench):
+        generation = bench.generation(".idlepool-layout", zstandard.compress(b'{"links": %s}' % links))
+        async with bench.job(tmp_path, "", SAVES, generation):
+            assert (await bench.next(events.Concluded)).outcome.failed_generation == 7
 
     play(story)
 

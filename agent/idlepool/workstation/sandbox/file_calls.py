@@ -1,4 +1,4 @@
-"""A job's calls that name files. Each waits until the files are in scratch, and then the kernel carries it out."""
+"""A job's calls that name files. Each waits until the files are in scratch, and then it is carried out."""
 
 import asyncio
 import errno
@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 assert sys.platform == "linux"
 
-from idlepool.workstation.sandbox import seccomp
+from idlepool.workstation.sandbox import seccomp, stand_ins
 from idlepool.workstation.sandbox.gate import Call, Gate
 from idlepool.workstation.sandbox.interface import Excess, FileSource, NoRoom, Touch
 
 _AT_FDCWD = -100
 _PATH_MAX = 4096
+_AT_SYMLINK_NOFOLLOW = 0x100
+_FLAGS_AT = {"newfstatat": 3, "statx": 2, "faccessat2": 3}
 _LOOK_SECONDS = 0.05
 _RESTART = 513
 """ERESTARTNOINTR: the kernel runs the signal's handler and then makes the call again. Only for a pending signal."""
@@ -29,10 +31,13 @@ class _Shape(NamedTuple):
 
 _PLAIN, _AT = ((None, 0),), ((0, 1),)
 _SHAPES = {
-    "open creat stat lstat access chdir mkdir mknod truncate chmod chown lchown": _Shape("use", _PLAIN),
-    "readlink utime utimes statfs": _Shape("use", _PLAIN),
-    "openat openat2 newfstatat statx faccessat faccessat2 mkdirat mknodat": _Shape("use", _AT),
-    "fchmodat fchownat readlinkat utimensat futimesat": _Shape("use", _AT),
+    "stat access": _Shape("look", _PLAIN),
+    "newfstatat statx faccessat faccessat2": _Shape("look", _AT),
+    "lstat readlink": _Shape("look at link", _PLAIN),
+    "readlinkat": _Shape("look at link", _AT),
+    "chdir": _Shape("enter", _PLAIN),
+    "open creat mkdir mknod truncate chmod chown lchown utime utimes statfs": _Shape("use", _PLAIN),
+    "openat openat2 mkdirat mknodat fchmodat fchownat utimensat futimesat": _Shape("use", _AT),
     "symlink": _Shape("use", ((None, 1),)),
     "symlinkat": _Shape("use", ((1, 2),)),
     "link": _Shape("use", ((None, 0), (None, 1))),
@@ -49,13 +54,17 @@ CALLS = " ".join(_SHAPES)
 class FileCalls:
     def __init__(self, source: FileSource, scratch_as_seen: Path) -> None:
         self._source, self._top = source, str(scratch_as_seen)
-        self._shapes = {seccomp.number_of(name): shape for names, shape in _SHAPES.items() for name in names.split()}
+        self._shapes = {
+            seccomp.number_of(verb): (verb, shape) for verbs, shape in _SHAPES.items() for verb in verbs.split()
+        }
 
     def takes(self, call: Call) -> bool:
         return call.number in self._shapes
 
     async def serve(self, gate: Gate, call: Call) -> Excess | None:
-        touch, places = self._shapes[call.number]
+        verb, (touch, places) = self._shapes[call.number]
+        if verb in _FLAGS_AT and call.arguments[_FLAGS_AT[verb]] & _AT_SYMLINK_NOFOLLOW:
+            touch = "look at link"
         try:
             paths = [path for place in places if (path := _path(call, *place))]
         except PermissionError:
@@ -71,13 +80,16 @@ class FileCalls:
                 if _has_signal_to_handle(call.pid):
                     gate.fail(call, _RESTART)
                     return None
-            preparing.result()
+            if stand_in := preparing.result():
+                await stand_ins.carry_out(gate, call, verb, stand_in, self._top)
+            else:
+                gate.let_through(call)
         except NoRoom as lack:
             return lack.excess
         except OSError as failure:
             gate.fail(call, failure.errno or errno.EIO)
-        else:
-            gate.let_through(call)
+        except OverflowError:
+            gate.fail(call, errno.EFAULT)
         finally:
             preparing.cancel()
         return None

@@ -14,6 +14,8 @@ from typing import NamedTuple
 assert sys.platform == "linux"
 
 _RECEIVE, _SEND, _IS_VALID = 0xC0502100, 0xC0182101, 0x40082102
+_ADD_DESCRIPTOR = 0x40182103
+_ADDITION = struct.Struct("QIIII")
 _REQUEST = struct.Struct("QIIiIQ6Q")
 _RESPONSE = struct.Struct("QqiI")
 _CONTINUE = 1
@@ -40,6 +42,14 @@ class Gate:
     def fail(self, call: Call, error: int) -> None:
         self._answer(call, -error, 0)
 
+    def succeed(self, call: Call, result: int) -> None:
+        self._answer(call, 0, 0, result)
+
+    def give(self, call: Call, descriptor: int, flags: int) -> int:
+        """Returns the number of the caller's copy. Blocks until the caller has had the processor."""
+        addition = bytearray(_ADDITION.pack(call.ticket, 0, descriptor, 0, flags))
+        return int(fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, addition))
+
     def still_waits(self, call: Call) -> bool:
         with suppress(OSError):
             fcntl.ioctl(self._listener, _IS_VALID, struct.pack("Q", call.ticket))
@@ -49,9 +59,9 @@ class Gate:
     def close(self) -> None:
         asyncio.get_running_loop().remove_reader(self._listener)
 
-    def _answer(self, call: Call, error: int, flags: int) -> None:
+    def _answer(self, call: Call, error: int, flags: int, result: int = 0) -> None:
         with suppress(OSError):  # The caller has been killed.
-            fcntl.ioctl(self._listener, _SEND, bytearray(_RESPONSE.pack(call.ticket, 0, error, flags)))
+            fcntl.ioctl(self._listener, _SEND, bytearray(_RESPONSE.pack(call.ticket, result, error, flags)))
 
     def _receive(self) -> None:
         """At once, because until then a signal can interrupt the call."""

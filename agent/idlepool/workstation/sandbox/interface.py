@@ -15,11 +15,20 @@ class Level(StrEnum):
     NONE = "none"
 
 
-Touch = Literal["use", "list", "remove", "rename"]
+Touch = Literal["look", "look at link", "use", "enter", "list", "remove", "rename"]
+
+
+class StandIn(NamedTuple):
+    """What in scratch answers for a call's path."""
+
+    name: str
+    is_read_only: bool
+    size: int | None = None
+    """To be told in place of its own, while its content has yet to come."""
 
 
 class FileSource(Protocol):
-    async def prepare(self, touch: Touch, paths: list[str], top: str) -> None:
+    async def prepare(self, touch: Touch, paths: list[str], top: str) -> StandIn | None:
         """Make scratch ready for a call. `paths` and `top`, which is scratch, are absolute, as the job sees them.
 
         It may be cancelled. An OSError becomes the call's error, and NoRoom stops the job.

@@ -1,15 +1,19 @@
 """A job's saved work as compressed files: packing it beside scratch, and laying it out over the inputs."""
 
+import errno
 import os
 from collections.abc import Callable, Iterator
 from itertools import count
 from pathlib import Path
 from typing import IO, NamedTuple, cast
 
+import msgspec
 from msgspec.structs import replace
 
-from idlepool.protocol.files import FileEntry, Outputs
+from idlepool.protocol.files import MAX_FILES_PER_JOB, FileEntry, Outputs
 from idlepool.workstation.sandbox import wipe
+from idlepool.workstation.starter.harvest import UnfitOutput
+from idlepool.workstation.starter.layout import LAYOUT_NAME, LONGEST_LAYOUT_BYTES, Layout, links_to_make
 from idlepool.workstation.starter.workspace import Workspace
 
 _PIECE_BYTES = 1 << 18
@@ -28,7 +32,7 @@ class Snapshot(NamedTuple):
         return ((self.folder / entry.sha256, entry) for entry in self.contents.stored())
 
 
-def pack(workspace: Workspace, names: list[str], folder: Path, pace: Callable[[int], None]) -> Snapshot:
+def pack(workspace: Workspace, names: list[str], layout: Layout, folder: Path, pace: Callable[[int], None]) -> Snapshot:
     """Call it once no job process is left."""
     import zstandard  # Late: an idle agent is spared its memory.
 
@@ -51,19 +55,52 @@ def pack(workspace: Workspace, names: list[str], folder: Path, pace: Callable[[i
 
     folder.mkdir()
     stdout, stderr = (packed(path, path.name) if path.exists() else None for path in _streams(workspace))
-    return Snapshot(folder, Outputs(stdout, stderr, tuple(packed(workspace.path_of(name), name) for name in names)))
+    files = [packed(workspace.path_of(name), name) for name in names]
+    if layout != Layout():
+        size = (path := folder / LAYOUT_NAME).write_bytes(msgspec.json.encode(layout))
+        if size > LONGEST_LAYOUT_BYTES or len(files) >= MAX_FILES_PER_JOB:
+            raise UnfitOutput("the job left too many files and links: pack them into an archive", errno.EMFILE)
+        files.append(packed(path, LAYOUT_NAME))
+    return Snapshot(folder, Outputs(stdout, stderr, tuple(files)))
 
 
 def lay_out(workspace: Workspace, contents: Outputs, fetch: Callable[[FileEntry, IO[bytes]], None], room: int) -> None:
     """Raises Damaged, also for more than `room` bytes. The files differ from what was staged, so they are outputs."""
+    files = {entry.name: entry for entry in contents.files}
+    layout = _read_layout(workspace, files.pop(LAYOUT_NAME), fetch) if LAYOUT_NAME in files else Layout()
+    links = links_to_make(workspace, layout, files)
+    for name in sorted(workspace.data_inputs().intersection(layout.deleted)):
+        _clear(workspace.path_of(name))
     places = [*zip(_streams(workspace), (contents.stdout, contents.stderr), strict=True)]
-    places += [(workspace.path_of(entry.name), entry) for entry in contents.files]
+    places += [(workspace.path_of(name), entry) for name, entry in files.items()]
     for path, entry in places:
         if entry is None:
             continue
         _make_way(path, entry)
         if not entry.is_folder:
             room = _unpack(entry, path, fetch, room)
+    # Links come last, and none lies below another, so nothing is ever written through one.
+    for name in links:
+        _make_way(workspace.path_of(name), FileEntry(name))
+        _clear(workspace.path_of(name))
+    for name, target in links.items():
+        workspace.path_of(name).symlink_to(os.fsdecode(target))
+
+
+def _read_layout(workspace: Workspace, entry: FileEntry, fetch: Callable[[FileEntry, IO[bytes]], None]) -> Layout:
+    _unpack(entry, path := workspace.folder / LAYOUT_NAME, fetch, LONGEST_LAYOUT_BYTES)
+    try:
+        with path.open("rb") as file:
+            return msgspec.json.decode(file.read(LONGEST_LAYOUT_BYTES), type=Layout)
+    except msgspec.DecodeError:
+        raise Damaged("its list of links and deleted inputs is damaged") from None
+
+
+def _clear(path: Path) -> None:
+    if path.is_dir():
+        wipe(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def _streams(workspace: Workspace) -> tuple[Path, Path]:

@@ -38,7 +38,7 @@ def harvest(found: Mapping[str, Found], routes: OutputRoutes) -> Harvest:
     if routes.wanted is None:
         asked = [name for name, each in found.items() if each.is_new and not _is_by_product(name)]
     else:
-        asked = _named(routes.wanted, found, "transfer_output_files")
+        asked = _named(routes.wanted, found, "transfer_output_files", links_count=False)
     names: list[str] = []
     left: dict[str, str] = {}
     for name in asked:
@@ -55,12 +55,20 @@ def harvest(found: Mapping[str, Found], routes: OutputRoutes) -> Harvest:
 def saved_work(found: Mapping[str, Found], wanted: list[str] | None) -> list[str]:
     """What a checkpoint holds. Hidden files are among it, for it never reaches the submit folder."""
     command = "transfer_checkpoint_files"
-    asked = [name for name, each in found.items() if each.is_new] if wanted is None else _named(wanted, found, command)
-    return _fit_to_travel([name for name in asked if found[name].can_travel], command)
+    new = [name for name, each in found.items() if each.is_new]
+    asked = new if wanted is None else _named(wanted, found, command, links_count=True)
+    return _fit_to_travel(asked, command)
 
 
-def _named(wanted: Iterable[str], found: Mapping[str, Found], command: str) -> list[str]:
-    return list(dict.fromkeys(name for each in wanted for name in _within(each, found, command)))
+def is_among(name: str, wanted: list[str] | None) -> bool:
+    """Whether it is one of `wanted`, or in one. None is everything."""
+    return wanted is None or any(
+        each == "." or f"{name}/".startswith(f"{each}/") for each in map(posixpath.normpath, wanted)
+    )
+
+
+def _named(wanted: Iterable[str], found: Mapping[str, Found], command: str, *, links_count: bool) -> list[str]:
+    return list(dict.fromkeys(name for each in wanted for name in _within(each, found, command, links_count)))
 
 
 def _fit_to_travel(names: list[str], command: str) -> list[str]:
@@ -88,16 +96,14 @@ def _hidden_part(name: str) -> str:
     return next(("/".join(parts[: index + 1]) for index, part in enumerate(parts) if part.startswith(".")), "")
 
 
-def _within(wanted: str, found: Mapping[str, Found], command: str) -> Iterator[str]:
+def _within(wanted: str, found: Mapping[str, Found], command: str, links_count: bool) -> Iterator[str]:
     name = posixpath.normpath(wanted)
     if name == ".":
         yield from found
         return
-    if name not in found or not found[name].can_travel:
-        raise UnfitOutput(
-            f"{command} names {wanted}, but the job left no such file or folder (links do not count)",
-            errno.ENOENT,
-        )
+    if name not in found or not (links_count or found[name].can_travel):
+        remark = "" if links_count else " (links do not count)"
+        raise UnfitOutput(f"{command} names {wanted}, but the job left no such file or folder{remark}", errno.ENOENT)
     yield name
     if found[name].kind == "folder":
         yield from (each for each in found if each.startswith(f"{name}/"))

@@ -15,8 +15,7 @@ from idlepool.protocol import channel
 from idlepool.protocol.checkpoints import Generation
 from idlepool.protocol.https import Refused
 from idlepool.workstation.sandbox import reclaim, wipe
-from idlepool.workstation.starter import generations
-from idlepool.workstation.starter.harvest import saved_work
+from idlepool.workstation.starter import generations, layout
 from idlepool.workstation.starter.job_spec import JobSpec
 from idlepool.workstation.starter.ration import Ration
 from idlepool.workstation.starter.transfers import CalledOff, Conduit, Transfers, unnoticed
@@ -66,8 +65,9 @@ class Keeper:
 
         def pack() -> generations.Snapshot:
             reclaim(self._workspace.scratch)
-            names = [] if spec.shared_folder else saved_work(self._workspace.survey(), spec.checkpointing.files)
-            return generations.pack(self._workspace, names, folder, self._transfers.hashed)
+            wanted = spec.checkpointing.files
+            names, rest = ([], layout.Layout()) if spec.shared_folder else layout.survey(self._workspace, wanted)
+            return generations.pack(self._workspace, names, rest, folder, self._transfers.hashed)
 
         try:
             snapshot = await unnoticed(pack)

@@ -11,18 +11,21 @@ from typing import Any
 
 import msgspec
 
+from idlepool.classad import ClassAd
 from idlepool.protocol.backoff import retry_delays
 from idlepool.protocol.channel import Offer
+from idlepool.protocol.checkpoints import FAULT_NAME
 from idlepool.protocol.files import MAX_FILES_PER_JOB, FileEntry, Outputs
 from idlepool.protocol.https import Refused, Unreachable
-from idlepool.protocol.remote_files import Answer, Question, may_be_served
-from idlepool.workstation.sandbox.interface import Excess, Launch, NoRoom, Touch
+from idlepool.protocol.remote_files import NAMED_FOLDER, Answer, Question, is_named, may_be_served
+from idlepool.workstation.sandbox.interface import Excess, Launch, NoRoom, StandIn, Touch
+from idlepool.workstation.starter.remote_paths import Paths
 from idlepool.workstation.starter.remote_record import LONGEST_RECORD_BYTES, RECORD_NAME, Fact, Record
 from idlepool.workstation.starter.remote_scratch import GuardedScratch
 from idlepool.workstation.starter.transfers import Conduit, Transfers, in_background, unnoticed
 from idlepool.workstation.starter.workspace import Workspace
 
-_MOST_LINKS = 40
+_CANNOT_ENTER = b"A standard job cannot chdir to a folder outside its own. Open the files there by their paths.\n"
 _LONGEST_RETRY_SECONDS = 5
 _STUBS_AT_ONCE = 32
 _MaybeAnswer: Any = Answer | None
@@ -36,7 +39,7 @@ class RemoteFiles:
         self._attempt, self._manager, self._folder = offer.attempt, conduit.manager, workspace.folder
         self._transfers = Transfers(conduit, offer.attempt)
         self._scratch = GuardedScratch(workspace.scratch)
-        self._disk_kib = 0
+        self._ad, self._disk_kib = offer.ad, 0
         self._only_on_success = str(offer.ad.get("WhenToTransferOutput")).upper() == "ON_SUCCESS"
         self._drafts = itertools.count()
         self._under_way: dict[Question, asyncio.Task[_Arrival]] = {}
@@ -52,9 +55,8 @@ class RemoteFiles:
         if self._only_on_success and not outputs.files:  # A renamed file would lose both its names.
             return outputs
         record = self._record
-        removed = (
-            entry for name, entry in record.fetched.items() if self._has_gone(entry) and not record.is_spared(name)
-        )
+        own = (entry for name, entry in record.fetched.items() if not is_named(name))
+        removed = (entry for entry in own if self._has_gone(entry) and not record.is_spared(entry.name))
         files = tuple(entry for entry in outputs.files if not record.is_unchanged(entry))
         return msgspec.structs.replace(outputs, files=files, removed=tuple(removed)[:MAX_FILES_PER_JOB])
 
@@ -63,13 +65,45 @@ class RemoteFiles:
         for task in list(self._under_way.values()):
             task.get_loop().call_soon_threadsafe(task.cancel)
 
-    async def prepare(self, touch: Touch, paths: list[str], top: str) -> None:
-        names = [await self._walk(path, top, follows_last=touch in ("use", "list")) for path in paths]
+    async def prepare(self, touch: Touch, paths: list[str], top: str) -> StandIn | None:
+        is_look = touch in ("look", "look at link")
+
+        async def visit(name: str, is_last: bool) -> None:
+            if name == NAMED_FOLDER and not self._scratch.kind(name):
+                self._scratch.make(name, is_folder=True)
+            elif may_be_served(name):
+                await self._settle(name, is_look=is_look and is_last)
+
+        follows_last = touch in ("look", "use", "enter", "list")
+        reached = [await self._paths.walk(path, top, visit, follows_last=follows_last) for path in paths]
+        names = [None if name and not may_be_served(name) else name for name, _ in reached]
+        for name, (place, is_diverted) in zip(names, reached, strict=True):
+            if is_diverted or (is_named(place or "") and touch not in ("enter", "list")):
+                return self._read_only(touch, name)
+        if is_look and names and names[0] in self._record.sizes:
+            return StandIn(names[0], is_read_only=False, size=self._record.sizes[names[0]])
         for name in names:
-            if name is not None and touch != "use":
+            if name is not None and touch in ("list", "remove", "rename"):
                 await self._list(name, whole=touch == "rename")
         if touch == "rename" and len(names) == 2 and names[0] and names[1] is None:
             self._note(Fact("spared", names[0]))
+        return None
+
+    def _read_only(self, touch: Touch, name: str | None) -> StandIn:
+        if touch in ("remove", "rename"):
+            raise OSError(errno.EROFS, "it is outside the submit folder")
+        if name is None:
+            raise OSError(errno.ENOENT, "it is hidden")
+        if touch == "enter":
+            # A program that took no notice of the error would read the wrong files, so the job is also held.
+            if not self._scratch.kind(FAULT_NAME):
+                self._scratch.append(FAULT_NAME, _CANNOT_ENTER)
+            raise OSError(errno.ENOTSUP, "only the kernel can change a current folder")
+        return StandIn(name, is_read_only=True, size=self._record.sizes.get(name))
+
+    @cached_property
+    def _paths(self) -> Paths:
+        return Paths(ClassAd.from_json(self._ad), self._scratch.link_target)
 
     @cached_property
     def _record(self) -> Record:
@@ -88,34 +122,15 @@ class RemoteFiles:
         kinds = [self._scratch.kind("/".join(parts[: end + 1])) for end in range(len(parts))]
         return stat.S_IFLNK not in kinds and kinds[-1] != (stat.S_IFDIR if entry.is_folder else stat.S_IFREG)
 
-    async def _walk(self, path: str, top: str, *, follows_last: bool) -> str | None:
-        """Fetches each step of the way. Returns the name in scratch, if it is one that the submit folder may have."""
-        here: list[str] = []
-        ahead, links = path.split("/")[::-1], 0
-        while ahead and links <= _MOST_LINKS:
-            if (part := ahead.pop()) in ("", ".", ".."):
-                here = here[:-1] if part == ".." else here
-                continue
-            here.append(part)
-            if not (name := _name_below(top, here)):
-                continue
-            if may_be_served(name):
-                await self._settle(name)
-            if (ahead or follows_last) and (target := self._scratch.link_target(name)):
-                here = [] if target.startswith("/") else here[:-1]
-                ahead += target.split("/")[::-1]
-                links += 1
-        name = _name_below(top, here)
-        return None if name and not may_be_served(name) else name
-
-    async def _settle(self, name: str) -> None:
-        if not self._record.must_ask(name):
+    async def _settle(self, name: str, *, is_look: bool = False) -> None:
+        """A look leaves a stub for a file."""
+        if not self._record.must_ask(name) or (is_look and name in self._record.sizes):
             return
         is_stub = name in self._record.stubs
         if not is_stub and self._scratch.kind(name) not in (0, stat.S_IFDIR):  # It came with the job.
             self._note(Fact("own", name))
             return
-        answer, draft = await self._ask(Question(self._attempt, name, room_kib=self._disk_kib))
+        answer, draft = await self._ask(Question(self._attempt, name, room_kib=self._disk_kib, is_look=is_look))
         entry = msgspec.structs.replace(answer.entries[0], name=name) if answer.entries else None
         if is_stub:
             self._scratch.unlink(name)
@@ -123,7 +138,10 @@ class RemoteFiles:
             if draft:
                 self._scratch.move_in(draft, name)
             elif entry:
-                self._scratch.make(name, is_folder=True)
+                self._scratch.make(name, is_folder=entry.is_folder, executable=entry.executable)
+                if not entry.is_folder:
+                    self._note(Fact("stub", name, entry))
+                    return
         self._note(Fact("fetched" if entry else "own", name, entry))
 
     async def _list(self, name: str, *, whole: bool) -> None:
@@ -167,7 +185,7 @@ class RemoteFiles:
                     continue
                 if answer.is_unreadable:
                     raise OSError(errno.EACCES, "the submitter cannot read it")
-                if question.is_listing or not answer.entries or answer.entries[0].is_folder:
+                if question.is_listing or question.is_look or not answer.entries or answer.entries[0].is_folder:
                     return answer, None
                 return answer, await unnoticed(partial(self._download, answer.entries[0]))
             except (Unreachable, Refused):  # A manager that has restarted no longer knows what it had served.
@@ -187,8 +205,3 @@ class RemoteFiles:
                 raise NoRoom(Excess("room", kib, 0)) from None
             raise
         return draft
-
-
-def _name_below(top: str, parts: list[str]) -> str | None:
-    path = "/" + "/".join(parts)
-    return path[len(top) + 1 :] if f"{path}/".startswith(f"{top}/") else None

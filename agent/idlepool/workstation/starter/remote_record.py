@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from idlepool.protocol.files import FileEntry
-from idlepool.protocol.remote_files import may_be_served
+from idlepool.protocol.remote_files import NAMED_FOLDER, may_be_served
 
 RECORD_NAME = ".idlepool-files"
 LONGEST_RECORD_BYTES = 64 << 20
@@ -27,9 +27,11 @@ class Record:
         self.settled: set[str] = set()
         """Names for which scratch has the last word, whether anything is there or not."""
         self.stubs: set[str] = set()
-        """Empty files that stand in a listing until they are touched."""
+        """Empty files that stand for others until they are opened."""
+        self.sizes: dict[str, int] = {}
+        """Of the stubs that the job has looked at."""
         self.fetched: dict[str, FileEntry] = {}
-        self.unlisted = {""}
+        self.unlisted = {"", NAMED_FOLDER}
         """Folders that may have more in the submit folder than in scratch."""
         self.spared: set[str] = set()
         """Moved to where they will not come home from, so the originals must stay."""
@@ -47,8 +49,11 @@ class Record:
             self.spared.add(name)
         elif kind == "stub":
             self.stubs.add(name)
+            if entry:
+                self.sizes[name] = entry.size
         else:
             self.stubs.discard(name)
+            self.sizes.pop(name, None)
             self.settled.add(name)
             if entry:
                 self.fetched[name] = entry

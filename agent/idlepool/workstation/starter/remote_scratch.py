@@ -29,12 +29,13 @@ class GuardedScratch:
             return os.readlink(last, dir_fd=folder)
         return ""
 
-    def make(self, name: str, *, is_folder: bool) -> None:
+    def make(self, name: str, *, is_folder: bool, executable: bool = False) -> None:
         with self._parent(name) as (folder, last):
             if is_folder:
                 os.mkdir(last, 0o755, dir_fd=folder)
             else:
-                os.close(os.open(last, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o644, dir_fd=folder))
+                mode = 0o755 if executable else 0o644
+                os.close(os.open(last, os.O_CREAT | os.O_EXCL | os.O_WRONLY, mode, dir_fd=folder))
             self._hand_over(last, folder)
 
     def move_in(self, draft: Path, name: str) -> None:

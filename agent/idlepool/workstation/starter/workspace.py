@@ -30,6 +30,7 @@ class Workspace:
         self.stderr = folder / "stderr"
         self.result_file = folder / "result.json"
         self.disk_kib = 0
+        self.program = ""
         self._staged: dict[str, tuple[int, int, int]] = {}
         self._staged_folders: set[str] = set()
 
@@ -37,6 +38,7 @@ class Workspace:
         entries = list(filter(None, (*inputs.files, inputs.executable)))
         if flaw := unstorable((entry.name for entry in entries), THIS_SYSTEM):
             raise UnfitInput(flaw)
+        self.program = inputs.executable.name if inputs.executable else ""
         self.scratch.mkdir(parents=True, exist_ok=True)
         if inputs.stdin:
             with self.stdin.open("wb") as file:
@@ -55,6 +57,10 @@ class Workspace:
             written = path.stat().st_mtime_ns - 10**9
             os.utime(path, ns=(written, written))
             self._staged[entry.name] = _fingerprint(path.stat())
+
+    def data_inputs(self) -> set[str]:
+        """The files and folders that were staged, but for the program, without which no job starts again."""
+        return (self._staged.keys() | self._staged_folders) - {".", self.program}
 
     def meddling_with(self, name: str) -> str:
         """What has become of a staged file since, as antivirus software may do. Empty if it is as it was."""
