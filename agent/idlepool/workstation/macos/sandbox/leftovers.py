@@ -1,28 +1,24 @@
 """Trees that a job has had. Darwin has no O_PATH, but it can change a mode without following a link."""
 
-import errno
 import os
 import stat
 import sys
 from collections.abc import Generator
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from idlepool.workstation.macos.native import kernel
+from idlepool.workstation.tree_walk import Entry, contents_first, remove_each
 
 assert sys.platform != "win32"
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
 _LOCKS = stat.UF_IMMUTABLE | stat.UF_APPEND
 
-Entry = tuple[int, str, os.stat_result]
-"""The descriptor of its folder, its name, and what it was when found."""
-
 
 def wipe(path: Path) -> None:
     """Remove the tree, if there is one."""
-    for folder, name, found in walk(path):
-        (os.rmdir if stat.S_ISDIR(found.st_mode) else os.unlink)(name, dir_fd=folder)
+    remove_each(walk(path))
 
 
 def reclaim(path: Path) -> None:
@@ -33,41 +29,21 @@ def reclaim(path: Path) -> None:
 
 
 def walk(path: Path, unlock: int = stat.S_IRWXU) -> Generator[Entry, None, None]:
-    """Contents first, with one folder open at a time, so that no depth is too great."""
-    try:
-        here = os.open(path.parent, _FOLDER)
-    except FileNotFoundError:
-        return
-    # A name is still to be looked at. A tuple is the way back up: the folder being left, and the one above it.
-    pending: list[str | tuple[str, os.stat_result, os.stat_result]] = [path.name]
-    try:
-        while pending:
-            step = pending.pop()
-            if isinstance(step, tuple):
-                here = _step(here, "..")
-                if not os.path.samestat(step[2], os.fstat(here)):
-                    raise OSError(errno.EBUSY, "a folder was moved while in use", str(path))
-                yield here, step[0], step[1]
-                continue
-            with suppress(FileNotFoundError):
-                found = os.lstat(step, dir_fd=here)
-                if (flags := getattr(found, "st_flags", 0)) & _LOCKS:
-                    kernel.set_flags(here, step, flags & ~_LOCKS)
-                if not stat.S_ISDIR(found.st_mode):
-                    yield here, step, found
-                    continue
-                _permit((here, step, found), unlock)
-                above, here = os.fstat(here), _step(here, step)
-                pending.append((step, found, above))
-                pending += os.listdir(here)
-    finally:
-        os.close(here)
+    """Everything in the tree, contents first, unlocking folders and files."""
+    return contents_first(path, climb_flags=_FOLDER, look=_look, enter=partial(_enter, unlock))
 
 
-def _step(folder: int, name: str) -> int:
-    entered = os.open(name, _FOLDER | os.O_NOFOLLOW, dir_fd=folder)
-    os.close(folder)
-    return entered
+def _look(folder: int, name: str) -> os.stat_result:
+    found = os.lstat(name, dir_fd=folder)
+    if (flags := getattr(found, "st_flags", 0)) & _LOCKS:
+        kernel.set_flags(folder, name, flags & ~_LOCKS)
+    return found
+
+
+def _enter(unlock: int, entry: Entry) -> int:
+    _permit(entry, unlock)
+    folder, name, _ = entry
+    return os.open(name, _FOLDER | os.O_NOFOLLOW, dir_fd=folder)
 
 
 def _permit(entry: Entry, bits: int) -> None:
