@@ -2,8 +2,6 @@
 
 import os
 import re
-import select
-import socket
 import sys
 import time
 from contextlib import suppress
@@ -12,6 +10,7 @@ import psutil
 
 from idlepool.workstation.macos.meanings import is_locked
 from idlepool.workstation.macos.native import desktop
+from idlepool.workstation.polled_signs import PolledSigns
 from idlepool.workstation.presence.programs import plain_name
 from idlepool.workstation.presence.sightings import Signs
 
@@ -22,9 +21,9 @@ _JOBS_NICENESS = 19
 _INTERPRETERS = re.compile(r"(python|perl|ruby|node|java|(ba|z)?sh)[\d.]*")
 
 
-class MacSigns:
+class MacSigns(PolledSigns):
     def __init__(self) -> None:
-        self._signs = Signs()
+        super().__init__()
         self._programs = RunningPrograms()
 
     def look(self, programs: tuple[str, ...]) -> None:
@@ -32,15 +31,6 @@ class MacSigns:
         with suppress(OSError):  # Unlocked is the safe guess: the full wait applies.
             locked = is_locked(desktop.console_sessions(), os.getuid())
         self._signs = Signs(locked=locked, program=self._programs.first_of(programs))
-
-    def wait(self, bell: socket.socket, seconds: float, *, for_controllers: bool) -> bool:
-        return bool(select.select([bell], [], [], max(0.0, seconds))[0])
-
-    def signs(self) -> Signs:
-        return self._signs
-
-    def close(self) -> None:
-        pass
 
 
 class RunningPrograms:

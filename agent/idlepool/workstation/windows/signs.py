@@ -1,13 +1,13 @@
 """Everything but keyboard and mouse that shows the owner."""
 
 import math
-import select
 import socket
 import sys
 import time
 
 assert sys.platform == "win32"
 
+from idlepool.workstation.polled_signs import PolledSigns
 from idlepool.workstation.presence.sightings import Signs
 from idlepool.workstation.windows import media
 from idlepool.workstation.windows.gamepads import Gamepads
@@ -18,24 +18,15 @@ _PLAYING_SECONDS = 0.5
 _GAMEPAD_SECONDS = 0.05
 
 
-class MachineSigns:
+class MachineSigns(PolledSigns):
     """What a service can see. The rest is left to the logins, which know whether their screens are locked."""
 
     def __init__(self) -> None:
+        super().__init__()
         self._named = Programs()
-        self._signs = Signs()
 
     def look(self, programs: tuple[str, ...]) -> None:
         self._signs = Signs(program=self._named.running(programs))
-
-    def wait(self, bell: socket.socket, seconds: float, *, for_controllers: bool) -> bool:
-        return bool(select.select([bell], [], [], max(0.0, seconds))[0])
-
-    def signs(self) -> Signs:
-        return self._signs
-
-    def close(self) -> None:
-        pass
 
 
 class LoginSigns(MachineSigns):
