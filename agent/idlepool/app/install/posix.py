@@ -14,7 +14,6 @@ from idlepool.app.install.plan import Plan, Role, Scope
 from idlepool.durable import write_file
 from idlepool.errors import UserError
 from idlepool.home import Home
-from idlepool.relaunch import is_bundled
 from idlepool.workstation.sandbox import wipe
 
 _SYSTEM_FOLDERS = ("/usr/sbin", "/sbin", "/usr/bin", "/bin")
@@ -38,8 +37,6 @@ def check_rights(scope: Scope) -> None:
 def run(*command: str, check: bool = True) -> "subprocess.CompletedProcess[str]":
     """A system tool. After a plain `su`, or under cron, PATH lacks their folders."""
     environment = {**os.environ, "PATH": os.pathsep.join([*os.get_exec_path(), *_SYSTEM_FOLDERS])}
-    if is_bundled():  # The bundle's libraries are not the tools' own.
-        environment["LD_LIBRARY_PATH"] = environment.get("LD_LIBRARY_PATH_ORIG", "")
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, env=environment)
     except FileNotFoundError:
