@@ -1,6 +1,7 @@
 """Being a manager, a workstation, or both. Each role is imported only when taken, to keep the others out of memory."""
 
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -34,6 +35,10 @@ def be_manager(
     if lease_seconds < _SHORTEST_LEASE_SECONDS:
         raise UserError(f"a lease must be at least {_SHORTEST_LEASE_SECONDS} s")
     log_to_stderr(home.manager_folder / "manager.log")
+    if sys.platform == "darwin":
+        from idlepool.app.open_files import raise_limit_on_open_files
+
+        raise_limit_on_open_files()
     run_manager(home, listen, known_as, lease_seconds, checkpoint_quota_mib)
 
 

@@ -48,7 +48,7 @@ def test_a_system_install_has_a_daemon_with_its_own_account_and_a_tray_for_each_
         macos.install(each)
 
     daemon = plistlib.loads((tmp_path / "Library/LaunchDaemons/org.idlepool.manager.plist").read_bytes())
-    assert (daemon["UserName"], daemon["ProgramArguments"][3:]) == ("_idlepool_manager", ["/bin/true", "manager"])
+    assert (daemon["UserName"], daemon["ProgramArguments"]) == ("_idlepool_manager", ["/bin/true", "manager"])
     assert (tmp_path / "private/var/db/idlepool-manager").stat().st_uid == 497
     assert "system/org.idlepool.manager" in mac.loaded
 
@@ -72,9 +72,8 @@ def test_a_logins_agent_is_not_throttled_and_stays_away_after_quit():
     assert job["KeepAlive"] == {"SuccessfulExit": False}
 
 
-def test_a_managers_daemon_raises_its_own_limit_on_files_and_not_the_machines():
-    command = ["/bin/sh", "-c", 'ulimit -Sn; echo "$0"', "a $b 'c'"]
-    job = plistlib.loads(macos_files.launchd_plist("manager", command, None, "_idlepool_manager"))
+def test_a_managers_daemon_leaves_the_machines_limit_on_files_alone():
+    job = plistlib.loads(macos_files.launchd_plist("manager", ["idlepool", "manager"], None, "_idlepool_manager"))
 
     assert "SoftResourceLimits" not in job
-    assert subprocess.check_output(job["ProgramArguments"], text=True).splitlines() == ["10240", "a $b 'c'"]
+    assert job["ProgramArguments"] == ["idlepool", "manager"]

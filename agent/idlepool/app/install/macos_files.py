@@ -10,7 +10,6 @@ from idlepool.errors import UserError
 
 Part = Literal["agent", "manager", "tray"]
 ACCOUNTS: dict[Role, str] = {"agent": "_idlepool", "manager": "_idlepool_manager"}
-_MANAGERS_FILES = 10240
 _ROLE_ACCOUNT_IDS = range(499, 449, -1)
 """What sysadminctl allows a role account. Upgrades of macOS take lower numbers for Apple's own."""
 
@@ -32,11 +31,6 @@ def launchd_plist(part: Part, command: Sequence[str], log: Path | None, account:
     }
     if log:
         job["StandardErrorPath"] = str(log)
-    if part == "manager" and account:
-        # In a daemon, launchd's own key is documented to set kern.maxfiles too, which would starve the whole Mac.
-        job["ProgramArguments"] = ["/bin/sh", "-c", f'ulimit -Sn {_MANAGERS_FILES}; exec "$0" "$@"', *command]
-    elif part == "manager":
-        job["SoftResourceLimits"] = {"NumberOfFiles": _MANAGERS_FILES}
     if account:
         job |= {"UserName": account, "GroupName": account}
     else:
