@@ -45,7 +45,6 @@ def _agent_with_tray(pool: Pool, name: str, screen: Desktop) -> Workstation:
     desk.home = Home.at(Path(desk.env.pop("IDLEPOOL_HOME")).rename(own / "idlepool"))
     # The real machine, by a path of its own: of agents that share a path, only one may lend it.
     (own / "root").symlink_to("/")
-    del desk.env["IDLEPOOL_SYSTEM_ROOT"]
     desk.env |= dict.fromkeys(("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME"), str(own))
     desk.env["IDLEPOOL_ROOT"] = str(own / "root")
     # Not a first run, at which the window opens.

@@ -10,11 +10,13 @@ import platformdirs
 
 from idlepool.accounts import is_ours
 
+ROOT_VARIABLE = "IDLEPOOL_ROOT"
+
 
 def machine_root() -> Path:
-    """Where /etc, /var and /run are looked for. Tests move it, to have a machine of their own."""
+    """Where /etc, /var, /run, /sys and /proc are looked for. Tests move it, to have a machine of their own."""
     top = os.environ.get("SYSTEMDRIVE", "C:") + "\\" if sys.platform == "win32" else "/"
-    return Path(os.environ.get("IDLEPOOL_ROOT") or top).absolute()
+    return Path(os.environ.get(ROOT_VARIABLE) or top).absolute()
 
 
 def system_is_installed() -> bool:
@@ -38,7 +40,7 @@ class Home:
     def system(cls) -> "Home":
         root = machine_root()
         if sys.platform == "win32":
-            usual = None if os.environ.get("IDLEPOOL_ROOT") else os.environ.get("PROGRAMDATA")
+            usual = None if os.environ.get(ROOT_VARIABLE) else os.environ.get("PROGRAMDATA")
             folder = Path(usual or root / "ProgramData") / "idlepool"
             return cls(folder, folder / "state", public=folder / "run")
         if sys.platform == "darwin":

@@ -1,6 +1,6 @@
 """A folder that stands in for /sys and /proc, to play a battery, a processor's heat and memory."""
 
-from idlepool.workstation.conditions.kernel_files import ROOT_VARIABLE
+from idlepool.home import ROOT_VARIABLE
 
 
 class MadeUpMachine:

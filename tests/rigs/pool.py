@@ -53,7 +53,7 @@ class Account:
         self.env = {name: value for name, value in os.environ.items() if name not in _OF_THE_REAL_DESKTOP}
         self.env["IDLEPOOL_HOME"] = str(self.home.state)
         # Nor may the test machine's own battery, heat or network sway an agent.
-        self.env["IDLEPOOL_SYSTEM_ROOT"] = str(folder / "no-system")
+        self.env["IDLEPOOL_ROOT"] = str(folder / "no-system")
         self.env["DBUS_SYSTEM_BUS_ADDRESS"] = f"unix:path={folder / 'no-bus'}"
         self.process = None
 

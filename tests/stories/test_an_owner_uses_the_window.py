@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from idlepool.errors import UserError
-from idlepool.workstation.conditions.kernel_files import ROOT_VARIABLE
+from idlepool.home import ROOT_VARIABLE
 from idlepool.workstation.control.client import ControlClient
 from idlepool.workstation.control.messages import Quit
 from idlepool.workstation.slots.policy_editing import plain_settings

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import psutil
 
+from idlepool.home import machine_root
 from idlepool.protocol.platforms import this_platform
 from idlepool.protocol.resources import Resources
-from idlepool.workstation.conditions.kernel_files import system_root
 from idlepool.workstation.conditions.memory import MemoryGauge
+from idlepool.workstation.disk_reserve import reserve_kib
 
 _DISK_SHARE = 0.9
-_DISK_RESERVE = 1 << 30
 _USED_BY_PROGRAMS = re.compile(
     r"(s?sse|avx|amx|fma|bmi|xsave|sha)\w*"
     r"|pni|popcnt|abm|movbe|f16c|cx16|lahf_lm|adx|v?aes|v?pclmulqdq|gfni|rdrand|rdseed|fsgsbase|erms|fsrm|rtm|fxsr|xop"
@@ -25,11 +25,11 @@ _USED_BY_PROGRAMS = re.compile(
 
 def measure(scratch_root: Path) -> Resources:
     disk = shutil.disk_usage(scratch_root)
-    free_kib = max(min(int(disk.free * _DISK_SHARE), disk.free - min(_DISK_RESERVE, disk.total // 20)), 0) // 1024
+    free_kib = max(min(int(disk.free * _DISK_SHARE) >> 10, (disk.free >> 10) - reserve_kib(disk.total)), 0)
     # Five significant bits, so that the advert does not change with every file that the owner saves.
     spare_bits = max(free_kib.bit_length() - 5, 0)
     if sys.platform == "linux":
-        cpus, limit_mib = len(os.sched_getaffinity(0)), MemoryGauge(system_root()).limit_mib()
+        cpus, limit_mib = len(os.sched_getaffinity(0)), MemoryGauge(machine_root()).limit_mib()
     else:
         cpus, limit_mib = os.cpu_count() or 1, None
     return Resources(

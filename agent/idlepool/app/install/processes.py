@@ -10,6 +10,7 @@ import psutil
 
 import idlepool
 from idlepool.app.install.plan import Role, Scope
+from idlepool.home import ROOT_VARIABLE
 
 _PATIENCE_SECONDS = 15
 
@@ -26,7 +27,7 @@ def arguments_of(command_line: Sequence[str]) -> list[str]:
 def running(commands: Collection[str], scope: Scope, account: str | None = None) -> list[psutil.Process]:
     """Those of this account, or for the system, those of `account` or of everyone."""
     own, found = psutil.Process(), []
-    marks = ("IDLEPOOL_ROOT", *(("IDLEPOOL_HOME", "HOME") if scope == "user" else ()))
+    marks = (ROOT_VARIABLE, *(("IDLEPOOL_HOME", "HOME") if scope == "user" else ()))
     wanted = {"IDLEPOOL_HOME": ""} | {name: os.environ.get(name, "") for name in marks}
     account = own.username() if scope == "user" else account
     for process in psutil.process_iter():

@@ -7,7 +7,8 @@ from collections import deque
 from pathlib import Path
 from typing import NamedTuple
 
-from idlepool.workstation.conditions.kernel_files import entries_of, number_in, system_root, text_of
+from idlepool.home import machine_root
+from idlepool.workstation.conditions.kernel_files import entries_of, number_in, text_of
 from idlepool.workstation.conditions.reading import Battery
 
 # SMBIOS chassis types.
@@ -28,7 +29,7 @@ class Charge(NamedTuple):
 
 
 def is_laptop() -> bool:
-    root = system_root()
+    root = machine_root()
     return _chassis(root) in _PORTABLE or Supplies(root).read() is not None
 
 

@@ -7,11 +7,11 @@ from jeepney import Properties
 from jeepney.wrappers import DBusErrorResponse
 
 from idlepool import clock
+from idlepool.home import machine_root
 from idlepool.text import rough_duration
 from idlepool.workstation.conditions.battery import Supplies
 from idlepool.workstation.conditions.bus import BUS_FAILURES, NETWORK_MANAGER, Bus, is_metered
 from idlepool.workstation.conditions.heat import Thermometer
-from idlepool.workstation.conditions.kernel_files import system_root
 from idlepool.workstation.conditions.memory import MemoryGauge
 from idlepool.workstation.conditions.sleep_locks import AWAKE, DELAY, LockKind
 from idlepool.workstation.conditions.sleep_timers import SleepTimer, sleep_timers
@@ -22,7 +22,7 @@ _NOT_RUNNING = ("org.freedesktop.DBus.Error.NameHasNoOwner", "org.freedesktop.DB
 
 
 def examine_memory(settings: Settings) -> list[Finding]:
-    gauge = MemoryGauge(system_root())
+    gauge = MemoryGauge(machine_root())
     available, limit = gauge.available_mib(clock.steady()), gauge.limit_mib()
     if available is None:
         sentence = "Available memory cannot be read, so jobs would not make room for you."
@@ -38,7 +38,7 @@ def examine_memory(settings: Settings) -> list[Finding]:
 
 
 def examine_battery(settings: Settings) -> list[Finding]:
-    charge = Supplies(system_root()).read()
+    charge = Supplies(machine_root()).read()
     if charge is None:
         return [Finding("Battery", Verdict.ABSENT, "This machine has no battery.")]
     state = f"The battery is at {charge.percent:.0f}%, {'plugged in' if charge.plugged_in else 'not plugged in'}."
@@ -47,7 +47,7 @@ def examine_battery(settings: Settings) -> list[Finding]:
 
 
 def examine_heat(settings: Settings) -> list[Finding]:
-    celsius = Thermometer(system_root()).read(clock.steady())
+    celsius = Thermometer(machine_root()).read(clock.steady())
     if celsius is not None:
         sentence = f"The processor is at {celsius:g} °C. Jobs give up cores above {settings.max_celsius:g} °C."
         return [Finding("Heat", Verdict.HOLDS, sentence)]

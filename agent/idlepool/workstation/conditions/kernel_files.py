@@ -1,14 +1,6 @@
 """Reading /sys and /proc, where any file may be absent, or fail as its device is unplugged."""
 
 import os
-from pathlib import Path
-
-ROOT_VARIABLE = "IDLEPOOL_SYSTEM_ROOT"
-
-
-def system_root() -> Path:
-    """The folder that holds `sys` and `proc`."""
-    return Path(os.environ.get(ROOT_VARIABLE) or "/")
 
 
 def text_of(path: str) -> str:

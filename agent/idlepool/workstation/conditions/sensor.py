@@ -2,6 +2,7 @@
 
 import sys
 
+from idlepool.home import machine_root
 from idlepool.workstation.conditions.reading import ConditionSensor
 
 
@@ -24,7 +25,6 @@ def system_conditions() -> ConditionSensor:
         from idlepool.workstation.macos import conditions
 
         return conditions.system_conditions()
-    from idlepool.workstation.conditions.kernel_files import system_root
     from idlepool.workstation.conditions.linux import LinuxConditions
 
-    return LinuxConditions(system_root())
+    return LinuxConditions(machine_root())

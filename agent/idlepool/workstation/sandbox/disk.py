@@ -10,14 +10,13 @@ from pathlib import Path
 
 assert sys.platform == "linux"
 
+from idlepool.workstation.disk_reserve import MOST_RESERVE_KIB, reserve_kib
 from idlepool.workstation.sandbox.interface import Launch
 from idlepool.workstation.sandbox.launcher.process_tree import Process
 from idlepool.workstation.sandbox.leftovers import walk
 
 _LEAST_KIB_A_FILE = 4  # Even an empty file uses up an inode.
 _LARGE_KIB = 1024
-_MOST_RESERVE_KIB = 1 << 20
-_RESERVE_SHARE = 0.05
 _SLICE_SECONDS = 0.02
 
 
@@ -85,6 +84,6 @@ def _spare_kib(folder: Path) -> int:
     try:
         disk = os.statvfs(folder)
     except OSError:
-        return _MOST_RESERVE_KIB  # A folder that has gone cannot be filled.
-    reserve = min(_MOST_RESERVE_KIB, int(disk.f_blocks * disk.f_frsize * _RESERVE_SHARE) >> 10)
-    return (disk.f_bavail * disk.f_frsize >> 10) - reserve if disk.f_blocks else _MOST_RESERVE_KIB
+        return MOST_RESERVE_KIB  # A folder that has gone cannot be filled.
+    reserve = reserve_kib(disk.f_blocks * disk.f_frsize)
+    return (disk.f_bavail * disk.f_frsize >> 10) - reserve if disk.f_blocks else MOST_RESERVE_KIB

@@ -11,6 +11,7 @@ assert sys.platform != "win32"  # Before the imports that have the same guard.
 
 import psutil
 
+from idlepool.workstation.disk_reserve import reserve_kib
 from idlepool.workstation.macos.native import kernel
 from idlepool.workstation.macos.native.kernel import Meter
 from idlepool.workstation.macos.sandbox.leftovers import walk
@@ -18,8 +19,6 @@ from idlepool.workstation.sandbox.interface import Excess, Launch, Usage
 
 _LEAST_KIB_A_FILE = 4
 _TRIFLE_KIB = 1024
-_MOST_RESERVE_KIB = 1 << 20
-_RESERVE_SHARE = 0.05
 
 
 class Patrol:
@@ -99,7 +98,7 @@ def spare_kib(folder: Path) -> int:
         total, _, free = shutil.disk_usage(folder)
     except OSError:
         return 0
-    return (free >> 10) - min(_MOST_RESERVE_KIB, int(total * _RESERVE_SHARE) >> 10)
+    return (free >> 10) - reserve_kib(total)
 
 
 def _meter(process: psutil.Process) -> Meter:

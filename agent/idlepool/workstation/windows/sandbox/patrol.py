@@ -15,6 +15,7 @@ import pywintypes
 import win32file
 
 from idlepool.protocol.files import is_link
+from idlepool.workstation.disk_reserve import MOST_RESERVE_KIB, reserve_kib
 from idlepool.workstation.sandbox.interface import Excess, Launch
 from idlepool.workstation.windows.sandbox.job_object import JobObject
 from idlepool.workstation.windows.sandbox.leftovers import walk
@@ -23,7 +24,6 @@ _FIRST_ROUND_SECONDS, _ROUND_SECONDS = 0.1, 1.0
 _REST_FOR_EACH_SECOND_OF_WORK, _LONGEST_REST_SECONDS = 100, 30
 _LAST_LOOK_SECONDS = 0.05
 _LEAST_KIB_A_FILE, _TRIFLE_KIB = 4, 1024
-_MOST_RESERVE_KIB, _RESERVE_SHARE = 1 << 20, 0.05
 _UNTOUCHED_KIB = 256 << 10
 
 
@@ -101,8 +101,8 @@ class Patrol:
         for folder in (str(self._launch.scratch), *self._launch.grants.writable):
             with suppress(OSError):
                 disk = shutil.disk_usage(folder)
-                spare.append((disk.free >> 10) - min(_MOST_RESERVE_KIB, int(disk.total * _RESERVE_SHARE) >> 10))
-        return min(spare, default=_MOST_RESERVE_KIB)
+                spare.append((disk.free >> 10) - reserve_kib(disk.total))
+        return min(spare, default=MOST_RESERVE_KIB)
 
 
 def _side_streams_size(name: str) -> int:
