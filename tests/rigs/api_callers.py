@@ -15,8 +15,9 @@ from idlepool.formats.userlog import RunUsage
 from idlepool.protocol import channel
 from idlepool.protocol.api import ClusterSubmission, ProcSubmission, Role, Submission
 from idlepool.protocol.credentials import load_credentials
-from idlepool.protocol.files import FileEntry, Inputs
+from idlepool.protocol.files import FileEntry
 from idlepool.protocol.https import Refused
+from idlepool.protocol.inputs import Inputs
 from idlepool.protocol.tls import MANAGER_NAME, client_context
 from rigs.manager_bench import advert
 

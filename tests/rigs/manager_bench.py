@@ -14,8 +14,9 @@ from idlepool.manager.schedd.store import QueueStore
 from idlepool.manager.schema import MIGRATIONS
 from idlepool.protocol import channel
 from idlepool.protocol.api import ClusterSubmission, ProcSubmission, Submission
-from idlepool.protocol.files import Inputs, Outputs
+from idlepool.protocol.files import Outputs
 from idlepool.protocol.ids import JobId
+from idlepool.protocol.inputs import Inputs
 from idlepool.protocol.resources import Resources
 
 LEASE_SECONDS = 600

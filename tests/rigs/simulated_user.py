@@ -3,8 +3,8 @@
 from idlepool.formats import userlog
 from idlepool.manager.events import JobsSubmitted, ShadowReported, UserActed
 from idlepool.protocol.api import ClusterSubmission, ProcSubmission, Submission
-from idlepool.protocol.files import Inputs
 from idlepool.protocol.ids import JobId
+from idlepool.protocol.inputs import Inputs
 from rigs.simulated_world import LEASE_SECONDS
 
 

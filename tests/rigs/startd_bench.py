@@ -6,8 +6,8 @@ from idlepool.classad import ClassAd, parse
 from idlepool.clock import Instant
 from idlepool.formats.userlog import RunUsage
 from idlepool.protocol import channel
-from idlepool.protocol.files import Inputs
 from idlepool.protocol.ids import AttemptId
+from idlepool.protocol.inputs import Inputs
 from idlepool.protocol.resources import Resources
 from idlepool.workstation.conditions.reading import Conditions
 from idlepool.workstation.presence.reading import Reading

@@ -14,8 +14,9 @@ from idlepool.formats.arguments import split_environment
 from idlepool.formats.userlog import Held
 from idlepool.home import Home
 from idlepool.protocol.api import Delivery
-from idlepool.protocol.files import FileEntry, Inputs, Outputs
+from idlepool.protocol.files import FileEntry, Outputs
 from idlepool.protocol.ids import JobId
+from idlepool.protocol.inputs import Inputs
 from idlepool.protocol.output_routes import OutputRoutes
 from idlepool.submitter.courier import deliver
 from idlepool.submitter.destination import Destination

@@ -3,9 +3,9 @@ from types import SimpleNamespace
 
 from idlepool.formats.arguments import join_arguments
 from idlepool.protocol import channel
-from idlepool.protocol.files import Inputs
 from idlepool.protocol.grants import Grants
 from idlepool.protocol.ids import AttemptId
+from idlepool.protocol.inputs import Inputs
 from idlepool.protocol.resources import Resources
 from idlepool.workstation.slots.states import Act
 from idlepool.workstation.startd import events

@@ -122,7 +122,7 @@ class _Rehearsal:
 
     async def _run_in(self, sandbox: Sandbox, workspace: Workspace) -> None:
         spec, machine = JobSpec.of(self._offer), hardware.measure(sandbox.scratch_root)
-        if sum(entry.size for entry in self._offer.inputs.stored()) >> 10 > machine.disk_kib // 2:
+        if sum(entry.size for entry in self._offer.inputs.staged()) >> 10 > machine.disk_kib // 2:
             raise UserError("this machine has too little free disk for a copy of the job's inputs")
         where = (
             "with no sandbox, since none works" if sandbox.level is Level.NONE else f"in the {sandbox.level} sandbox"

@@ -7,8 +7,9 @@ from msgspec import Meta, Struct
 
 from idlepool.formats.userlog import LogEvent
 from idlepool.protocol.channel import AdJson
-from idlepool.protocol.files import Inputs, Outputs, Sha256
+from idlepool.protocol.files import Outputs, Sha256
 from idlepool.protocol.ids import AttemptId, JobId, JobPattern
+from idlepool.protocol.inputs import Inputs
 
 MAX_BODY_BYTES = 256 << 20
 LongPoll = Annotated[float, Meta(ge=0, le=60)]

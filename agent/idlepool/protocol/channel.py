@@ -10,8 +10,9 @@ from msgspec import Meta, Struct
 
 from idlepool.formats.userlog import RunUsage
 from idlepool.protocol.checkpoints import Generation
-from idlepool.protocol.files import Inputs, Outputs
+from idlepool.protocol.files import Outputs
 from idlepool.protocol.ids import AttemptId
+from idlepool.protocol.inputs import Inputs
 from idlepool.protocol.resources import Resources
 
 CHANNEL_PATH = "/v1/agent"

@@ -67,19 +67,9 @@ class FileEntry(Struct, frozen=True, omit_defaults=True):
             return cls(name, digest.hexdigest(), file.tell(), executable=bool(path.stat().st_mode & 0o100))
 
 
-def _stored(*entries: FileEntry | None) -> Iterator[FileEntry]:
+def in_store(*entries: FileEntry | None) -> Iterator[FileEntry]:
     """Empty files and folders need no place in the store."""
     return (entry for entry in entries if entry and entry.sha256 != EMPTY_SHA256)
-
-
-class Inputs(Struct, frozen=True, omit_defaults=True):
-    executable: FileEntry | None = None
-    """None when the job runs a program that the workstation already has."""
-    stdin: FileEntry | None = None
-    files: Annotated[tuple[FileEntry, ...], Meta(max_length=MAX_FILES_PER_JOB)] = ()
-
-    def stored(self) -> Iterator[FileEntry]:
-        return _stored(self.executable, self.stdin, *self.files)
 
 
 class Outputs(Struct, frozen=True, omit_defaults=True):
@@ -90,4 +80,4 @@ class Outputs(Struct, frozen=True, omit_defaults=True):
     """What a standard-universe job removed from its submit folder, or renamed, as it was when fetched."""
 
     def stored(self) -> Iterator[FileEntry]:
-        return _stored(self.stdout, self.stderr, *self.files)
+        return in_store(self.stdout, self.stderr, *self.files)

@@ -9,12 +9,15 @@ from pathlib import Path
 from idlepool.classad import ClassAd
 from idlepool.errors import UserError
 from idlepool.formats.submit.file_lists import is_url, split_file_list
-from idlepool.protocol.files import MAX_FILES_PER_JOB, FileEntry, Inputs, is_contained, is_text, stream_name
+from idlepool.protocol.files import MAX_FILES_PER_JOB, FileEntry, is_contained, is_text, stream_name
 from idlepool.protocol.https import Refused
+from idlepool.protocol.inputs import Inputs
 from idlepool.protocol.pool_client import PoolClient
 
 READS = frozenset({"cmd", "transferexecutable", "iwd", "in", "transferinput", "preserverelativepaths"})
 """The attributes that decide a job's inputs."""
+SOFTWARE = ("SoftwareFile", "SoftwarePackages", "ContainerImage", "DockerImage")
+"""The attributes by which a job asks for software."""
 
 Progress = Callable[[str, int, str], AbstractContextManager[Callable[[int], None]]]
 """Given a label, a total and a unit, it gives what is told of each advance. `cli.progress.bar` is one."""
@@ -22,6 +25,14 @@ Progress = Callable[[str, int, str], AbstractContextManager[Callable[[int], None
 
 def unshown(label: str, total: int, unit: str) -> AbstractContextManager[Callable[[int], None]]:
     return nullcontext(lambda amount: None)
+
+
+def brings_environment(job: ClassAd) -> bool:
+    return "SoftwareFile" in job or "SoftwarePackages" in job
+
+
+def image_named_by(job: ClassAd) -> str:
+    return str(job.get("ContainerImage") or job.get("DockerImage") or "")
 
 
 def listed(job: ClassAd) -> Iterator[tuple[Path, str]]:

@@ -18,8 +18,8 @@ from idlepool.formats.submit.command_line import CommandLine
 from idlepool.home import Home
 from idlepool.protocol.api import ClusterSubmission, ProcSubmission, Submission
 from idlepool.protocol.backoff import retry_delays
-from idlepool.protocol.files import Inputs
 from idlepool.protocol.https import Unreachable
+from idlepool.protocol.inputs import Inputs
 from idlepool.protocol.names import plain_name
 from idlepool.protocol.pool_client import PoolClient
 from idlepool.submitter import inputs

@@ -2,8 +2,9 @@ import pytest
 
 from idlepool.formats.userlog import RunUsage
 from idlepool.protocol import channel
-from idlepool.protocol.files import Inputs, Outputs
+from idlepool.protocol.files import Outputs
 from idlepool.protocol.ids import AttemptId, VacateCode
+from idlepool.protocol.inputs import Inputs
 from idlepool.protocol.resources import Resources
 from idlepool.workstation.control.messages import Mood
 from idlepool.workstation.pause import Pause

@@ -9,9 +9,10 @@ import zstandard
 
 from idlepool.protocol import channel
 from idlepool.protocol.checkpoints import Generation
-from idlepool.protocol.files import Inputs, Outputs
+from idlepool.protocol.files import Outputs
 from idlepool.protocol.grants import Grants
 from idlepool.protocol.ids import AttemptId, HoldCode
+from idlepool.protocol.inputs import Inputs
 from idlepool.protocol.resources import Resources
 from idlepool.workstation.sandbox import find_sandbox
 from idlepool.workstation.slots.states import Act

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from idlepool.protocol import channel
-from idlepool.protocol.files import Inputs
 from idlepool.protocol.grants import Grants
 from idlepool.protocol.ids import AttemptId
+from idlepool.protocol.inputs import Inputs
 from idlepool.protocol.resources import Resources
 from idlepool.workstation.sandbox import find_sandbox, wipe
 from idlepool.workstation.slots.states import Act

@@ -15,9 +15,10 @@ from idlepool.manager.api.routing import SUBMITTERS, Call, Route
 from idlepool.manager.file_store import OutOfStep
 from idlepool.manager.schedd.records import ClusterRecord, Job
 from idlepool.protocol.api import Hashes, Refusal, Role
-from idlepool.protocol.files import FileEntry, Inputs
+from idlepool.protocol.files import FileEntry
 from idlepool.protocol.https import Refused
 from idlepool.protocol.ids import AttemptId
+from idlepool.protocol.inputs import Inputs
 
 _FILE = "/v1/files/{sha256:[0-9a-f]{64}}"
 _SILENCE_SECONDS = 300

@@ -12,8 +12,8 @@ from idlepool.classad.metering import Meter
 from idlepool.formats.userlog import RunUsage
 from idlepool.protocol.channel import AdJson
 from idlepool.protocol.checkpoints import Generation
-from idlepool.protocol.files import Inputs
 from idlepool.protocol.ids import AttemptId, JobId, JobStatus
+from idlepool.protocol.inputs import Inputs
 from idlepool.protocol.resources import Resources
 
 STARTING_VALUES = ClassAd(

@@ -302,5 +302,5 @@ class Starter:
             peak_memory_kib=used.peak_memory_kib,
             disk_kib=max(self._workspace.disk_kib, used.peak_disk_kib),
             bytes_sent=self._web.bytes_sent + sum(entry.size for entry in (outputs or Outputs()).stored()),
-            bytes_received=self._web.bytes_received + sum(entry.size for entry in self._offer.inputs.stored()),
+            bytes_received=self._web.bytes_received + sum(entry.size for entry in self._offer.inputs.staged()),
         )

@@ -97,7 +97,7 @@ class Starters:
 
     def _add(self, order: Stage) -> Starter:
         offer = order.offer
-        inputs = sum(entry.size for entry in offer.inputs.stored())
+        inputs = sum(entry.size for entry in offer.inputs.staged())
         self._claimed_bytes[offer.attempt] = max(offer.claim.disk_kib << 10 or _LEAST_CLAIM_BYTES, inputs)
         self._bound_cache()
         conduit = replace(self._conduit, user=str(offer.ad.get("Owner", "")))

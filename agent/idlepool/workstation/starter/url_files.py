@@ -9,7 +9,8 @@ from typing import IO
 from msgspec.structs import replace
 
 from idlepool.formats.submit.file_lists import is_no_file, is_url
-from idlepool.protocol.files import FileEntry, Inputs, is_contained
+from idlepool.protocol.files import FileEntry, is_contained
+from idlepool.protocol.inputs import Inputs
 from idlepool.workstation.starter.job_spec import JobSpec
 from idlepool.workstation.starter.web import Web
 from idlepool.workstation.starter.web_address import Hopeless, WebAddress
@@ -36,7 +37,7 @@ class UrlFiles:
                 raise Hopeless(f"{address} and another input would both be called {name}", errno.EEXIST)
             taken.add(name)
             sources[FileEntry(name)] = address
-        room = (disk_kib << 10) - sum(entry.size for entry in inputs.stored())
+        room = (disk_kib << 10) - sum(entry.size for entry in inputs.staged())
 
         def fetch(entry: FileEntry, into: IO[bytes]) -> None:
             if entry in sources and entry is not inputs.stdin:
