@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 from idlepool.formats.userlog import RunUsage
 from idlepool.protocol.checkpoints import Generation
 from idlepool.protocol.files import Outputs
+from idlepool.protocol.holdings import Holds
 from idlepool.protocol.ids import AttemptId
 from idlepool.protocol.inputs import Inputs
 from idlepool.protocol.resources import Resources
@@ -114,6 +115,8 @@ class Advert(_Message, frozen=True):
     """Of the total, those that are not on offer just now: the machine is hot, or its owner's programs use them."""
     wants_demand: bool = False
     """The machine would stay awake for waiting work, so it wants to be told of any."""
+    holds: Holds = ()
+    """A `holding_key` for each software and large input that is kept here. Not in the ad, which any user may read."""
 
 
 class Hello(_Message, frozen=True):
