@@ -8,6 +8,9 @@ the job there as a child of the agent, and exits. So the agent gets the true wai
            └─ the job's first process ── ...
 
 The agent's death kills bwrap, that kills init, and the kernel then kills all else in the namespace, frozen or not.
+
+The init is not confined as the job is, so it must not come from an image. It starts on the machine's own root, with
+the image's in a folder. The launcher then makes that folder the root of the whole namespace, and drops the rest.
 """
 
 import asyncio
@@ -21,7 +24,7 @@ from pathlib import Path
 
 assert sys.platform == "linux"
 
-from idlepool.workstation.sandbox import granting, seccomp
+from idlepool.workstation.sandbox import granting, image_root, seccomp
 from idlepool.workstation.sandbox.cgroups import Cgroup
 from idlepool.workstation.sandbox.cpu_clock import CpuClock
 from idlepool.workstation.sandbox.enclosure import SYSTEM_PATHS, Space
@@ -33,7 +36,10 @@ from idlepool.workstation.sandbox.launching import Companion, Launcher
 
 # A shell reaps orphans while it waits for a child. The job can kill that child, but not process 1.
 _INIT = "trap '' INT; echo ready; exec >/dev/null 2>&1; until (read -r _; exit 0); do :; done"
+SOFTWARE = "/software"
 _SCRATCH = "/scratch"
+_IMAGE = "/image"
+_PROCESSORS = "/sys/devices/system/cpu"
 _HOST_NAME = "idlepool"
 _PATIENCE_SECONDS = 30
 
@@ -53,8 +59,14 @@ class Namespaces:
     async def start(self, orders: Orders, space: Space, clock: CpuClock) -> tuple[int, ProcessTree]:
         self._launcher = Launcher(orders)  # First, so that Python starts while bubblewrap works.
         clock.follow(self._launcher.process.pid)
+        files = _made_up_files(*orders.account or (os.getuid(), os.getgid()), space.grants.network)
+        if space.software and space.software.is_root:
+            orders.root = _IMAGE
+            mounts = await asyncio.to_thread(_image_mounts, space.software.path, space, list(files))
+        else:
+            mounts = _usual_mounts(space)
         with open(os.memfd_create("info"), "rb") as info:
-            self._bubblewrap = self._spawn(space, orders.account, info.fileno())
+            self._bubblewrap = self._spawn(space, orders, mounts, files, info.fileno())
             if orders.cgroup:  # Moving a process takes the kernel some milliseconds, which we have to spare here.
                 await asyncio.to_thread(Cgroup(Path(orders.cgroup)).add, self._launcher.process.pid)
                 orders.cgroup = None
@@ -102,29 +114,47 @@ class Namespaces:
             self._init_pidfd = None
         return status, usage
 
-    def _spawn(self, space: Space, account: tuple[int, int] | None, info: int) -> Companion:
-        argv = [self._program, "--info-fd", str(info), *_isolation(), *_system_mounts(), *_writable_mounts(space)]
-        argv += _granted(space)
-        descriptors = [info]
+    def _spawn(self, space: Space, orders: Orders, mounts: list[str], files: dict[str, str], info: int) -> Companion:
+        argv = [self._program, "--info-fd", str(info), *_isolation(space), *mounts]
+        descriptors, root = [info], orders.root
         with ExitStack() as stack:
-            for path, text in _made_up_files(*account or (os.getuid(), os.getgid()), space.grants.network).items():
+            for path, text in files.items():
                 descriptors.append(content := os.memfd_create("content"))
                 stack.callback(os.close, content)
                 os.pwrite(content, text.encode(), 0)
-                argv += ["--file", str(content), path]
-            argv += ["--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/", "/bin/sh", "-c", _INIT]
-            return Companion(argv, descriptors, {}, account)
+                argv += ["--ro-bind-data" if root else "--file", str(content), root + path]
+            argv += ["--remount-ro", f"{root}/proc", "--remount-ro", f"{root}/dev", "--remount-ro", root or "/"]
+            return Companion([*argv, "/bin/sh", "-c", _INIT], descriptors, {}, orders.account)
 
 
-def _isolation() -> list[str]:
+def _isolation(space: Space) -> list[str]:
     return [
         *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--disable-userns"),
         *("--cap-drop", "ALL", "--hostname", _HOST_NAME, "--as-pid-1", "--die-with-parent"),
+        *(() if space.grants.network else ("--unshare-net",)),
+    ]
+
+
+def _usual_mounts(space: Space) -> list[str]:
+    mounts = [*_system_mounts(), *_own_mounts(space, ""), "--symlink", "../tmp", "/var/tmp"]
+    if space.software:
+        mounts += ["--bind" if space.software.is_writable else "--ro-bind", str(space.software.path), SOFTWARE]
+    return mounts + _granted(space, "")
+
+
+def _image_mounts(image: Path, space: Space, files: list[str]) -> list[str]:
+    folders = ("/proc", "/dev", _SCRATCH, "/tmp", "/var/tmp", _PROCESSORS)
+    return [
+        *(*_system_mounts(), "--symlink", f"{_IMAGE}/dev", "/dev"),
+        *image_root.mounts(image, _IMAGE, (*folders, *space.grants.readable, *space.grants.writable), files),
+        *(*_own_mounts(space, _IMAGE), "--bind", str(space.temporary), f"{_IMAGE}/var/tmp"),
+        *("--ro-bind-try", _PROCESSORS, _IMAGE + _PROCESSORS),
+        *_granted(space, _IMAGE),
     ]
 
 
 def _system_mounts() -> list[str]:
-    mounts = ["--proc", "/proc", "--dev", "/dev"]
+    mounts = []
     for path in SYSTEM_PATHS:
         if os.path.islink(path) and os.path.realpath(path).startswith("/usr/"):
             mounts += ["--symlink", os.path.realpath(path), path]
@@ -133,19 +163,19 @@ def _system_mounts() -> list[str]:
     return mounts
 
 
-def _writable_mounts(space: Space) -> list[str]:
+def _own_mounts(space: Space, root: str) -> list[str]:
     return [
-        *("--bind", str(space.scratch), _SCRATCH),
-        *("--bind", str(space.temporary), "/tmp", "--symlink", "../tmp", "/var/tmp"),
-        *("--size", str(max(space.shared_memory_mib, 1) << 20), "--tmpfs", "/dev/shm"),
+        *("--proc", f"{root}/proc", "--dev", f"{root}/dev"),
+        *("--bind", str(space.scratch), root + _SCRATCH, "--bind", str(space.temporary), f"{root}/tmp"),
+        *("--size", str(max(space.shared_memory_mib, 1) << 20), "--tmpfs", f"{root}/dev/shm"),
     ]
 
 
-def _granted(space: Space) -> list[str]:
-    options = [] if space.grants.network else ["--unshare-net"]
+def _granted(space: Space, root: str) -> list[str]:
+    options = []
     for option, folders in ("--ro-bind", space.grants.readable), ("--bind", space.grants.writable):
         for folder in folders:
-            options += [option, folder, folder]
+            options += [option, folder, root + folder]
     return options
 
 

@@ -26,6 +26,7 @@ class DiskUse:
     def __init__(self, launch: Launch, temporary: Path) -> None:
         self._own = list(dict.fromkeys((launch.stdout, launch.stderr, launch.scratch, temporary)))
         self._own += [launch.stdin] if launch.stdin and not launch.stdin.is_relative_to(launch.scratch) else []
+        self._own += [launch.software.path] if launch.software and launch.software.is_writable else []
         self._folder = launch.scratch.parent
         self._granted = tuple(map(Path, launch.grants.writable))
 

@@ -36,6 +36,16 @@ class FileSource(Protocol):
 
 
 @dataclass(frozen=True)
+class SoftwareFolder:
+    path: Path
+    """Somewhere below the sandbox's `scratch_root`. Jobs can read what an earlier launch wrote there."""
+    is_writable: bool = False
+    """If so, all that it holds counts against the launch's disk."""
+    is_root: bool = False
+    """It is an unpacked image, and the job's read-only root. Only Linux's full sandbox takes one."""
+
+
+@dataclass(frozen=True)
 class Launch:
     scratch: Path
     """The job's working folder, somewhere below the sandbox's `scratch_root`, with its inputs in place.
@@ -43,7 +53,10 @@ class Launch:
     The job may see it under another name. The sandbox keeps the job's temporary files beside it, so wipe its parent.
     """
     argv: Sequence[str]
-    """`argv[0]` is `./name` for a program in scratch, or the absolute path of a system program."""
+    """`argv[0]` is `./name` for a program in scratch, or the absolute path of a system program.
+
+    On Linux it may also be a bare name, which is looked for in the job's PATH.
+    """
     environment: Mapping[str, str]
     """The job's own variables. The sandbox adds PATH, HOME, TMPDIR and the like beneath them."""
     stdin: Path | None
@@ -62,6 +75,9 @@ class Launch:
     """A working folder within the grants, in place of scratch. Only Linux's sandbox takes one."""
     files: FileSource | None = None
     """Asked before each call that names a file. Only Linux's sandbox takes one."""
+    software: SoftwareFolder | None = None
+    errand: str = ""
+    """A module of ours that does the work in place of a program: see `launcher.main`. Only on Linux."""
 
 
 @dataclass(frozen=True)
@@ -140,6 +156,9 @@ class Sandbox(Protocol):
 
     def enforceable(self, grants: Grants) -> tuple[Grants, str]:
         """Those that can be given safely here, and for the owner why any others cannot. May look at the disk."""
+
+    def software_as_seen(self, path: Path) -> str:
+        """Where jobs find the `SoftwareFolder` at this path, unless it is their root."""
 
     async def start(self, launch: Launch) -> ConfinedJob:
         """Start the job at idle priority. Raises `CannotExecute` or `SandboxFailure`."""

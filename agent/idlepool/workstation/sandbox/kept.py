@@ -64,7 +64,10 @@ class Landlocked(Kept):
 
     async def start(self, orders: Orders, space: Space, clock: CpuClock) -> tuple[int, ProcessTree]:
         writable = [str(space.scratch), str(space.temporary), *_WRITABLE_DEVICES]
-        orders.landlock = self._landlock_version, [*SYSTEM_PATHS, *_ALSO_READABLE, *_FOR_CHECKPOINTS], writable
+        readable = [*SYSTEM_PATHS, *_ALSO_READABLE, *_FOR_CHECKPOINTS]
+        if space.software:
+            (writable if space.software.is_writable else readable).append(str(space.software.path))
+        orders.landlock = self._landlock_version, readable, writable
         orders.seccomp_filter = self._seccomp_filter
         orders.gate = orders.gate or seccomp.gate()
         return await super().start(orders, space, clock)

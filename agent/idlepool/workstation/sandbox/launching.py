@@ -12,6 +12,7 @@ from pathlib import Path
 
 assert sys.platform == "linux"
 
+from idlepool.relaunch import is_bundled, module_command
 from idlepool.workstation.sandbox.interface import CannotExecute, SandboxFailure
 from idlepool.workstation.sandbox.launcher.orders import Orders
 
@@ -96,10 +97,12 @@ class Companion:
 class Launcher(Companion):
     def __init__(self, orders: Orders) -> None:
         inherited = orders.streams if orders.hand_back is None else [*orders.streams, orders.hand_back]
-        if getattr(sys, "frozen", False):
+        python_needs = {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PYTHONPATH") if name in os.environ}
+        if orders.errand:
+            super().__init__(module_command(orders.errand), inherited, python_needs)
+        elif is_bundled():
             super().__init__([str(Path(sys.executable).with_name("idlepool-launcher"))], inherited, {})
         else:
-            python_needs = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
             super().__init__([sys.executable, "-ISc", _BOOTSTRAP, str(Path(__file__).parent)], inherited, python_needs)
         self.first = 0
         """The job's first process, once there is one, even if it then failed to start."""

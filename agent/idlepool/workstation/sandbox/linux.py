@@ -14,6 +14,7 @@ assert sys.platform == "linux"
 
 from idlepool.protocol.grants import Grants
 from idlepool.workstation.sandbox import seccomp
+from idlepool.workstation.sandbox.bubblewrap import SOFTWARE
 from idlepool.workstation.sandbox.cgroups import Cgroup
 from idlepool.workstation.sandbox.cpu_clock import CpuClock
 from idlepool.workstation.sandbox.disk import DiskUse
@@ -21,7 +22,7 @@ from idlepool.workstation.sandbox.enclosure import Enclosure, Space
 from idlepool.workstation.sandbox.file_calls import CALLS, FileCalls
 from idlepool.workstation.sandbox.grant_trials import Feat, GrantTrials
 from idlepool.workstation.sandbox.granting import check_at_launch
-from idlepool.workstation.sandbox.interface import CannotExecute, Launch, Level, SandboxFailure
+from idlepool.workstation.sandbox.interface import CannotExecute, Launch, Level, SandboxFailure, SoftwareFolder
 from idlepool.workstation.sandbox.job import Job
 from idlepool.workstation.sandbox.launcher.orders import Orders
 from idlepool.workstation.sandbox.memory import MemoryUse
@@ -70,6 +71,9 @@ class LinuxSandbox:
     def enforceable(self, grants: Grants) -> tuple[Grants, str]:
         return self._trials.enforceable(grants)
 
+    def software_as_seen(self, path: Path) -> str:
+        return SOFTWARE if self.level is Level.FULL else str(path)
+
     def close(self) -> None:
         self.root.close()
         if self.scope:
@@ -78,7 +82,7 @@ class LinuxSandbox:
     async def _start(self, launch: Launch, idle: bool, trial: list[Feat] | None) -> Job:
         enclosure, cgroup = self._enclose(), None
         temporary = launch.scratch.with_name(f"{launch.scratch.name}.tmp")
-        space = Space(launch.scratch, temporary, launch.memory_mib, launch.grants)
+        space = Space(launch.scratch, temporary, launch.memory_mib, launch.grants, launch.software)
         seen = enclosure.as_seen_by_job(space)
         orders = _orders(launch, seen)
         if launch.files:
@@ -123,6 +127,8 @@ class LinuxSandbox:
         space.temporary.mkdir(mode=0o700, exist_ok=True)
         self.root.hand_over(space.scratch)
         self.root.hand_over(space.temporary)
+        if launch.software:
+            self._prepare_software(launch.software, launch)
         write = os.O_WRONLY | os.O_CREAT | os.O_APPEND
         streams = []
         for path, flags in (
@@ -133,6 +139,18 @@ class LinuxSandbox:
             streams.append(self.root.open_stream(path, flags))
             open_streams.callback(os.close, streams[-1])
         return streams
+
+    def _prepare_software(self, software: SoftwareFolder, launch: Launch) -> None:
+        if software.is_root and self.level is not Level.FULL:
+            raise SandboxFailure("only the full sandbox can run a job in an image")
+        granted = (*launch.grants.readable, *launch.grants.writable)
+        if not software.is_root and any(Path(folder).is_relative_to(SOFTWARE) for folder in granted):
+            cause = f"The job asks for a folder in {SOFTWARE}, where its environment goes"
+            raise CannotExecute(errno.EINVAL, cause, launch.argv[0])
+        if software.is_writable:
+            self.root.hand_over(software.path)
+        else:
+            self.root.open_way_to(software.path)
 
     def _hold(self, task: asyncio.Task[object]) -> None:
         self._tasks.add(task)
@@ -180,4 +198,5 @@ def _orders(launch: Launch, seen: Space) -> Orders:
     orders.argv = [os.fsencode(argument) for argument in launch.argv]
     orders.environment = {os.fsencode(name): os.fsencode(value) for name, value in environment.items()}
     orders.folder = launch.folder or str(seen.scratch)
+    orders.errand = launch.errand
     return orders

@@ -40,10 +40,14 @@ class ScratchRoot:
     def hand_over(self, folder: Path) -> None:
         """Give the job's account a tree beneath the root, and a way to it."""
         if self.account:
-            for parent in folder.relative_to(self.path).parents:
-                self._let_job_through(self.path / parent)
+            self.open_way_to(folder)
             for descriptor, name, _ in walk(folder):
                 os.chown(name, *self.account, dir_fd=descriptor, follow_symlinks=False)
+
+    def open_way_to(self, folder: Path) -> None:
+        if self.account:
+            for parent in folder.relative_to(self.path).parents:
+                self._let_job_through(self.path / parent)
 
     def open_stream(self, path: Path, flags: int) -> int:
         descriptor = os.open(path, flags, 0o600)

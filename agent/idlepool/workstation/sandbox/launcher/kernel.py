@@ -18,6 +18,9 @@ _SECCOMP_MODE_FILTER = 2
 _SECCOMP_SET_MODE_FILTER = 1
 _NEW_LISTENER, _WAIT_KILLABLY = 8, 32
 _SIGKILL = 9
+_NS_GET_USERNS = 0xB701
+_MNT_DETACH = 2
+_CAPABILITY_VERSION = 0x20080522
 _SYS_CLONE3 = 435
 _SYS_IOPRIO_SET = {"x86_64": 251, "aarch64": 30, "riscv64": 30, "loongarch64": 30, "ppc64le": 273}
 _IOPRIO_WHO_PROCESS = 1
@@ -55,6 +58,11 @@ def own_proc_files() -> None:
 
 def forbid_new_privileges() -> None:
     call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+
+
+def drop_capabilities() -> None:
+    """Whoever joins a user namespace has them all there, until an exec."""
+    call("capset", struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24))
 
 
 def load_seccomp_filter(program: bytes) -> None:
@@ -98,6 +106,16 @@ def join_namespaces(pidfd: int, *, network: bool) -> None:
     """All of them or none. The root folder changes too; only children get the new process ids."""
     kinds = CLONE_NEWUSER | _CLONE_NEWNS | _CLONE_NEWUTS | _CLONE_NEWIPC | _CLONE_NEWPID
     call("setns", pidfd, kinds | _CLONE_NEWNET if network else kinds)
+
+
+def replace_root(mounts: int, folder: str) -> None:
+    """For every process of that mount namespace. Only the user namespace that owns it gives the right."""
+    owner = call("ioctl", mounts, _NS_GET_USERNS)
+    call("setns", owner, CLONE_NEWUSER)
+    call("setns", mounts, _CLONE_NEWNS)
+    os.chdir(folder)
+    call("pivot_root", b".", b".")  # The old root lands on top of the new, as pivot_root(2) describes.
+    call("umount2", b".", _MNT_DETACH)
 
 
 def fork_sibling() -> int:

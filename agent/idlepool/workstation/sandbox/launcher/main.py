@@ -3,6 +3,9 @@
 forked PID
 started | unrunnable ERRNO | anything else, which says what went wrong
 ended WAIT_STATUS USER_SECONDS SYSTEM_SECONDS PEAK_KIB          (only from a keeper)
+
+An errand is work of our own that is confined like a job. Its module imports all that the work needs, since nothing can
+be imported in the sandbox, and then calls `main` with a function from the job's arguments to its exit code.
 """
 
 import _socket
@@ -16,21 +19,28 @@ assert sys.platform == "linux"
 from . import kernel, landlock, trial
 from .orders import Orders
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
-def main() -> None:
+
+def main(errand: "Callable[[list[bytes]], int] | None" = None) -> None:
     orders = Orders.receive(0)
     host_proc = os.open("/proc", os.O_PATH)  # The job's own is read-only.
     if orders.namespaces_of is None:
         kernel.adopt_orphans()
-        first = _start(orders, host_proc)
+        first = _start(orders, host_proc, errand)
         from .keeper import keep
 
         _report("ended", *keep(first, lifeline=0))
     else:
         init = os.pidfd_open(orders.namespaces_of)
+        mounts = os.open(f"/proc/{orders.namespaces_of}/ns/mnt", os.O_RDONLY) if orders.root else None
         _step_down(orders)
+        if mounts is not None:
+            kernel.replace_root(mounts, orders.root)
         kernel.join_namespaces(init, network=orders.closed_ports is None)
-        _start(orders, host_proc)
+        _start(orders, host_proc, errand)
     os._exit(0)
 
 
@@ -41,7 +51,7 @@ def _report(*words: object) -> None:
         pass  # The agent has gone, and a keeper still has its job to kill.
 
 
-def _start(orders: Orders, host_proc: int) -> int:
+def _start(orders: Orders, host_proc: int, errand: "Callable[[list[bytes]], int] | None") -> int:
     hear, tell = os.pipe()  # A successful exec closes `tell` with nothing said.
     first = os.fork() if orders.namespaces_of is None else kernel.fork_sibling()
     if first == 0:
@@ -50,6 +60,9 @@ def _start(orders: Orders, host_proc: int) -> int:
             if orders.trial is not None:
                 trial.attempt(orders.trial)
                 os._exit(0)
+            if errand:
+                os.closerange(3, resource.getrlimit(resource.RLIMIT_NOFILE)[0])  # As an exec would.
+                os._exit(errand(orders.argv))
             os.write(tell, _execute(orders).encode())
         except Exception as error:
             os.write(tell, str(error).encode(errors="replace"))
@@ -131,8 +144,12 @@ def _become_idle(host_proc: int) -> None:
 
 
 def _execute(orders: Orders) -> str:
+    program = orders.argv[0]
+    if b"/" not in program:
+        found = (os.path.join(folder or b".", program) for folder in orders.environment[b"PATH"].split(b":"))
+        program = next((path for path in found if os.path.isfile(path) and os.access(path, os.X_OK)), b"")
     try:
-        os.execve(orders.argv[0], orders.argv, orders.environment)
+        os.execve(program, orders.argv, orders.environment)
     except OSError as error:
         return f"unrunnable {error.errno}"
 

@@ -16,6 +16,8 @@ class Orders:
     idle: bool = True
     namespaces_of: int | None = None
     """A process whose namespaces the job joins. Without one, the launcher stays as the job's keeper."""
+    root: str = ""
+    """A folder in those namespaces that is to become their root."""
     landlock: tuple[int, list[str], list[str]] | None = None
     """The version, the readable paths and the writable paths."""
     seccomp_filter: bytes | None = None
@@ -30,6 +32,8 @@ class Orders:
     """An inherited socket, on which the agent gets descriptors that only the job's first process can open."""
     trial: list[tuple[str, str, str | int]] | None = None
     """Feats to try, in place of running a program."""
+    errand: str = ""
+    """The module to start as the launcher, if its own work takes the program's place."""
 
     def encode(self) -> bytes:
         return marshal.dumps(vars(self))
