@@ -3,6 +3,7 @@
 import posixpath
 import re
 import struct
+from pathlib import Path
 from typing import NamedTuple
 
 from idlepool.formats.systems import ARM64, LINUX, MACOS, SYSTEMS, WINDOWS, X86, X86_64
@@ -48,11 +49,31 @@ def needs_of(name: str, header: bytes) -> Needs | None:
     return None
 
 
+def header_of(path: Path) -> bytes:
+    """Empty for a folder, and for what a dry run lets pass, such as a URL."""
+    try:
+        if not path.is_file():
+            return b""
+        with path.open("rb") as file:
+            return file.read(HEADER_BYTES)
+    except (OSError, ValueError):
+        return b""
+
+
+def interpreter_of(program: Path) -> str:
+    """The interpreter that `program` needs, or that it is."""
+    needs = needs_of(program.name, header_of(program))
+    name = program.name.lower().removesuffix(".exe")
+    return (needs and needs.interpreter) or ("Rscript" if name == "r" else _INTERPRETER_BY_COMMAND.get(name, ""))
+
+
 def _named_in(line: str) -> Needs:
     command, *options = line.split() or [""]
     if posixpath.basename(command) == "env" and options:
         command, *options = options[1:] if options[0] == "-S" and options[1:] else options
     folder, name = posixpath.split(command.replace("\\", "/"))
+    if name in ("uv", "pipx") and "run" in options:  # The line of a script that lists its own packages.
+        return Needs(SYSTEMS, interpreter="python3")
     interpreter = _INTERPRETER_BY_COMMAND.get(name.lower().removesuffix(".exe"))
     if interpreter and (folder in _USUAL_FOLDERS or _ON_A_DRIVE.match(command)):
         return Needs(SYSTEMS, interpreter=interpreter, options=tuple(options))

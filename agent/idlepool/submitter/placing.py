@@ -9,12 +9,13 @@ from idlepool.classad import ClassAd, Expr, parse
 from idlepool.classad.analysis import is_true, reachable_names
 from idlepool.errors import UserError
 from idlepool.formats.file_names import LONGEST_WINDOWS_INPUT, unstorable
-from idlepool.formats.programs import HEADER_BYTES, Needs, needs_of, needs_of_binary
+from idlepool.formats.programs import Needs, header_of, needs_of, needs_of_binary
 from idlepool.formats.submit import Cluster
 from idlepool.formats.systems import LINUX, MACOS, SYSTEMS, THIS_SYSTEM, WINDOWS, in_words, this_processor
 from idlepool.submitter import inputs
 
-_READS = inputs.READS | {"requirements", "isshellcommand"}
+READS = inputs.READS | {"requirements", "isshellcommand"} | {name.lower() for name in inputs.SOFTWARE}
+"""The attributes that decide where a job can run."""
 _MOST_WARNINGS = 5
 _parse = lru_cache(maxsize=256)(parse)
 
@@ -33,18 +34,7 @@ class Placer:
         self._programs: dict[Path, Needs | None] = {}
 
     def place(self, cluster: Cluster) -> None:
-        by_difference: dict[str, str] = {}
-        texts = []
-        for difference in cluster.differences:
-            telling = repr([item for item in difference.items() if item[0].lower() in _READS])
-            if telling not in by_difference:
-                by_difference[telling] = self._requirements(ClassAd.from_json(difference, cluster.ad))
-            texts.append(by_difference[telling])
-        cluster.ad.update({"Requirements": _parse(texts[0])})
-        for difference, text in zip(cluster.differences, texts, strict=True):
-            difference.pop("Requirements", None)
-            if text != texts[0]:
-                difference.update(ClassAd({"Requirements": _parse(text)}).to_json())
+        cluster.derive(READS, lambda job: {"Requirements": _parse(self._requirements(job))})
 
     def _requirements(self, job: ClassAd) -> str:
         own = job.get("Requirements", True)
@@ -67,7 +57,11 @@ class Placer:
             if needs.systems != (LINUX,):
                 choices += [f'stringListMember("{each}", TARGET.EmulatedArchs)' for each in needs.processors]
             clauses.append(_any_of(choices))
-        if needs.interpreter and "interpreters" not in mentioned:
+        if inputs.image_named_by(job):
+            clauses.append("TARGET.HasContainer")
+        elif inputs.brings_environment(job):
+            clauses.append("TARGET.HasSoftware")
+        elif needs.interpreter and "interpreters" not in mentioned:
             clauses.append(f'stringListMember("{needs.interpreter}", TARGET.Interpreters)')
         return " && ".join(clauses) or "true"
 
@@ -83,10 +77,13 @@ class Placer:
             program = Path(str(job["Cmd"]))
             names.append(program.name)
             if program not in self._programs:
-                self._programs[program] = needs_of(program.name, _header(program))
-            needs = self._programs[program] or Needs((THIS_SYSTEM,), (this_processor(),))
+                self._programs[program] = needs_of(program.name, header_of(program))
+            needs = self._programs[program]
         else:
             needs = _needs_of_installed(job)
+        if inputs.image_named_by(job):
+            needs = _in_an_image(needs if job.get("TransferExecutable", True) else None, job)
+        needs = needs or Needs((THIS_SYSTEM,), (this_processor(),))
         if not needs.processors:
             needs = _narrowed(needs, [binary for path in files.values() if (binary := self._binary(path))])
         flaws = {system: unstorable(names, system, LONGEST_WINDOWS_INPUT) for system in SYSTEMS}
@@ -94,7 +91,7 @@ class Placer:
 
     def _binary(self, path: Path) -> Needs | None:
         if path not in self._binaries:
-            self._binaries[path] = needs_of_binary(_header(path))
+            self._binaries[path] = needs_of_binary(header_of(path))
         return self._binaries[path]
 
 
@@ -104,7 +101,16 @@ def _needs_of_installed(job: ClassAd) -> Needs:
         return Needs((WINDOWS,) if THIS_SYSTEM == WINDOWS else (LINUX, MACOS))
     if PureWindowsPath(str(job["Cmd"])).is_absolute():
         return Needs((WINDOWS,))
+    if inputs.brings_environment(job) and "/" not in str(job["Cmd"]):
+        return Needs(SYSTEMS)
     return Needs((LINUX, MACOS) if THIS_SYSTEM == WINDOWS else (THIS_SYSTEM,))
+
+
+def _in_an_image(program: Needs | None, job: ClassAd) -> Needs:
+    if program and LINUX not in program.systems:
+        cause = f"this program is for {in_words(program.systems[0])}, and a job in an image runs on Linux"
+        raise UserError(cause, file=str(job["Cmd"]))
+    return Needs((LINUX,), program.processors if program else ())
 
 
 def _narrowed(script: Needs, binaries: list[Needs]) -> Needs:
@@ -116,17 +122,6 @@ def _narrowed(script: Needs, binaries: list[Needs]) -> Needs:
         systems=tuple(sorted({binary.systems[0] for binary in usable})),
         processors=tuple(sorted({each for binary in usable for each in binary.processors})),
     )
-
-
-def _header(path: Path) -> bytes:
-    """Empty for a folder, and for what a dry run lets pass, such as a URL."""
-    try:
-        if not path.is_file():
-            return b""
-        with path.open("rb") as file:
-            return file.read(HEADER_BYTES)
-    except OSError:
-        return b""
 
 
 def _any_of(choices: list[str]) -> str:

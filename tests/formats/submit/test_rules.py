@@ -129,7 +129,7 @@ def test_environment(folder, commands, variables):
         ("kill_sig = SIGNOPE", "not a signal"),
         ("universe = vanila", "Did you mean `vanilla`?"),
         ("universe = docker", "docker"),
-        ("container_image = a.sif", "container_image"),
+        ("universe = container", "container_image"),
         ("should_transfer_files = yess", "Did you mean `YES`?"),
         ('arguments = -m "two words"', "double quote"),
         ('arguments = "a b" "c d"', "follows the closing double quote"),

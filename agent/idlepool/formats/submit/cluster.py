@@ -1,6 +1,6 @@
 """A cluster: what its jobs share, and how each differs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +23,23 @@ class Cluster:
     def jobs(self) -> Iterator[ClassAd]:
         for proc, difference in enumerate(self.differences):
             yield ClassAd.from_json({"ProcId": proc, **difference}, parent=self.ad)
+
+    def derive(self, reads: Collection[str], derived: Callable[[ClassAd], Attributes]) -> None:
+        """Sets in each job what `derived` makes of it, asking once for all jobs that are alike in `reads`."""
+        known: dict[str, dict[str, Any]] = {}
+        results = []
+        for difference in self.differences:
+            telling = repr([item for item in difference.items() if item[0].lower() in reads])
+            if telling not in known:
+                known[telling] = ClassAd(derived(ClassAd.from_json(difference, self.ad))).to_json()
+            results.append(known[telling])
+        shared = {name: value for name, value in results[0].items() if all(name in each for each in known.values())}
+        self.ad.update(ClassAd.from_json(shared))
+        for difference, result in zip(self.differences, results, strict=True):
+            for name, value in result.items():
+                difference.pop(name, None)
+                if name not in shared or value != shared[name]:
+                    difference[name] = value
 
 
 class ClusterBuilder:

@@ -114,6 +114,17 @@ _TABLE = [
     Command("want_checkpoint_signal", attribute="WantCheckpointSignal"),
     Command("checkpoint_interval", attribute="CheckpointInterval"),
     Command("expected_run_time", attribute="ExpectedRunTime"),
+    _text("software", "SoftwareFile"),
+    _text("packages", "SoftwarePackages"),
+    _text("container_image", "ContainerImage"),
+    _text("docker_image", "DockerImage"),
+    Command("docker_override_entrypoint", attribute="DockerOverrideEntrypoint"),
+    Command("docker_network_type"),
+    Command("docker_pull_policy"),
+    Command("container_target_dir"),
+    Command("container_service_names"),
+    Command("transfer_container"),
+    *_no_effect("docker_send_credentials", "The image is pulled on this machine, with your own login."),
     *_no_effect("notify_user email_attributes", "No mail is sent: `notification` shows a notice on your desktop."),
     *_no_effect("stream_input stream_output stream_error", "These files move whole, before and after the run."),
     *_no_effect("transfer_output transfer_error", "The job's output and error come back.", TRUE_WORDS),
@@ -146,14 +157,12 @@ _TABLE = [
         "allow_environment_v1 allow_startup_script starter_debug starter_log buffer_size buffer_block_size "
         "buffer_files append_files compress_files fetch_files local_files file_remaps deferral_window "
         "deferral_prep_time cron_window cron_prep_time noop_job_exit_code noop_job_exit_signal java_vm_args "
-        "java_vm_arguments docker_network_type docker_pull_policy docker_override_entrypoint container_service_names "
-        "container_target_dir transfer_container mount_under_scratch batch_queue batch_project batch_runtime "
+        "java_vm_arguments mount_under_scratch batch_queue batch_project batch_runtime "
         "vm_type vm_memory vm_disk"
     ),
     *_unsupported("transfer_input", "A job sees none of your folders, so its input must travel.", TRUE_WORDS),
     *_unsupported("remote_initialdir", "A job always starts in its own scratch folder."),
     *_unsupported("public_input_files transfer_common_input jar_files", "List the files in transfer_input_files."),
-    *_unsupported("docker_image container_image", "Ship the program and its libraries as input files."),
     *_unsupported("grid_resource", "Jobs run on this pool's own machines."),
     Command(
         "success_checkpoint_exit_by_signal",

@@ -1,6 +1,7 @@
 """The rules for a job's files: what travels to it, and where what it writes goes."""
 
 import os
+import re
 from collections.abc import Callable
 from pathlib import PurePath, PureWindowsPath
 from typing import Any
@@ -12,7 +13,7 @@ from idlepool.formats.submit import values
 from idlepool.formats.submit.file_lists import NO_FILE, is_no_file, is_url, parse_remaps, split_file_list, with_slashes
 from idlepool.formats.submit.job import TOO_LATE, Job
 from idlepool.formats.submit.local_files import Input, absolute
-from idlepool.formats.submit.universes import AT_HOME, universe_of
+from idlepool.formats.submit.universes import AT_HOME, image_command, universe_of
 
 Attributes = dict[str, Any]
 """Values and expressions by attribute name. None stands for an attribute that the job lacks."""
@@ -161,16 +162,27 @@ def _program(job: Job) -> tuple[Attributes, Input | None]:
         if name or job.text("arguments"):
             raise job.place("shell").error("`shell` takes the place of `executable` and `arguments`", "Keep one form.")
         return {"Cmd": "/bin/sh", "IsShellCommand": True, "TransferExecutable": False, "ImageSize": 1}, None
+    is_full_path = name.startswith("/") or PureWindowsPath(name).is_absolute()
+    transfers = job.read("transfer_executable", values.boolean)
+    has_image = bool(image_command(job))
+    has_software = (
+        has_image or values.unquoted(job.text("software")).lower() not in ("", "none") or job.text("packages")
+    )
+    # As in HTCondor, a full path is one in the image, and with no executable the image's own command runs.
+    is_in_image = has_image and (not name or (name.startswith("/") and not transfers))
+    if is_in_image or (has_software and transfers is False and name and not re.search(r"[/\\]", name)):
+        return {"Cmd": name, "TransferExecutable": False, "ImageSize": 1}, None
     if not name:
         raise job.place("executable").error("the job has no executable", "Add `executable = PROGRAM` above `queue`.")
-    travels = job.read("transfer_executable", values.boolean) is not False
-    is_full_path = name.startswith("/") or PureWindowsPath(name).is_absolute()
+    travels = transfers is not False
     path = name if not travels and is_full_path else absolute(job.files.submit_folder, name)
     found = None
     if (travels or is_url(name)) and _is_local(job, "executable", name):
         try:
             found = job.files.program(name)
         except UserError as mistake:
+            if has_software and not mistake.fix:
+                mistake.fix = "If it comes with the job's software, add `transfer_executable = false`."
             raise job.blame("executable", name, mistake) from None
     if universe_of(job) in AT_HOME or _should_transfer(job) == "NO":
         travels = False

@@ -26,6 +26,11 @@ class Findings:
             causes.add(cause)
             self.warnings.append(str(place.error(cause, fix)))
 
+    def note(self, warning: str) -> None:
+        """From a file that the submit file names, with its own place."""
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+
     def count_writers(self, place: Place, stream: str, path: str, name: str, jobs: int) -> None:
         writers = self._writers[stream, path] = self._writers.get((stream, path), 0) + jobs
         if writers > 1:

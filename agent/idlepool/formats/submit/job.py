@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 COUNTERS = ("process", "procid", "step", "row", "itemindex")
 """The macros that count jobs and items, in the order in which `Job.become` takes them."""
+_OURS_ALONE = ("software", "packages")
 _COMPUTED = re.compile(r"\$(?!\([\w.]+\))")  # any form but $(name)
 _MATCH_TIME_FORM = re.compile(r"\$\$\((?:\[(.*?)\]|[A-Za-z_]\w*(?::[^)]*)?)\)|(\$\$\()")
 _FILLED_AT_MATCH = ("arguments", "environment", "shell", "executable", "transfer_input_files")
@@ -66,6 +67,8 @@ class Job:
                     self.macros[command.name] = counts
             elif key.startswith("my."):
                 self.macros[key] = macro
+        self.plain_macros = {name: self.macros.pop(name) for name in _OURS_ALONE if self._is_plain_macro(name)}
+        """A file written for HTCondor, which lacks these commands, may have macros of the same names."""
 
     def become(self, proc: int, step: int, index: int, row: list[str]) -> None:
         self._own_values = (proc, proc, step, index, index, *row)
@@ -102,6 +105,11 @@ class Job:
             return self.place(name).error(*(TOO_LATE if name in COMMANDS else (TOO_LATE[0], fix)))
         fix = "A comment needs a line of its own." if re.search(r"\s#", text) else mistake.fix
         return self.place(name).error(f"{self.macros[name].name}: {mistake.cause}", fix)
+
+    def _is_plain_macro(self, name: str) -> bool:
+        if name not in self.macros or self.macros[name].name.lower() != name:
+            return False
+        return any(re.search(rf"\$\w*\({name}[):,]", macro.text, re.IGNORECASE) for macro in self._table)
 
     def _prepare(self, name: str) -> _Setting:
         met = Trace(undefined=self._trace.undefined)

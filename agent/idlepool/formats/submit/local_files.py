@@ -1,13 +1,15 @@
 """Looks at the files and folders that jobs name: once each, however many jobs name them."""
 
 import os
+import re
 import stat
 from pathlib import Path
 from typing import NamedTuple
 
 from idlepool.errors import UserError
 from idlepool.formats.file_names import folded, unstorable
-from idlepool.formats.programs import needs_of
+from idlepool.formats.macros.lines import MAX_FILE_BYTES
+from idlepool.formats.programs import interpreter_of, needs_of
 from idlepool.formats.submit.values import did_you_mean
 from idlepool.formats.systems import THIS_SYSTEM, WINDOWS
 
@@ -32,6 +34,8 @@ class LocalFiles:
         self._not_files: dict[tuple[str, str], frozenset[str]] = {}
         self._real_folders: dict[str, str] = {}
         self._uses: dict[str, str] = {}
+        self._inline: dict[str, bool] = {}
+        self.software_read: set[tuple[str, ...]] = set()
 
     def other_use(self, path: str, use: str) -> str | None:
         """Notes what the file serves as, and returns what it already served as, if that is something else."""
@@ -69,6 +73,12 @@ class LocalFiles:
             self._programs.add(name)
         return found
 
+    def has_inline_metadata(self, path: str) -> bool:
+        """Whether it is a Python script that lists its own packages."""
+        if path not in self._inline:
+            self._inline[path] = _has_inline_metadata(Path(path))
+        return self._inline[path]
+
     def file(self, folder: str, name: str) -> Input:
         known = self._inputs.get((folder, name))
         if known.is_folder if known else os.path.isdir(absolute(folder, name)):
@@ -97,6 +107,20 @@ class LocalFiles:
             raise UserError(f"{absolute(folder, name)} is a folder or a device", fix="Give the name of a file.")
         if THIS_SYSTEM == WINDOWS and (flaw := unstorable([tail], WINDOWS)):
             raise UserError(flaw, fix="Give it another name.")
+
+
+def _has_inline_metadata(path: Path) -> bool:
+    if not os.path.isfile(path) or (path.suffix.lower() != ".py" and interpreter_of(path) != "python3"):
+        return False
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES)
+    except (OSError, ValueError):
+        return False
+    return (
+        re.search(rb"(?:\A\xef\xbb\xbf|^|\r)#(?: |\xc2\xa0)///(?: |\xc2\xa0)script\s", content, re.MULTILINE)
+        is not None
+    )
 
 
 def _has_known_interpreter(name: str, first_line: bytes) -> bool:

@@ -9,7 +9,7 @@ from idlepool.errors import UserError
 from idlepool.formats.arguments import join_arguments, join_environment
 from idlepool.formats.macros import Macro
 from idlepool.formats.macros.lines import excerpt
-from idlepool.formats.submit import checkpoint_rules, file_rules, policy_rules, standard_rules, values
+from idlepool.formats.submit import checkpoint_rules, file_rules, policy_rules, software_rules, standard_rules, values
 from idlepool.formats.submit.commands import COMMANDS, Command, Standing
 from idlepool.formats.submit.file_rules import Attributes, Rule
 from idlepool.formats.submit.job import Job
@@ -132,8 +132,8 @@ def _custom_attribute(macro: Macro) -> Rule:
     def rule(job: Job) -> Attributes:
         value = job.read(key, values.expression)
         if key == "my.singularityimage" and value:
-            cause = "`+SingularityImage` is not supported: idlepool runs no container images"
-            job.findings.refuse(macro.place, cause, COMMANDS["container_image"].instead)
+            cause = "`+SingularityImage` is not supported"
+            job.findings.refuse(macro.place, cause, "Write `container_image = docker://NAME`, or name an OCI archive.")
         return {name: parse("undefined") if value is None else value}
 
     return rule
@@ -155,7 +155,8 @@ _RULES: list[Rule] = [
     _plain("request_cpus", lambda text: values.count(text) or None, 1),
     policy_rules.memory,
     _plain("request_gpus", values.count),
-    _plain("want_job_networking", values.boolean),
+    software_rules.environment,
+    software_rules.image,
     standard_rules.narrowing(_machine_expression("requirements", True)),
     _machine_expression("rank", 0.0),
     _plain("priority", values.integer, 0),

@@ -3,7 +3,6 @@
 from idlepool.errors import UserError
 from idlepool.formats.macros.lines import excerpt
 from idlepool.formats.submit import values
-from idlepool.formats.submit.commands import COMMANDS
 from idlepool.formats.submit.job import Job
 
 _NUMBERS = {
@@ -20,15 +19,23 @@ def universe_of(job: Job) -> int:
     name = values.unquoted(job.text("universe")).lower() or "vanilla"
     if name not in _NUMBERS:
         name = next((known for known, number in _NUMBERS.items() if name == str(number)), name)
-    image = next((command for command in ("container_image", "docker_image") if job.text(command)), None)
-    # Such a job's executable lives in its image, so there is nothing more to check.
-    if name in _CONTAINERS or image:
-        cause = f"{image} is not supported" if name not in _CONTAINERS else f"there is no {name} universe here"
-        place = job.place("universe" if name in _CONTAINERS else str(image))
-        raise place.error(f"{cause}: idlepool runs no container images", COMMANDS["container_image"].instead)
+    if name in _CONTAINERS:
+        if not job.text("docker_image") and not job.text(f"{name}_image"):
+            raise job.place("universe").error(f"the {name} universe needs an image", f"Add `{name}_image = ...`.")
+        name = "vanilla"
     if name not in _NUMBERS:
         fix = values.did_you_mean(name, list(_NUMBERS)) or "Write `universe = vanilla`."
         raise job.blame("universe", name, UserError(f"{excerpt(name)} is not a universe", fix=fix))
     if name not in ("vanilla", "standard") and _NUMBERS[name] not in AT_HOME:
         job.findings.refuse(job.place("universe"), f"the {name} universe is not supported", "Use `universe = vanilla`.")
+    if name != "vanilla" and (image := image_command(job)):
+        job.findings.refuse(job.place(image), f"a job of the {name} universe cannot have a {image}", "Remove one line.")
     return _NUMBERS[name]
+
+
+def image_command(job: Job) -> str:
+    """The command that names the job's image, if it has one."""
+    named = [command for command in ("container_image", "docker_image") if values.unquoted(job.text(command))]
+    if len(named) > 1:
+        raise job.place("docker_image").error("the job has both a container_image and a docker_image", "Keep one.")
+    return "".join(named)
