@@ -1,10 +1,11 @@
 import errno
+from functools import partial
 from pathlib import PureWindowsPath
 
 import pytest
 
 from idlepool.workstation.sandbox.interface import CannotExecute, Launch
-from idlepool.workstation.windows.sandbox.command import command_for
+from idlepool.workstation.windows.sandbox.command import command_for, interpreter_called
 from idlepool.workstation.windows.sandbox.environment import environment_for
 
 INTERPRETERS = {
@@ -15,7 +16,8 @@ INTERPRETERS = {
 
 
 def command(name, head=b"", *arguments):
-    return command_for(PureWindowsPath("C:/w", name), head, arguments, INTERPRETERS, PureWindowsPath("C:/cmd.exe"))
+    find = partial(interpreter_called, interpreters=INTERPRETERS)
+    return command_for(PureWindowsPath("C:/w", name), head, arguments, find, PureWindowsPath("C:/cmd.exe"))
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import errno
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import PurePath, PureWindowsPath
 from subprocess import list2cmdline
 from typing import NamedTuple
@@ -26,9 +26,13 @@ class Command(NamedTuple):
 
 
 def command_for(
-    program: PureWindowsPath, head: bytes, arguments: Sequence[str], interpreters: Interpreters, cmd: PurePath
+    program: PureWindowsPath,
+    head: bytes,
+    arguments: Sequence[str],
+    find: Callable[[str], PurePath | None],
+    cmd: PurePath,
 ) -> Command:
-    """`head` is how the program's file begins. Raises `CannotExecute`."""
+    """`head` is how the program's file begins, and `find` gives the interpreter of a name. Raises `CannotExecute`."""
     if any("\0" in each for each in arguments):
         raise CannotExecute(errno.EINVAL, "an argument holds a NUL character")
     # Windows drops trailing dots and spaces, and would hand such a batch file to cmd.exe by itself, unquoted.
@@ -38,10 +42,12 @@ def command_for(
     if head.startswith(b"MZ"):
         return _direct([str(program), *arguments])
     name, *options = _named_in(head) or [_BY_ENDING.get(ending, "")]
+    if PureWindowsPath(name).name in ("uv", "pipx") and "run" in options:  # The job has brought its packages.
+        name, options = "python3", []
     if not name:
         fix = "If it is a script, give it an ending such as .bat or .py, or a first line such as #!/usr/bin/env python3"
         raise CannotExecute(errno.ENOEXEC, f"it is no program for Windows. {fix}")
-    if not (interpreter := interpreter_called(name, interpreters)):
+    if not (interpreter := find(name)):
         raise CannotExecute(errno.ENOENT, f"its interpreter, {name}, is not installed for jobs on the workstation")
     if interpreter.stem.lower() in ("powershell", "pwsh"):
         if ending != ".ps1":
@@ -52,8 +58,11 @@ def command_for(
 
 def interpreter_called(path: str, interpreters: Interpreters) -> PurePath | None:
     """By its last name alone, so that /usr/bin/python3 means this machine's Python."""
-    name = PureWindowsPath(path).name.lower().removesuffix(".exe")
-    return next((found for known, found in interpreters.items() if known.lower() == name), None)
+    return next((found for known, found in interpreters.items() if known.lower() == last_name(path)), None)
+
+
+def last_name(path: str) -> str:
+    return PureWindowsPath(path).name.lower().removesuffix(".exe")
 
 
 def _named_in(head: bytes) -> list[str]:

@@ -14,7 +14,7 @@ import win32con
 import win32security
 
 from idlepool.protocol.grants import Grants
-from idlepool.workstation.sandbox.interface import Level, SandboxFailure
+from idlepool.workstation.sandbox.interface import Level, SandboxFailure, SoftwareFolder
 from idlepool.workstation.windows.sandbox import access, names
 from idlepool.workstation.windows.sandbox.spawning import Identity
 
@@ -34,16 +34,18 @@ class Confinement(NamedTuple):
 
 
 @contextmanager
-def confinement(level: Level, attempt: Path, grants: Grants) -> Iterator[Confinement]:
+def confinement(level: Level, attempt: Path, grants: Grants, software: SoftwareFolder | None) -> Iterator[Confinement]:
+    rights = [names.software_sids(software.path, writable=software.is_writable)] if software else []
     if level is Level.FULL:
         try:
             sid, storage = _new_container(attempt)
-            yield Confinement(Identity(container=sid, capabilities=names.capabilities(grants)), sid, (storage,))
+            capabilities = [*names.capabilities(grants), *(right.capability for right in rights)]
+            yield Confinement(Identity(container=sid, capabilities=capabilities), sid, (storage,))
         finally:
             discard_container(attempt)
     elif level is Level.REDUCED:
         sid = names.restricting_sid(attempt)
-        yield Confinement(Identity(token=_restricted_token(sid)), sid)
+        yield Confinement(Identity(token=_restricted_token(sid, *(right.restricting for right in rights))), sid)
     else:
         yield Confinement(Identity())
 
@@ -73,12 +75,12 @@ def _new_container(attempt: Path) -> tuple[str, Path]:
         ctypes.WinDLL("ole32.dll").CoTaskMemFree(folder)
 
 
-def _restricted_token(sid: str) -> Any:
+def _restricted_token(sid: str, *others: str) -> Any:
     """It can use only what both the agent and one of the restricting SIDs may, which leaves out the owner's files."""
     own = _security.OpenProcessToken(win32api.GetCurrentProcess(), win32con.MAXIMUM_ALLOWED)
     groups = _security.GetTokenInformation(own, win32security.TokenGroups)
     restricting = [group for group, kind in groups if kind & _LOGON_GROUP == _LOGON_GROUP]
-    restricting += map(_security.ConvertStringSidToSid, (*_EVERYONE_USERS_AND_RESTRICTED, sid))
+    restricting += map(_security.ConvertStringSidToSid, (*_EVERYONE_USERS_AND_RESTRICTED, sid, *others))
     flags = _DISABLE_MAX_PRIVILEGE | _LUA_TOKEN
     token = _security.CreateRestrictedToken(own, flags, None, None, [(each, 0) for each in restricting])
     low = _security.ConvertStringSidToSid(_LOW_INTEGRITY), win32security.SE_GROUP_INTEGRITY

@@ -3,6 +3,7 @@
 import hashlib
 import struct
 from pathlib import PurePath, PureWindowsPath
+from typing import NamedTuple
 
 from idlepool.protocol.grants import Grants
 
@@ -21,6 +22,18 @@ def restricting_sid(attempt: PurePath) -> str:
 def folder_capability(folder: str, *, writable: bool) -> str:
     """A job that holds it can use a folder whose permissions name it."""
     return _sid("S-1-15-3-1024", _digest(f"idlepool {'writes' if writable else 'reads'} {PureWindowsPath(folder)}"))
+
+
+class SoftwareSids(NamedTuple):
+    """The same right, in the form that each level's token can hold."""
+
+    capability: str
+    restricting: str
+
+
+def software_sids(folder: PurePath, *, writable: bool) -> SoftwareSids:
+    digest = _digest(f"idlepool {'builds' if writable else 'runs'} {PureWindowsPath(folder)}")
+    return SoftwareSids(_sid("S-1-15-3-1024", digest), _sid("S-1-0", digest[:16]))
 
 
 def capabilities(grants: Grants) -> list[str]:

@@ -3,13 +3,14 @@
 import errno
 import os
 import sys
+from collections.abc import Sequence
 from contextlib import ExitStack
-from pathlib import Path, PureWindowsPath
+from pathlib import Path, PurePath, PureWindowsPath
 
 assert sys.platform == "win32"
 
 from idlepool.workstation.sandbox.interface import CannotExecute, Launch, Level, SandboxFailure
-from idlepool.workstation.windows.sandbox import access, installed, names, native
+from idlepool.workstation.windows.sandbox import access, brought, installed, names, native
 from idlepool.workstation.windows.sandbox.command import Command, Interpreters, command_for, interpreter_called
 from idlepool.workstation.windows.sandbox.confinement import confinement
 from idlepool.workstation.windows.sandbox.desktop import own_desktop
@@ -43,14 +44,21 @@ def start_job(launch: Launch, level: Level, *, idle: bool = True) -> Job:
 
 
 def _start(launch: Launch, level: Level, idle: bool) -> Job:
-    attempt, interpreters = launch.scratch.parent, installed.interpreters()
+    attempt, interpreters, software = launch.scratch.parent, installed.interpreters(), launch.software
+    if software and software.is_root:
+        raise SandboxFailure("Windows cannot run a job in an image")
+    built = [software.path] if software and software.is_writable else []
     temporary = attempt / "tmp"
     command = _command(launch, interpreters)
     environment = environment_for(launch, temporary, os.environ, interpreters)
     temporary.mkdir(exist_ok=True)
     with ExitStack() as held, ExitStack() as opened:
-        identity, sid, storage = held.enter_context(confinement(level, attempt, launch.grants))
-        if sid:
+        identity, sid, storage = held.enter_context(confinement(level, attempt, launch.grants, software))
+        if sid and built:
+            # Installers move and link files from their working folders, and such a file keeps its permissions.
+            for folder in (launch.scratch, temporary, *built):
+                access.hand_over_to_build(folder, *built)
+        elif sid:
             access.hand_over(launch.scratch, sid)
             access.hand_over(temporary, sid)
         if storage:  # Windows derives an AppContainer's TEMP and LOCALAPPDATA from this, and has made only those.
@@ -71,16 +79,19 @@ def _start(launch: Launch, level: Level, idle: bool) -> Job:
             raise SandboxFailure("Windows did not put the job into its job object")
         tree.lower_priorities()
         first.resume()
-        patrol = Patrol(launch, tree, (launch.scratch, temporary, *storage))
+        patrol = Patrol(launch, tree, (launch.scratch, temporary, *storage, *built))
         return Job(tree, first.handle, patrol, desktop, held.pop_all())
 
 
 def _command(launch: Launch, interpreters: Interpreters) -> Command:
+    def find(name: str, endings: Sequence[str] = (".exe",)) -> PurePath | None:
+        return brought.program_called(name, launch, endings) or interpreter_called(name, interpreters)
+
     name, *arguments = launch.argv
     if name.startswith("./"):
         program = launch.scratch / name
     else:
-        program = Path(name if Path(name).is_absolute() else interpreter_called(name, interpreters) or name)
+        program = Path(name if Path(name).is_absolute() else find(name, (".exe", ".bat", ".cmd")) or name)
     try:
         if not program.is_absolute():
             raise FileNotFoundError(errno.ENOENT, "the workstation runs Windows, which has no such program")
@@ -88,4 +99,4 @@ def _command(launch: Launch, interpreters: Interpreters) -> Command:
             head = file.readline(512)
     except OSError as error:
         raise CannotExecute(error.errno, error.strerror) from error
-    return command_for(PureWindowsPath(program), head, arguments, interpreters, installed.system_folder() / "cmd.exe")
+    return command_for(PureWindowsPath(program), head, arguments, find, installed.system_folder() / "cmd.exe")
