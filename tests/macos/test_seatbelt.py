@@ -8,7 +8,7 @@ import pytest
 from idlepool.protocol.grants import Grants
 from idlepool.workstation.findings import Verdict
 from idlepool.workstation.macos.sandbox import choice, examine, find_sandbox, wipe
-from idlepool.workstation.sandbox.interface import Level
+from idlepool.workstation.sandbox.interface import Level, SoftwareFolder
 from rigs.mac_jobs import DAEMON, launch_of, printed_pids, run, states
 
 
@@ -81,3 +81,20 @@ def test_locked_files_are_wiped(sandbox):
     assert run(sandbox, launch).code == 0
     wipe(launch.scratch.parent)
     assert not launch.scratch.parent.exists()
+
+
+def test_a_build_signs_a_changed_program_again_and_only_its_own_jobs_can_run_it(sandbox, tmp_path):
+    """As conda's installers do on Apple silicon, once they have written the folder's path into a program."""
+    source = b'#include <stdio.h>\nint main(void) { puts("placeholder"); return 0; }'
+    subprocess.run(["cc", "-xc", "-", "-o", tmp_path / "tool"], input=source, check=True)
+    (folder := sandbox.scratch_root / "software").mkdir()
+    seen = sandbox.software_as_seen(folder)
+    script = 'cp tool "$1" && chmod +x "$1/tool" && /usr/bin/codesign -s - -f "$1/tool"'
+    build = launch_of(sandbox, script, seen, software=SoftwareFolder(folder, is_writable=True))
+    (build.scratch / "tool").write_bytes((tmp_path / "tool").read_bytes().replace(b"placeholder", b"the new one"))
+    assert run(sandbox, build).code == 0, build.stderr.read_text()
+
+    for software, printed in ((SoftwareFolder(folder), "the new one\n"), (None, "")):
+        job = launch_of(sandbox, '"$1/tool"; rm "$1/tool"; touch "$1/new"', seen, software=software)
+        run(sandbox, job)
+        assert job.stdout.read_text() == printed and [path.name for path in folder.iterdir()] == ["tool"]

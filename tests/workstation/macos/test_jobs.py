@@ -17,7 +17,7 @@ from idlepool.workstation.findings import Verdict
 from idlepool.workstation.macos.sandbox import choice, patrol, reclaim, wipe
 from idlepool.workstation.macos.sandbox.examination import examine_control
 from idlepool.workstation.macos.sandbox.seatbelt import MacSandbox, kill_orphans
-from idlepool.workstation.sandbox.interface import CannotExecute, Level, SandboxFailure
+from idlepool.workstation.sandbox.interface import CannotExecute, Level, SandboxFailure, SoftwareFolder
 from rigs.mac_jobs import DAEMON, launch_of, printed_pids, run, states, until
 from rigs.waiting import wait_until
 
@@ -197,3 +197,20 @@ def test_what_an_interrupted_self_test_left_is_swept(sandbox):
     os.utime(left, (0, 0))
     asyncio.run(choice.choose(sandbox.scratch_root, "/no/sandbox-exec", ()))
     assert not list(sandbox.scratch_root.iterdir())
+
+
+def test_a_job_runs_a_program_that_a_build_left_and_only_the_build_pays_for_the_disk(sandbox):
+    (folder := sandbox.scratch_root / "my software").mkdir()
+    seen = sandbox.software_as_seen(folder)
+    script = (
+        r"""cd "$1"; printf '#!/bin/sh\necho brought\n' > tool; chmod +x tool; head -c 2000000 /dev/urandom > big"""
+    )
+    build = launch_of(sandbox, f"{script}; sleep 60", seen, software=SoftwareFolder(folder, True), disk_kib=1024)
+    assert run(sandbox, build).excess.resource == "disk"
+    job = launch_of(sandbox, "", argv=["tool"], environment={"PATH": f"/bin:{seen}"}, software=SoftwareFolder(folder))
+    ended = run(sandbox, job)
+    assert job.stdout.read_text() == "brought\n" and ended.usage.peak_disk_kib < 1024
+    with pytest.raises(CannotExecute):
+        run(sandbox, replace(job, environment={}))
+    with pytest.raises(SandboxFailure, match="image"):
+        run(sandbox, replace(job, software=SoftwareFolder(folder, is_root=True)))

@@ -6,6 +6,7 @@ import pytest
 from idlepool.protocol.grants import Grants
 from idlepool.workstation.macos.sandbox.granting import objection_to
 from idlepool.workstation.macos.sandbox.profile import CLOSED_SERVICES, sandbox_arguments
+from idlepool.workstation.sandbox.interface import SoftwareFolder
 
 
 def profile_and_paths(**given):
@@ -53,3 +54,13 @@ def test_folders_that_would_undo_the_sandbox_are_not_granted(tmp_path, monkeypat
     folder = folder.format(tmp_path)
     said = objection_to(folder, Grants(writable=(folder,)), tmp_path / "agent" / "scratch")
     assert objection in said if objection else said is None
+
+
+@pytest.mark.parametrize(("is_writable", "rights"), [(False, "file-read*"), (True, "file-read* file-write*")])
+def test_software_is_writable_only_for_its_build_and_shows_none_of_its_neighbours(is_writable, rights):
+    profile, paths = profile_and_paths(own=[Path("/s/work")], software=SoftwareFolder(Path("/s/kept/a"), is_writable))
+    rules = re.findall(r'\(allow ([^(]+) \((\w+) \(param "(\w+)"', profile)
+    assert {(allowed, reach, paths[name]) for allowed, reach, name in rules if "kept" in paths[name]} == {
+        ("file-read-metadata", "literal", "/s/kept"),
+        (rights, "subpath", "/s/kept/a"),
+    }

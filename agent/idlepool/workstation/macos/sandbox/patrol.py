@@ -26,6 +26,8 @@ class Patrol:
         self.memory_kib = 0
         self._launch = launch
         self._own = {launch.scratch, temporary, launch.stdout, launch.stderr}
+        if launch.software and launch.software.is_writable:
+            self._own.add(launch.software.path)
         self._last: dict[psutil.Process, Meter] = {}
         self._gone_user = self._gone_system = self._user = self._system = 0.0
         self._peak_memory_kib = self._peak_disk_kib = self._disk_kib = self._written_kib = 0

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from pathlib import PurePath
 
+from idlepool.workstation.sandbox.interface import SoftwareFolder
+
 CLOSED_SERVICES = {
     "com.apple.windowserver.active": "reach the screen",
     "com.apple.pasteboard.1": "reach the clipboard",
@@ -81,9 +83,14 @@ def sandbox_arguments(
     readable: Sequence[PurePath] = (),
     writable: Sequence[PurePath] = (),
     network: bool = False,
+    software: SoftwareFolder | None = None,
 ) -> list[str]:
     """For `sandbox-exec`. Seatbelt compares real paths, so none of these may pass through a link."""
     parameters: list[str] = []
+    if software and software.is_writable:
+        writable = [*writable, software.path]
+    elif software:  # Whatever can be read can also be run and mapped.
+        readable = [*readable, software.path]
 
     def parameter(path: PurePath) -> str:
         parameters.extend(("-D", f"PATH_{(number := len(parameters) // 2)}={path}"))

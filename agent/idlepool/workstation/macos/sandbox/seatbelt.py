@@ -42,7 +42,7 @@ class MacSandbox:
         self._endings: set[asyncio.Task[Any]] = set()  # The loop holds its tasks only weakly.
 
     def software_as_seen(self, path: Path) -> str:
-        return str(path)
+        return str(path.resolve())
 
     def enforceable(self, grants: Grants) -> tuple[Grants, str]:
         return self._grants.enforceable(grants)
@@ -95,6 +95,8 @@ class MacSandbox:
         launch, grants = replace(launch, scratch=launch.scratch.resolve()), launch.grants
         if any(grants) and not self._sandbox_exec:
             raise SandboxFailure("only the full sandbox can give a job the network or folders")
+        if launch.software and launch.software.is_root:
+            raise SandboxFailure("a Mac cannot run a job in an image")
         for folder in (*grants.readable, *grants.writable):  # It may have changed since it was advertised.
             if objection := objection_to(folder, grants, self.scratch_root):
                 raise SandboxFailure(f"{folder} {objection}")
@@ -109,12 +111,14 @@ class MacSandbox:
         argv = [*self._in_background] if idle else []
         if self._sandbox_exec:
             argv.append(self._sandbox_exec)
+            software = launch.software and replace(launch.software, path=launch.software.path.resolve())
             argv += sandbox_arguments(
                 own=[launch.scratch, temporary],
                 streams=streams[1:],
                 readable=[mark.script, streams[0], *(Path(each).resolve() for each in grants.readable)],
                 writable=[Path(each).resolve() for each in grants.writable],
                 network=grants.network,
+                software=software,
             )
         orders: dict[str, object] = {
             "argv": [*argv, "/bin/sh", str(mark.script)],

@@ -15,6 +15,7 @@ from idlepool.workstation.sandbox.interface import CannotExecute, Launch
 _MACH_O = (b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf")
 _BINARIES = _MACH_O if sys.platform == "darwin" else (b"\x7fELF",)
 _LONGEST_FIRST_LINE = 512
+_PATH = "/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin"
 _THREADED = ("OMP", "OPENBLAS", "MKL", "NUMEXPR", "JULIA")
 _THREAD_COUNTS = (
     *(f"{each}_NUM_THREADS" for each in _THREADED),
@@ -26,7 +27,7 @@ _THREAD_COUNTS = (
 
 def start_script(launch: Launch, temporary: Path, mark: Mark) -> bytes:
     environment = {
-        "PATH": "/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin",
+        "PATH": _PATH,
         "LANG": "en_US.UTF-8",
         **dict.fromkeys(("HOME", "_CONDOR_SCRATCH_DIR"), str(launch.scratch)),
         **dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(temporary)),
@@ -48,11 +49,20 @@ def start_script(launch: Launch, temporary: Path, mark: Mark) -> bytes:
 def check_program(launch: Launch) -> None:
     """Behind `sandbox-exec`, a failed exec looks like an exit code of the job's own. So find its causes first."""
     name = launch.argv[0]
-    head = _head_of(launch.scratch / name, name)
+    head = _head_of(_program_of(launch), name)
     if head.startswith(b"#!") and (words := head[2:].partition(b"\n")[0].replace(b"\t", b" ").strip(b" ")):
         _head_of(launch.scratch / os.fsdecode(words.partition(b" ")[0]), name)
     elif not head.startswith(_BINARIES):
         raise CannotExecute(errno.ENOEXEC, os.strerror(errno.ENOEXEC), name)
+
+
+def _program_of(launch: Launch) -> Path:
+    """A bare name is looked for as `env` will look for it."""
+    name = launch.argv[0]
+    if "/" in name:
+        return launch.scratch / name
+    places = [launch.scratch / folder / name for folder in launch.environment.get("PATH", _PATH).split(":")]
+    return next((place for place in places if os.path.isfile(place) and os.access(place, os.X_OK)), places[0])
 
 
 def _head_of(program: Path, name: str) -> bytes:
