@@ -55,7 +55,7 @@ class Launch:
     argv: Sequence[str]
     """`argv[0]` is `./name` for a program in scratch, or the absolute path of a system program.
 
-    On Linux it may also be a bare name, which is looked for in the job's PATH.
+    It may also be a bare name, which is looked for in the job's PATH.
     """
     environment: Mapping[str, str]
     """The job's own variables. The sandbox adds PATH, HOME, TMPDIR and the like beneath them."""
