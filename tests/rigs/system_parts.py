@@ -47,6 +47,10 @@ PARTS = {
     "gfortran": _program("gfortran", "gfortran"),
     "qemu-user": _program("qemu-x86_64", "qemu-user"),
     "R": _program("Rscript", "r-base-core"),
+    "micromamba": (
+        lambda: shutil.which("micromamba") is not None and os.path.exists("/usr/bin/python3"),
+        "apt-get install python3, and put micromamba on the PATH",
+    ),
     "wine": (
         lambda: all(map(shutil.which, ("wine", "wineserver", "micromamba", "x86_64-w64-mingw32-ld"))),
         "apt-get install wine wine64 binutils-mingw-w64-x86-64, and put micromamba on the PATH",
@@ -57,6 +61,12 @@ PARTS = {
     ),
     "root": (lambda: sys.platform == "linux" and os.geteuid() == 0, "run the tests as root, in a container"),
     "systemd-analyze": _program("systemd-analyze", "systemd"),
+    "busybox": (
+        lambda: _succeeds("sh", "-c", 'command -v busybox && ! ldd "$(command -v busybox)"'),
+        "apt-get install busybox-static",
+    ),
+    "skopeo": _program("skopeo", "skopeo"),
+    "registry": _program("docker-registry", "docker-registry"),
     "git": _program("git", "git"),
     "bash": _program("bash", "bash"),
     "nsis": _program("makensis", "nsis"),

@@ -27,6 +27,7 @@ MODULES = [
     "msgspec",
     "platformdirs",
     "psutil",
+    "zstandard",
 ]
 
 

@@ -40,6 +40,8 @@ SOFTWARE = "/software"
 _SCRATCH = "/scratch"
 _IMAGE = "/image"
 _PROCESSORS = "/sys/devices/system/cpu"
+MOUNT_POINTS = ("/proc", "/dev", _SCRATCH, "/tmp", "/var/tmp", _PROCESSORS)
+MADE_UP_FILES = ("/etc/passwd", "/etc/group", *granting.NAME_FILES)
 _HOST_NAME = "idlepool"
 _PATIENCE_SECONDS = 30
 
@@ -143,10 +145,9 @@ def _usual_mounts(space: Space) -> list[str]:
 
 
 def _image_mounts(image: Path, space: Space, files: list[str]) -> list[str]:
-    folders = ("/proc", "/dev", _SCRATCH, "/tmp", "/var/tmp", _PROCESSORS)
     return [
         *(*_system_mounts(), "--symlink", f"{_IMAGE}/dev", "/dev"),
-        *image_root.mounts(image, _IMAGE, (*folders, *space.grants.readable, *space.grants.writable), files),
+        *image_root.mounts(image, _IMAGE, (*MOUNT_POINTS, *space.grants.readable, *space.grants.writable), files),
         *(*_own_mounts(space, _IMAGE), "--bind", str(space.temporary), f"{_IMAGE}/var/tmp"),
         *("--ro-bind-try", _PROCESSORS, _IMAGE + _PROCESSORS),
         *_granted(space, _IMAGE),

@@ -1,0 +1,1 @@
+"""The software that jobs bring, as a workstation builds and keeps it."""
