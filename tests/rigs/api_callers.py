@@ -39,10 +39,11 @@ def download(client, entry, attempt=""):
     return content.getvalue()
 
 
-def submission(client, *, files=(), runs_on="nowhere", key=None, **attributes):
+def submission(client, *, files=(), software=(), runs_on="nowhere", key=None, **attributes):
     number = client.reserve_cluster(key or secrets.token_hex(16))
     ad = ClassAd.parse(f'[Requirements = TARGET.Label == "{runs_on}"]').to_json() | attributes
-    return Submission("laptop", [ClusterSubmission(number, ad, [Inputs(files=files)], [ProcSubmission({}, 0)])])
+    inputs = Inputs(files=files, software=software)
+    return Submission("laptop", [ClusterSubmission(number, ad, [inputs], [ProcSubmission({}, 0)])])
 
 
 def submit(client, **details):
@@ -76,7 +77,7 @@ class PlayedAgent:
 
 
 @contextmanager
-def played_agent(workstation):
+def played_agent(workstation, attributes=""):
     """It is offered the jobs that were submitted with `runs_on` set to its name."""
     credentials = load_credentials(workstation.home)
     with connect(
@@ -87,6 +88,6 @@ def played_agent(workstation):
         proxy=None,
     ) as socket:
         agent = PlayedAgent(socket)
-        agent.say(channel.Hello(workstation.name, advert(f'Label = "{workstation.name}"'), (), 0.0))
+        agent.say(channel.Hello(workstation.name, advert(f'Label = "{workstation.name}"; {attributes}'), (), 0.0))
         agent.hear(channel.LeaseGranted)
         yield agent

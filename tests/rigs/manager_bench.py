@@ -69,9 +69,11 @@ class ManagerBench:
         number = channel.OUTCOME_NUMBER if isinstance(news, channel.Outcome) else next(self._numbers)
         self.say(machine, channel.Report(attempt, number, self.now.wall, news))
 
-    def submit(self, shared="", procs=("",), *, owner="alice", home=None):
-        number = next(self._clusters)
-        cluster = ClusterSubmission(number, _json(shared), [Inputs()], [ProcSubmission(_json(p), 0) for p in procs])
+    def submit(self, shared="", procs=("",), *, owner="alice", home=None, inputs=()):
+        """The jobs take the sets of `inputs` in turn."""
+        number, inputs = next(self._clusters), list(inputs) or [Inputs()]
+        jobs = [ProcSubmission(_json(proc), at % len(inputs)) for at, proc in enumerate(procs)]
+        cluster = ClusterSubmission(number, _json(shared), inputs, jobs)
         self.tell(JobsSubmitted(owner, home or f"home-of-{owner}", Submission("laptop", [cluster])))
         return [JobId(number, proc) for proc in range(len(procs))]
 

@@ -2,12 +2,14 @@
 
 A run of failures that the cluster's record on other machines cannot explain puts a machine in doubt. The job is then
 run again elsewhere. If it succeeds there the machine is benched, and if it fails there too the machine is cleared.
+A build that fails says nothing of other people's jobs, so it benches nobody: its jobs only go elsewhere.
 """
 
 from collections import Counter
 from dataclasses import dataclass, field
 
 from idlepool.manager.collector import Machine
+from idlepool.manager.fit import awaits_build
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Job
 from idlepool.protocol import channel
@@ -38,6 +40,8 @@ class _Results:
     failures: Counter[str] = field(default_factory=Counter)
     doubted: dict[int, set[str]] = field(default_factory=dict)
     """For each job that is running again, the machines that failed it."""
+    unbuilt_on: dict[str, set[int]] = field(default_factory=dict)
+    """For each machine on which the software did not build, the jobs that went back to the queue."""
 
 
 class BlackHoles:
@@ -61,6 +65,8 @@ class BlackHoles:
             if not self.bench_reason(machine):
                 self._forms.pop(machine, None)
             return False
+        if isinstance(outcome, channel.Faulted) and awaits_build(self._queue, job, self._connected[machine]):
+            return self._may_build_elsewhere(machine, job, results)
         if not _is_failure(outcome):
             return False
         results.failures[machine] += 1
@@ -97,25 +103,39 @@ class BlackHoles:
         shared = self._queue.cluster_of(job).record.ad
         return outcome.exit_code in (0, job.differences.get("JobSuccessExitCode", shared.get("JobSuccessExitCode")))
 
-    def _is_odd(self, machine: str, job: Job, in_a_row: int, results: _Results) -> bool:
-        """The witnesses are the other machines that have succeeded with the cluster, or have not failed it yet."""
+    def _may_build_elsewhere(self, machine: str, job: Job, results: _Results) -> bool:
+        results.failures[machine] += 1
+        witnesses = self._witnesses(machine, job, results)
+        tried = results.unbuilt_on.setdefault(machine, set())
+        # With nobody at work on the cluster, the other machine's turn may never come.
+        if witnesses and (job.id.proc not in tried or any(witnesses.values())):
+            tried.add(job.id.proc)
+            return True
+        for spared in results.unbuilt_on.keys() & self._connected.keys():
+            self._connected[spared].rebuffs.pop(job.id.cluster, None)
+        return False
+
+    def _witnesses(self, machine: str, job: Job, results: _Results) -> dict[str, int]:
+        """The other machines that have succeeded with the cluster or not failed it yet, and their jobs of it now."""
         running = Counter(
             other for other, jobs in self._queue.placed.items() for each in jobs if each.cluster == job.id.cluster
         )
-        suspects = results.doubted.get(job.id.proc, set())
-        witnesses = [
-            other
+        return {
+            other: running[other]
             for other in (results.successes.keys() | running.keys()) - {machine}
             if other in self._connected and self._connected[other].is_available
             if results.successes[other] or not results.failures[other]
-        ]
+        }
+
+    def _is_odd(self, machine: str, job: Job, in_a_row: int, results: _Results) -> bool:
+        witnesses, suspects = self._witnesses(machine, job, results), results.doubted.get(job.id.proc, set())
         # With nobody at work on the cluster, the second opinion that the job was waiting for may never come.
-        if not witnesses or (machine in suspects and not any(running[other] for other in witnesses)):
+        if not witnesses or (machine in suspects and not any(witnesses.values())):
             return False
         if suspects - {machine} and results.successes[machine]:
             return False
         failures = sum(results.failures[other] for other in witnesses)
-        others = sum(results.successes[other] + running[other] for other in witnesses)
+        others = sum(results.successes[other] + running for other, running in witnesses.items())
         return (failures / (failures + others)) ** in_a_row < _BY_CHANCE
 
     def _bench(self, machine: str, now: float) -> None:

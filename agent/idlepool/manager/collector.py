@@ -41,6 +41,7 @@ class Machine:
     ranks_jobs: bool = False
     wants_demand: bool = False
     expected_free_seconds: float | None = None
+    holds: frozenset[str] = frozenset()
     rebuffs: dict[int, Rebuff] = field(default_factory=dict)
 
     @property
@@ -55,6 +56,7 @@ class Machine:
         if withheld:
             self.ad.update(Available=False, Reason=withheld)
         self.total, self.resting_cpus, self.kept = advert.total, max(advert.resting_cpus, 0), None
+        self.holds = frozenset(advert.holds)
         self.grants = Grants.advertised_in(self.ad)
         self.wants_demand = advert.wants_demand and not withheld
         free_for = self.ad.get("ExpectedFreeSeconds")

@@ -20,6 +20,7 @@ from idlepool.manager.events import (
     Ticked,
     UserActed,
 )
+from idlepool.manager.fit import edition_on
 from idlepool.manager.instructions import ArchiveJob, HangUp, Instruction, SaveJob, Send
 from idlepool.manager.ledger import Ledger
 from idlepool.manager.negotiator import Negotiator
@@ -202,5 +203,7 @@ class ManagerCore:
             job, machine, claim = decision
             self.outlook.note_match(job, machine, now)
             attempt = AttemptId(*job.id, self._epoch, job.attempts + 1)
-            attempts.offer(self.queue, job, Placement(attempt, machine.id, machine.name, claim), now.wall, machine.ad)
+            edition = edition_on(machine, self.queue.cluster_of(job).baggage_of(job))
+            placement = Placement(attempt, machine.id, machine.name, claim, edition=edition)
+            attempts.offer(self.queue, job, placement, now.wall, machine.ad)
             self.ledger.note(job, now.steady)

@@ -1,13 +1,14 @@
 """Whether a job may run on a machine. The functions that decide it also say why not."""
 
 import math
-from functools import lru_cache
 from typing import NamedTuple
 
-from idlepool.classad import ClassAd, Expr, parse
-from idlepool.classad.analysis import clauses, is_true, references
+from idlepool.classad import ClassAd
+from idlepool.classad.analysis import is_true
 from idlepool.clock import Instant
 from idlepool.manager.collector import Machine
+from idlepool.manager.platform_fit import Lack, edition_for, lack_for_software, requirements_obstacle
+from idlepool.manager.schedd.baggage import Baggage
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Cluster, Job
 from idlepool.protocol.grants import Grants
@@ -32,11 +33,34 @@ class Applicant(NamedTuple):
     cluster: Cluster
     ad: ClassAd
     asks: Grants
+    baggage: Baggage | None
 
     @classmethod
     def of(cls, cluster: Cluster, job: Job) -> "Applicant":
         ad = cluster.ad_of(job)
-        return cls(cluster, ad, Grants.asked_by(ad))
+        return cls(cluster, ad, Grants.asked_by(ad), cluster.baggage_of(job))
+
+    def lack_on(self, machine: Machine) -> Lack | None:
+        """What keeps the machine from running the job's software."""
+        editions = self.baggage.editions.each if self.baggage else ()
+        return lack_for_software(editions, machine.ad) if editions else None
+
+
+def edition_on(machine: Machine, baggage: Baggage | None) -> int | None:
+    return edition_for(baggage.editions.each, machine.ad) if baggage else None
+
+
+def awaits_build(queue: JobQueue, job: Job, machine: Machine) -> bool:
+    """Whether the job has been offered to the machine, which does not have its software yet."""
+    run, baggage = job.placement, queue.cluster_of(job).baggage_of(job)
+    if run is None or run.edition is None or run.started_at is not None or baggage is None:
+        return False
+    return baggage.editions.keys[run.edition] not in machine.holds
+
+
+def bytes_saved(queue: JobQueue, baggage: Baggage, machine: Machine) -> int:
+    in_use = queue.in_use.get(machine.id, ())
+    return baggage.bytes_saved(edition_on(machine, baggage), machine.holds, in_use) if machine.holds or in_use else 0
 
 
 def rank_of(other: ClassAd, judge: ClassAd, now: float) -> float:
@@ -98,9 +122,11 @@ def _weigh_for_good(job: Applicant, machine: Machine, now: float) -> Resources |
         return "the job's request for cores, memory or disk is not a number"
     if lacking := machine.total.lacks(claim):
         return f"not enough {lacking} for the job's request"
+    if job.baggage and (lack := job.lack_on(machine)):
+        return lack.obstacle
     whole = whole_ad(machine)
     if "Requirements" in job.ad and not is_true(job.ad.evaluate("Requirements", whole, now=now)):
-        return f"ruled out by the job's requirements{_platform_at_fault(job.ad, whole, now)}"
+        return requirements_obstacle(job.ad, whole, now)
     return withheld_by_owner(job, machine) or claim
 
 
@@ -115,23 +141,3 @@ def withheld_by_owner(job: Applicant, machine: Machine) -> str | None:
     if any(job.asks) and (lacking := machine.grants.lacks(job.asks)):
         return f"does not grant {lacking}"
     return None
-
-
-def _platform_at_fault(job: ClassAd, machine: ClassAd, now: float) -> str:
-    """The first clause on the platform that the machine fails, to follow the obstacle. Empty if there is none."""
-    requirements = job["Requirements"]
-    for clause, attribute in _platform_clauses(str(requirements)) if isinstance(requirements, Expr) else ():
-        if not is_true(clause.evaluate(job, machine, now=now)):
-            needed = str(clause).replace("TARGET.", "")
-            return f" (has {attribute} {machine.get(attribute) or 'none'}, and the job needs {needed})"
-    return ""
-
-
-@lru_cache(maxsize=256)
-def _platform_clauses(requirements: str) -> list[tuple[Expr, str]]:
-    return [
-        (clause, attribute)
-        for clause in clauses(parse(requirements))
-        for attribute in ("OpSys", "Arch", "Interpreters")
-        if any(name.lower() == attribute.lower() for _, name in references(clause))
-    ]

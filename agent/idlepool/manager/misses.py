@@ -8,6 +8,7 @@ from idlepool.classad import UNDEFINED, ClassAd, Expr, parse
 from idlepool.classad.analysis import clauses, compared, is_true, references
 from idlepool.manager.collector import Machine
 from idlepool.manager.fit import Applicant, starts_with_owner_away, whole_ad, withheld_by_owner
+from idlepool.manager.platform_fit import PLATFORM_NEED, Lack, is_about_platform, lack_behind
 from idlepool.protocol.fairness import Clause
 from idlepool.protocol.resources import requested
 
@@ -46,15 +47,27 @@ def _misses(job: Applicant, parts: list[Expr], machine: Machine, now: float) -> 
         if wanted > has:
             change = f"{command} would have to fall from {wanted} to {has}{unit}"
             yield _Miss(f"{command} = {wanted}{unit}", change, 1 - has / wanted)
-    whole = whole_ad(machine)
-    for part in parts:
-        if not is_true(part.evaluate(job.ad, whole, now=now)):
-            yield _failed_clause(part, job.ad, whole, now)
+    yield from dict.fromkeys(_unmet(job.lack_on(machine), parts, job.ad, whole_ad(machine), now))
     if withheld := withheld_by_owner(job, machine):
         yield _Miss(withheld, f"its owner would have to allow more ({withheld})")
     if not starts_with_owner_away(job, machine, now):
         start = _shown(machine.ad.get("StartWhenOwnerAway", False))
         yield _Miss("the owner's START", f"its owner's START would have to accept the job (it is {start})")
+
+
+def _unmet(lack: Lack | None, parts: list[Expr], job: ClassAd, machine: ClassAd, now: float) -> Iterator[_Miss]:
+    if lack:
+        yield _lacking(lack)
+    if lack and lack.need == PLATFORM_NEED:
+        parts = [part for part in parts if not is_about_platform(part)]
+    for part in parts:
+        if not is_true(part.evaluate(job, machine, now=now)):
+            behind = lack_behind(part, job, machine, now)
+            yield _lacking(behind) if behind else _failed_clause(part, job, machine, now)
+
+
+def _lacking(lack: Lack) -> _Miss:
+    return _Miss(lack.need, f"it {lack.obstacle}")
 
 
 def _failed_clause(clause: Expr, job: ClassAd, machine: ClassAd, now: float) -> _Miss:

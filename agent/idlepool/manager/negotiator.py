@@ -9,7 +9,7 @@ from idlepool.clock import Instant
 from idlepool.manager import preference
 from idlepool.manager.accountant import account_of
 from idlepool.manager.collector import Machine
-from idlepool.manager.fit import Applicant, Match, free, rank_of, weigh
+from idlepool.manager.fit import Applicant, Match, bytes_saved, free, rank_of, weigh
 from idlepool.manager.ledger import Ledger
 from idlepool.manager.outlook import Need, Outlook
 from idlepool.manager.preference import Bid, Promise
@@ -134,17 +134,23 @@ def _best_match(
     if ledger.limits.obstacle(applicant.ad):
         return None
     need = outlook.need_of(applicant, now)
-    best, best_score = None, (-math.inf, 0.0, (False, 0.0), 0)
+    baggage, warmth = applicant.baggage, (False, 0)
+    best, best_score = None, (-math.inf, 0.0, warmth, (False, 0.0), 0)
     for machine in machines:
         if need.passes_over(machine):
             continue
         claim = weigh(queue, applicant, machine, now)
         if isinstance(claim, str):
             continue
-        # Among equals a machine that prefers the job wins, then the one whose free time suits it best, and then the
-        # emptiest, so one owner's return costs least.
+        if baggage:
+            # A build costs minutes, once, and a lost run hours. But the finer liking differs between most machines,
+            # so if it came first it would leave this nothing to decide.
+            warmth = need.is_safest_on(machine), bytes_saved(queue, baggage, machine)
+        # Among equals a machine that prefers the job wins, then one that has what it brings, then the one whose free
+        # time suits it best, and then the emptiest, so one owner's return costs least.
         welcome = rank_of(applicant.ad, machine.ad, now.wall) if machine.ranks_jobs else 0
-        score = (rank_of(machine.ad, applicant.ad, now.wall), welcome, need.liking(machine), free(queue, machine).cpus)
+        rank = rank_of(machine.ad, applicant.ad, now.wall)
+        score = (rank, welcome, warmth, need.liking(machine), free(queue, machine).cpus)
         if score > best_score:
             best, best_score = Match(job, machine, claim), score
     return best

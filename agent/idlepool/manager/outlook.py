@@ -110,6 +110,10 @@ class Need:
             return False, self.length - 1
         return (True, -free_for) if free_for >= self.length * _AMPLE else (False, free_for)
 
+    def is_safest_on(self, machine: Machine) -> bool:
+        """Whether the job has much to lose, and the machine's stretch is ample for it."""
+        return (self.length or 0) > _SHORT_SECONDS and self.liking(machine)[0]
+
     @property
     def obstacle(self) -> str:
         return (

@@ -7,7 +7,7 @@ from idlepool.clock import Instant
 from idlepool.manager.accountant import account_of
 from idlepool.manager.collector import Machine
 from idlepool.manager.core import ManagerCore
-from idlepool.manager.fit import Applicant, suits_with_owner_away
+from idlepool.manager.fit import Applicant, awaits_build, suits_with_owner_away
 from idlepool.manager.misses import analyse
 from idlepool.manager.negotiator import obstacle_on, why_waiting
 from idlepool.manager.schedd.records import Cluster, Job
@@ -67,6 +67,8 @@ def situation(core: ManagerCore, job: Job) -> str:
         return f"is suspended on {name}: {machine.advert.ad.get('Reason') or 'its policy has paused the job'}"
     doing = "is running" if placement.started_at is not None else "is starting"
     earlier = f" (its last run ended early: {ad['VacateReason']})" if "VacateReason" in ad else ""
+    if awaits_build(core.queue, job, machine):
+        return f"{doing} on {name}, which must first fetch and build its software{earlier}"
     return f"{doing} on {name}{earlier}"
 
 

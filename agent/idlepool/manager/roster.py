@@ -42,7 +42,8 @@ class Roster:
 
     def note(self, machine: Machine, now: float, *, leaving: bool = False) -> None:
         earlier = self.entries.get(machine.id)
-        entry = Entry(machine.home, machine.name, machine.advert, now, self.drain_of(machine.id))
+        advert = msgspec.structs.replace(machine.advert, holds=())
+        entry = Entry(machine.home, machine.name, advert, now, self.drain_of(machine.id))
         self.entries[machine.id] = entry
         self._offline.pop(machine.id, None)
         if leaving or earlier is None or _lasting(earlier) != _lasting(entry):

@@ -147,8 +147,7 @@ def _discard_old_checkpoints(pool: Pool) -> None:
 
 def _named_by_jobs(hub: Hub) -> set[str]:
     queue = hub.core.queue
-    inputs = (each for cluster in queue.clusters.values() for each in cluster.record.input_sets)
-    named = {entry.sha256 for each in inputs for entry in each.stored()}
+    named = {entry.sha256 for cluster in queue.clusters.values() for entry in cluster.record.stored()}
     named.update(entry.sha256 for each in hub.store.undelivered_outputs() for entry in each.stored())
     saving = (job for jobs in queue.with_checkpoints.values() for job in jobs.values())
     return named.union(*(kept.hashes for job in saving for kept in job.kept))

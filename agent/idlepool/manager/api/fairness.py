@@ -17,6 +17,7 @@ from idlepool.protocol.channel import AdJson
 from idlepool.protocol.fairness import Explanation, Limit, Share, Shares
 from idlepool.protocol.https import Refused
 from idlepool.protocol.ids import JobId, JobPattern
+from idlepool.protocol.inputs import Inputs
 from idlepool.protocol.names import checked_name
 
 log = logging.getLogger(__name__)
@@ -27,7 +28,7 @@ _MOST_FROM_HISTORY = 10_000
 
 async def _prospects(call: Call) -> fairness.Prospects:
     ad, now = await call.body(AdJson), clock.now()
-    cluster = Cluster(ClusterRecord(0, call.caller.name, call.caller.home, int(now.wall), 1, ad, []))
+    cluster = Cluster(ClusterRecord(0, call.caller.name, call.caller.home, int(now.wall), 1, ad, [Inputs()]))
     return reasons.prospects(call.pool.hub.core, cluster, Job(JobId(0, 0), {}, 0), now)
 
 

@@ -13,25 +13,26 @@ from aiohttp.http import HttpProcessingError
 
 from idlepool.manager.api.routing import SUBMITTERS, Call, Route
 from idlepool.manager.file_store import OutOfStep
-from idlepool.manager.schedd.records import ClusterRecord, Job
+from idlepool.manager.schedd.records import Cluster, Job
 from idlepool.protocol.api import Hashes, Refusal, Role
-from idlepool.protocol.files import FileEntry
+from idlepool.protocol.files import FileEntry, in_store
 from idlepool.protocol.https import Refused
 from idlepool.protocol.ids import AttemptId
 from idlepool.protocol.inputs import Inputs
+from idlepool.protocol.software import Software
 
 _FILE = "/v1/files/{sha256:[0-9a-f]{64}}"
 _SILENCE_SECONDS = 300
 _Bytes = Annotated[int, msgspec.Meta(ge=0, le=1 << 60)]
 
 
-def _held_job(call: Call) -> tuple[ClusterRecord, Job]:
+def _held_job(call: Call) -> tuple[Cluster, Job]:
     queue = call.pool.hub.core.queue
     attempt = AttemptId.parse(call.request.query.get("attempt", ""))
     job = attempt and queue.held_by(call.caller.id, attempt)
     if not job:
         raise Refused(403, Refusal("this workstation does not hold that job"))
-    return queue.cluster_of(job).record, job
+    return queue.cluster_of(job), job
 
 
 async def _missing(call: Call) -> list[str]:
@@ -44,7 +45,7 @@ def _uploader(call: Call) -> str:
         return call.caller.name
     cluster, job = _held_job(call)
     call.pool.files.unreported.setdefault(job.id, set()).add(call.request.match_info["sha256"])
-    return cluster.owner
+    return cluster.record.owner
 
 
 def _offset(call: Call) -> int:
@@ -86,16 +87,17 @@ async def _upload(call: Call) -> None:
 
 @dataclass(frozen=True)
 class _ByIdentity:
-    inputs: Inputs
+    files: Inputs | Software
 
     def __hash__(self) -> int:
-        return id(self.inputs)
+        return id(self.files)
 
 
 @lru_cache(maxsize=16)
 def _hashes(of: _ByIdentity) -> frozenset[str]:
     """Or each of a job's 50,000 downloads would search them all, while the agents wait."""
-    return frozenset(entry.sha256 for entry in of.inputs.stored())
+    entries = of.files.stored() if isinstance(of.files, Inputs) else in_store(*of.files.parts)
+    return frozenset(entry.sha256 for entry in entries)
 
 
 def _readable(call: Call) -> str:
@@ -103,7 +105,8 @@ def _readable(call: Call) -> str:
     user, named = call.caller.name, True
     if call.caller.role is Role.MACHINE:
         cluster, job = _held_job(call)
-        user, named = cluster.owner, sha256 in _hashes(_ByIdentity(cluster.input_sets[job.input_set]))
+        offered = (cluster.record.input_sets[job.input_set], *cluster.software_offered(job))
+        user, named = cluster.record.owner, any(sha256 in _hashes(_ByIdentity(each)) for each in offered)
         named = named or any(sha256 in kept.hashes for kept in job.kept)
         named = named or bool(job.placement and call.pool.relay.has_served(job.placement.attempt, sha256))
     if not (named and call.pool.files.has(user, sha256)):

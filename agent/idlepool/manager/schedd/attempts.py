@@ -1,5 +1,7 @@
 """The life of an attempt: offered, reported on, ended. Only a job's current attempt counts."""
 
+from msgspec.structs import replace
+
 from idlepool.classad import ClassAd
 from idlepool.formats import userlog
 from idlepool.formats.userlog import RunUsage
@@ -29,10 +31,13 @@ def offer(queue: JobQueue, job: Job, placement: Placement, now: float, machine_a
     job.attempts = placement.attempt.number
     job.enter(JobStatus.RUNNING, now)
     job.facts.update(matched, RemoteHost=placement.machine_name)
+    # Or a policy, and `q`, would take the time since an earlier run's start for this one's, all through a build.
+    for stale in ("JobCurrentStartDate", "JobCurrentStartExecutingDate"):
+        job.facts.pop(stale, None)
     placement.offered_at = placement.last_news_at = now
     queue.place(job, placement)
     queue.save(job)
-    inputs = cluster.record.input_sets[job.input_set]
+    inputs = replace(cluster.record.input_sets[job.input_set], software=cluster.software_offered(job))
     queue.send(placement, channel.Offer(placement.attempt, ad, inputs, placement.claim, checkpoints.newest(job)))
 
 
@@ -137,7 +142,8 @@ def _progress(queue: JobQueue, job: Job, run: Placement, news: channel.News, at:
 
 
 def _start(queue: JobQueue, job: Job, run: Placement, at: float) -> None:
-    run.started_at = at
+    # A build may have been suspended, which takes nothing from the run.
+    run.started_at, run.suspended_at, run.seconds_suspended = at, None, 0
     if run.is_local:
         run.offered_at = at
     job.enter(JobStatus.RUNNING, at)

@@ -61,9 +61,10 @@ def _hold_the_rest(queue: JobQueue, cluster: Cluster, latest: Job, seen: FirstFa
     if len(rest) < _WORTH_HOLDING:
         return
     number = cluster.record.id
+    evidence = "hold reason" if latest.status == JobStatus.HELD else "error file"
     reason = (
         f"The first {len(seen.procs)} jobs of this batch all failed with {seen.manner}, so the rest have not been run. "
-        f"See the error file of job {latest.id}. Then `idlepool rm {number}` and submit again, "
+        f"See the {evidence} of job {latest.id}. Then `idlepool rm {number}` and submit again, "
         f"or `idlepool release {number}` to run them all as they are"
     )
     for job in rest:

@@ -49,8 +49,10 @@ def _overran(job: Job, ad: ClassAd, meter: Meter) -> Verdict | None:
     run = job.placement
     if run is None or run.cancelled or job.status == JobStatus.IDLE:
         return None
+    # A build is done once for many jobs. Cutting it short for one job's limit would mean that none ever starts.
+    since = run.offered_at if run.edition is None else run.started_at or meter.now
     for kind, seconds, code in (
-        ("Job", meter.now - run.offered_at, HoldCode.JOB_DURATION_EXCEEDED),
+        ("Job", meter.now - since, HoldCode.JOB_DURATION_EXCEEDED),
         ("Execute", accounting.seconds_executing(run, meter.now), HoldCode.JOB_EXECUTE_EXCEEDED),
     ):
         allowed = meter.evaluate(ad.get(f"Allowed{kind}Duration"), ad)

@@ -35,6 +35,8 @@ class JobQueue:
         self.now = 0.0
         """The wall clock at the last tick."""
         self.claimed: dict[str, Resources] = {}
+        self.in_use: dict[str, Counter[str]] = {}
+        """The holding keys of what each machine's jobs bring, which it has by now or is getting."""
         self.promised: dict[str, dict[JobId, Job]] = {}
         """The waiting jobs for which each machine is making room."""
         self.cores_in_use: Counter[str] = Counter()
@@ -88,6 +90,8 @@ class JobQueue:
         self.claimed[placement.machine] = self.claimed.get(placement.machine, Resources()).plus(placement.claim)
         owner = self.cluster_of(job).record.owner
         self.cores_in_use[owner] += placement.claim.cpus
+        if keys := self._keys_brought(job, placement):
+            self.in_use.setdefault(placement.machine, Counter()).update(keys)
 
     def unplace(self, job: Job, placement: Placement) -> None:
         job.placement = None
@@ -102,6 +106,10 @@ class JobQueue:
         self.cores_in_use[self.cluster_of(job).record.owner] -= placement.claim.cpus
         if not self.placed[placement.machine]:
             del self.placed[placement.machine], self.claimed[placement.machine]
+        if keys := self._keys_brought(job, placement):
+            self.in_use[placement.machine] -= Counter(keys)
+            if not self.in_use[placement.machine]:
+                del self.in_use[placement.machine]
 
     def promise(self, job: Job, machine: str | None) -> None:
         if job.room_on and (earlier := self.promised.get(job.room_on)):
@@ -156,6 +164,10 @@ class JobQueue:
     def take_instructions(self) -> list[Instruction]:
         taken, self._instructions = self._instructions, []
         return taken
+
+    def _keys_brought(self, job: Job, placement: Placement) -> list[str]:
+        baggage = self.cluster_of(job).baggage_of(job)
+        return [key for key, _ in baggage.pieces(placement.edition)] if baggage else []
 
     def _index(self, job: Job) -> None:
         cluster = self.cluster_of(job)

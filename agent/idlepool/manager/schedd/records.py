@@ -1,5 +1,6 @@
 """What the schedd remembers. A job is its cluster's ad plus its own differences."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,11 +11,14 @@ from idlepool.classad import ClassAd
 from idlepool.classad.analysis import is_true
 from idlepool.classad.metering import Meter
 from idlepool.formats.userlog import RunUsage
+from idlepool.manager.schedd.baggage import Baggage, Editions
 from idlepool.protocol.channel import AdJson
 from idlepool.protocol.checkpoints import Generation
+from idlepool.protocol.files import FileEntry
 from idlepool.protocol.ids import AttemptId, JobId, JobStatus
 from idlepool.protocol.inputs import Inputs
 from idlepool.protocol.resources import Resources
+from idlepool.protocol.software import Software
 
 STARTING_VALUES = ClassAd(
     {
@@ -39,7 +43,15 @@ class ClusterRecord(Struct, frozen=True):
     size: int
     ad: AdJson
     input_sets: list[Inputs]
+    """Without their software, which a sweep's thousands of sets have in common."""
     host: str = ""
+    software_sets: list[tuple[Software, ...]] = []
+    software_set_of: list[int] = []
+    """For each input set. Empty if they all have the first."""
+
+    def stored(self) -> Iterator[FileEntry]:
+        for inputs in (*self.input_sets, *(Inputs(software=each) for each in self.software_sets)):
+            yield from inputs.stored()
 
 
 class Placement(Struct, omit_defaults=True):
@@ -72,6 +84,8 @@ class Placement(Struct, omit_defaults=True):
     has_checkpointed: bool = False
     seconds_kept: int = 0
     """How much of this run its checkpoints hold."""
+    edition: int | None = None
+    """Which of the job's software the machine was offered."""
 
     @property
     def is_leaving(self) -> bool:
@@ -161,6 +175,8 @@ class Cluster:
     """The jobs for which each default size of memory was too little."""
     memory_taught: int = 0
     _all_have_periodic_policy: bool = field(init=False)
+    _editions: dict[int, Editions] = field(default_factory=dict)
+    _baggage: dict[int, Baggage | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.shared_ad = ClassAd.from_json(self.record.ad, STARTING_VALUES)
@@ -172,6 +188,24 @@ class Cluster:
 
     def is_local(self, job: Job) -> bool:
         return job.differences.get("JobUniverse", self.record.ad.get("JobUniverse")) in _LOCAL_UNIVERSES
+
+    def software_set_of(self, job: Job) -> int:
+        return self.record.software_set_of[job.input_set] if self.record.software_set_of else 0
+
+    def baggage_of(self, job: Job) -> Baggage | None:
+        if job.input_set not in self._baggage:
+            record, number = self.record, self.software_set_of(job)
+            if number not in self._editions:
+                software = record.software_sets[number] if record.software_sets else ()
+                self._editions[number] = Editions.of(record.owner, software)
+            inputs = record.input_sets[job.input_set]
+            self._baggage[job.input_set] = Baggage.of(record.owner, inputs, self._editions[number])
+        return self._baggage[job.input_set]
+
+    def software_offered(self, job: Job) -> tuple[Software, ...]:
+        """To the machine that has the job: one, or none."""
+        edition = job.placement.edition if job.placement else None
+        return () if edition is None else (self.record.software_sets[self.software_set_of(job)][edition],)
 
     def keeps(self, job: Job, meter: Meter) -> bool:
         """Whether a job that is over stays in the queue."""

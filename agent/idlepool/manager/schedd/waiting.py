@@ -23,6 +23,7 @@ def names_reached(attributes: Iterable[str], ad: ClassAd) -> frozenset[str]:
 
 class _GroupKey(NamedTuple):
     cluster: int
+    software_set: int
     telling_values: tuple[tuple[str, str], ...]
 
 
@@ -68,7 +69,7 @@ class WaitingJobs:
         return self._groups[key] if key else None
 
     def add(self, cluster: Cluster, job: Job) -> None:
-        key = _GroupKey(job.id.cluster, self._telling_values(cluster, job))
+        key = _GroupKey(job.id.cluster, cluster.software_set_of(job), self._telling_values(cluster, job))
         if self._key_of.get(job.id) != key:
             self.discard(job.id)
         if key not in self._groups:
