@@ -14,7 +14,9 @@ import idlepool
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 
-BENCHMARKS = ("freezing", "slowdown", "idling", "growth", "starting", "job_memory", "large_file", "migrating")
+BENCHMARKS = (
+    "freezing", "slowdown", "idling", "growth", "starting", "software", "job_memory", "large_file", "migrating",
+)  # fmt: skip
 
 
 def main() -> None:
