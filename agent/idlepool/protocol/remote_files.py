@@ -27,6 +27,15 @@ def is_named(name: str) -> bool:
     return name.partition("/")[0] == NAMED_FOLDER
 
 
+def as_written(name: str, job: ClassAd) -> str:
+    """A name in `NAMED_FOLDER` as the job's user knows it. Any other is unchanged."""
+    number, _, below = name.removeprefix(f"{NAMED_FOLDER}/").partition("/")
+    written = {str(at): path for at, path in enumerate(named_paths(job))}.get(number) if is_named(name) else None
+    if written is None:
+        return name
+    return f"{written.rstrip('/')}/{below}" if below else written
+
+
 def may_be_served(name: str) -> bool:
     is_hidden = any(part.startswith(".") for part in name.removeprefix(f"{NAMED_FOLDER}/").split("/"))
     return len(name) <= _LONGEST_NAME and is_contained(name) and is_text(name) and not is_hidden

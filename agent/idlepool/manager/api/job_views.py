@@ -15,6 +15,7 @@ from idlepool.manager.schedd.records import Job
 from idlepool.protocol.api import Batch, Role, Selection
 from idlepool.protocol.channel import AdJson
 from idlepool.protocol.ids import JobStatus
+from idlepool.protocol.remote_files import as_written
 
 _SHOWN_TO_OTHERS = (
     *("ClusterId", "ProcId", "Owner", "JobStatus", "JobBatchName", "JobPrio", "JobUniverse", "TotalSubmitProcs"),
@@ -141,7 +142,7 @@ class View:
         elif with_reasons and run and not run.is_local and run.machine not in self._core.collector.machines:
             ad["DisconnectReason"] = "the manager has lost touch with it; the job moves on if that lasts a lease"
         if run and "Iwd" in ad and (name := self._call.pool.relay.awaited(run.attempt, clock.steady())):
-            ad["WaitingForFile"] = name
+            ad["WaitingForFile"] = as_written(name, ad)
         return ad
 
     def _idle_reason(self, job: Job) -> str:

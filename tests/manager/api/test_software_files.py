@@ -1,0 +1,39 @@
+"""What a real manager serves, and tells, of the files that a job brings or waits for."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from idlepool.protocol import channel
+from idlepool.protocol.api import Role
+from idlepool.protocol.remote_files import NAMED_FOLDER, Answer, Question, Reply
+from rigs.api_callers import download, played_agent, refusal, submit, upload
+from rigs.described_software import LINUX, environment
+
+
+def test_a_workstation_may_fetch_only_its_own_platforms_parts(alice, desk, tmp_path):
+    ours, theirs = (upload(alice, tmp_path, content) for content in (b"for Linux", b"for Windows"))
+    software = environment("WINDOWS", parts=(theirs,)), environment(parts=(ours,))
+    with desk.client(Role.MACHINE) as own, played_agent(desk, LINUX) as agent:
+        submit(alice, runs_on=desk.name, software=software)
+        attempt = agent.hear(channel.Offer).attempt
+        assert download(own, ours, attempt) == b"for Linux"
+        assert refusal(download, own, theirs, attempt).status == 404
+
+
+def test_why_names_an_awaited_file_as_its_user_wrote_it_in_both_forms(shared_pool, desk):
+    researcher = shared_pool.researcher("waiter")
+    with researcher.client() as user, desk.client(Role.MACHINE) as own, played_agent(desk) as agent:
+        number = submit(user, runs_on=desk.name, Iwd="/home/waiter", TransferInput="../one, near, /data/two/")
+        attempt = agent.hear(channel.Offer).attempt
+        agent.say(channel.Report(attempt, 1, time.time(), channel.Started()))
+        question = Question(attempt, f"{NAMED_FOLDER}/1/table.csv")
+        with ThreadPoolExecutor() as threads:
+            asked = threads.submit(own.call, "remote-files/ask", question, Answer | None)
+            researcher.wait_for_job(WaitingForFile="/data/two/table.csv")
+            plain, told = shared_pool.manager.run("why", number), shared_pool.manager.json("why", number)
+            user.call("remote-files/reply", Reply(question, Answer()), type(None))
+            asked.result()
+    ((warning,),) = (entry["warnings"] for entry in told)
+    assert (warning["job"], warning["file"]) == ([number, 0], "/data/two/table.csv")
+    assert "waiting for '/data/two/table.csv'" in warning["text"]
+    assert f"Job {number}.0 {warning['text'].removeprefix('It ').removesuffix('.')}" in plain
