@@ -102,3 +102,12 @@ def test_a_machine_that_has_the_software_and_cannot_start_jobs_is_still_benched(
         (run,) = bench.core.queue.placed["good"].values()
         bench.report("good", run.attempt, FINISHED)
     assert "benched" in bench.core.collector.machines["bad"].ad["Reason"]
+
+
+def test_a_bad_input_is_not_taken_for_a_failed_build(bench):
+    for name in ("a", "b"):
+        bench.connect(name, holding())
+    job, *_, last = bench.submit(procs=[""] * 3, inputs=BROUGHT)
+    bad_url = channel.Faulted("not found", HoldCode.TRANSFER_INPUT_ERROR, 404, RunUsage())
+    bench.report("a", bench.attempt_of(job), bad_url)
+    assert (bench.ad_of(job)["JobStatus"], bench.where(last)) == (JobStatus.HELD, "a")

@@ -65,7 +65,8 @@ class BlackHoles:
             if not self.bench_reason(machine):
                 self._forms.pop(machine, None)
             return False
-        if isinstance(outcome, channel.Faulted) and awaits_build(self._queue, job, self._connected[machine]):
+        may_be_the_build = isinstance(outcome, channel.Faulted) and outcome.code != HoldCode.TRANSFER_INPUT_ERROR
+        if may_be_the_build and awaits_build(self._queue, job, self._connected[machine]):
             return self._may_build_elsewhere(machine, job, results)
         if not _is_failure(outcome):
             return False
