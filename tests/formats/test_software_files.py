@@ -41,7 +41,7 @@ def test_requirements_are_read_as_pip_reads_them(files, monkeypatch):
         "pywin32 ; sys_platform == 'win32'\n./own-1.0-py3-none-any.whl\npython>=3.11\n--prefer-binary --pre\n",
     )
     assert wants == Wants(
-        pypi=("scipy", f"numpy==2.1 --hash={HASH}", 'pywin32; sys_platform == "win32"', f"own @ {wheel.as_uri()}"),
+        pypi=("scipy", f"numpy==2.1 --hash={HASH}", 'pywin32; sys_platform == "win32"', wheel.as_uri()),
         python=">=3.11",
         pip_options=(
             "--index-url https://mirror.example.org/simple",
@@ -50,6 +50,12 @@ def test_requirements_are_read_as_pip_reads_them(files, monkeypatch):
         ),
         constraints=("scipy<2",),
     )
+
+
+def test_a_project_may_be_a_folder_or_a_repository(files):
+    wants = files.read("r.txt", "-e .[fast]\n-e git+https://example.org/a@v1#egg=a\nb @ https://example.org/b.zip\n")
+    own = f"{files.folder.as_uri()}[fast]"
+    assert wants.pypi == (own, "git+https://example.org/a@v1#egg=a", "b @ https://example.org/b.zip")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -67,14 +73,14 @@ def test_an_environment_has_channels_packages_pip_and_variables(files):
     )
     assert wants == Wants(
         conda=("python=3.10", "libblas=*=*mkl", "pip"),
-        channels=("bioconda", "conda-forge"),
+        channels=("bioconda",),
         pypi=("rich", "attrs>=25"),
         variables=(("LEVEL", "1.10"),),
     )
     assert files.warnings == []
 
 
-def test_nodefaults_keeps_to_the_channels_named(files):
+def test_nodefaults_is_no_channel(files):
     assert files.read("e.yml", "channels: [own, nodefaults]\ndependencies: [a]").channels == ("own",)
 
 
@@ -111,8 +117,7 @@ def test_a_block_that_is_not_closed_is_ignored_with_a_warning(files):
         ("r.txt", "numpy=2.1=py312_0", 1, "conda's list"),
         ("r.txt", "Package Version\n------- ---", 1, "pip freeze"),
         ("r.txt", "a\nnumpy @ file:///croot/numpy_17/work", 2, "--format=freeze"),
-        ("r.txt", "a @ git+https://example.org/a", 1, "pip wheel"),
-        ("r.txt", "-e .", 1, "pip wheel"),
+        ("r.txt", "-e ./absent", 1, "no file or folder"),
         ("r.txt", "\n-r r.txt", 2, "includes itself"),
         ("r.txt", "-r absent.txt", 1, "cannot read"),
         ("r.txt", "a --hash=md5:00", 1, "not a hash"),

@@ -13,6 +13,7 @@ import click
 from idlepool import clock
 from idlepool.cli import job_text
 from idlepool.cli.output import warn
+from idlepool.cli.progress import bar
 from idlepool.daemon import stop_signals
 from idlepool.durable import private_folder
 from idlepool.errors import UserError
@@ -22,7 +23,8 @@ from idlepool.protocol.channel import AdJson
 from idlepool.protocol.https import Unreachable
 from idlepool.protocol.ids import JobPattern, JobStatus
 from idlepool.protocol.pool_client import PoolClient
-from idlepool.submitter import following, submitting
+from idlepool.submitter import following, software_hints, submitting
+from idlepool.submitter.inputs import unshown
 from idlepool.submitter.one_command import Order, write_submit_file
 from idlepool.submitter.summon import summon_shadow
 from idlepool.text import printable
@@ -38,6 +40,9 @@ _BY_SIGNAL = 128
 @click.option("--gpus", "request_gpus", metavar="N", help="GPUs to ask for.")
 @click.option("--requirements", metavar="EXPR", help="What the machine must be like, as a ClassAd expression.")
 @click.option("--network", is_flag=True, help="Run only where the owner grants the network, and use it.")
+@click.option("--with", "packages", multiple=True, metavar="PACKAGE", help="Bring this Python or R package along.")
+@click.option("--software", metavar="FILE", help="Bring what this environment.yml or requirements.txt lists.")
+@click.option("--image", "container_image", metavar="REF", help="Run in this container image.")
 @click.option("--input", "inputs", multiple=True, metavar="PATH", help="Also send this file, folder or URL.")
 @click.option("--stdin", "input", metavar="FILE", help="The job's standard input.")
 @click.option("--env", "variables", multiple=True, metavar="NAME[=VALUE]", help="Set a variable, or pass yours on.")
@@ -46,6 +51,7 @@ _BY_SIGNAL = 128
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def run(
     command: tuple[str, ...],
+    packages: tuple[str, ...],
     inputs: tuple[str, ...],
     variables: tuple[str, ...],
     network: bool,
@@ -59,6 +65,7 @@ def run(
     Exits with the job's exit code. Ctrl-C removes the job.
     """
     settings["want_job_networking"] = "true" if network else None
+    settings["packages"] = ", ".join(packages)
     for number in stop_signals():
         signal.signal(number, signal.default_int_handler)
     home = Home.current()
@@ -93,7 +100,9 @@ class _Run:
         its_place = re.compile(rf"{re.escape(str(path))}(:\d+)?: ")
         self._may_be_queued = True
         try:
-            (cluster,) = submitting.submit(self._home, path, lambda warning: warn(its_place.sub("", warning)))
+            (cluster,) = submitting.submit(
+                self._home, path, lambda warning: warn(its_place.sub("", warning)), bar=unshown if self._quiet else bar
+            )
         except UserError as mistake:
             self._may_be_queued = isinstance(mistake, Unreachable)
             raise UserError(its_place.sub("", str(mistake))) from None
@@ -108,6 +117,7 @@ class _Run:
             if (gist := re.sub(r"\d+", "", news)) != self._last_news and job["JobStatus"] != JobStatus.COMPLETED:
                 self._last_news = gist
                 self._say(news)
+                self._say(software_hints.cure(software_hints.missing_interpreter(news), job, for_run=True))
 
     def _conclude(self, job: AdJson) -> int:
         self._may_be_queued = "DeliveryProblem" in job or job["JobStatus"] == JobStatus.HELD
@@ -115,6 +125,7 @@ class _Run:
             with suppress(FileNotFoundError, BrokenPipeError), (self._folder / name).open("rb") as file:
                 shutil.copyfileobj(file, stream.buffer)
                 stream.flush()
+        self._say(software_hints.cure_for_failure(job, for_run=True))
         if job["JobStatus"] == JobStatus.COMPLETED and not self._may_be_queued and not job.get("ExitBySignal"):
             return int(job["ExitCode"])
         click.echo(f"idlepool: job {self._jobs[0]} {printable(job_text.situation(job))}", err=True)
@@ -141,5 +152,5 @@ class _Run:
             self._say(f"Job {job} removed.")
 
     def _say(self, sentence: str) -> None:
-        if not self._quiet:
+        if sentence and not self._quiet:
             click.echo(f"idlepool: {printable(sentence)}", err=True)

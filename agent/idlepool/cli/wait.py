@@ -19,7 +19,10 @@ from idlepool.home import Home
 from idlepool.protocol.api import Selection
 from idlepool.protocol.ids import JobPattern, JobStatus
 from idlepool.protocol.pool_client import PoolClient
-from idlepool.submitter import following
+from idlepool.submitter import following, software_hints
+from idlepool.text import printable
+
+_MOST_LOOKED_AT = 5
 
 
 @click.command(cls=CondorCommand)
@@ -37,6 +40,9 @@ def wait(words: tuple[str, ...], timeout: float | None) -> None:
     with _progress() as progress:
         finished, stuck = following.wait(Home.current(), client, named or logging, timeout, warn, progress)
     print_lines(job_text.situations(job for job in finished if job["JobStatus"] == JobStatus.COMPLETED))
+    crashed = [job for job in finished if job.get("ExitCode")][:_MOST_LOOKED_AT]
+    if cure := next(filter(None, map(software_hints.cure_for_failure, crashed)), ""):
+        print_lines([printable(cure)])
     if failed := [*(job for job in finished if job["JobStatus"] != JobStatus.COMPLETED), *stuck]:
         sys.exit("\n".join(job_text.situations(failed)))
 

@@ -13,7 +13,7 @@ class Wants:
     conda: tuple[str, ...] = ()
     """Match specifications, such as `numpy>=2` or `python=3.12`."""
     channels: tuple[str, ...] = ()
-    """Names or addresses, the preferred first. With none, conda-forge is meant."""
+    """Names or addresses, the preferred first. conda-forge follows them."""
     pypi: tuple[str, ...] = ()
     """Lines of a requirements file: PEP 508, each perhaps followed by its `--hash=` options."""
     python: str = ""

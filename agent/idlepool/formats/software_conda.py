@@ -29,6 +29,10 @@ def read_environment(path: Path, warn: Warn) -> Wants:
     return _Reader(path, warn).read()
 
 
+def is_system_library(name: str) -> bool:
+    return _OF_ONE_SYSTEM.fullmatch(name) is not None
+
+
 def conda_name(specification: str, place: Place) -> str:
     if not (found := _SPECIFICATION.fullmatch(specification)):
         fix = "Write one in each entry, as `numpy` or `numpy>=2.1`."
@@ -86,11 +90,11 @@ class _Reader:
     def _portable(self, packages: list[str], has_prefix: bool, first: yaml.Node) -> list[str]:
         """An export names one system's builds, and would resolve on no other."""
         pins = [pin for pin in map(_EXPORTED.fullmatch, packages) if pin]
-        if len(pins) < len(packages) or not any(_OF_ONE_SYSTEM.fullmatch(pin[1]) for pin in pins):
+        if len(pins) < len(packages) or not any(is_system_library(pin[1]) for pin in pins):
             return packages
         if not (has_prefix or all(pin[3] for pin in pins)):
             return packages
-        kept = [f"{pin[1]}={pin[2]}" for pin in pins if not _OF_ONE_SYSTEM.fullmatch(pin[1])]
+        kept = [f"{pin[1]}={pin[2]}" for pin in pins if not is_system_library(pin[1])]
         cause = (
             "this is an export from one machine, so its versions are kept, but its builds and "
             f"{len(pins) - len(kept)} system libraries are chosen anew for each platform"
@@ -108,9 +112,6 @@ class _Reader:
             elif name.startswith((".", "/", "~")):
                 name = Path(os.path.abspath(self._path.parent / os.path.expanduser(name))).as_uri()
             channels.append(name)
-        # conda adds its usual channel to those named. Whoever gives only addresses has a mirror of their own.
-        if "nodefaults" not in channels and any("://" not in name for name in channels):
-            channels.append(_FORGE)
         return [name for name in channels if name != "nodefaults"]
 
     def _variables(self, node: yaml.Node | None) -> tuple[tuple[str, str], ...]:

@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -30,8 +29,10 @@ _LONG_FORMS = {
 }
 _PLACES = ("--index-url", "--extra-index-url", "--find-links")
 _SWITCHES = ("--no-index", "--pre")
-_MET_ANYWAY = ("--prefer-binary", "--only-binary", "--require-hashes", "--use-feature")
-_BUILD_A_WHEEL = "Build a wheel with `pip wheel` and name that file, or list the code in transfer_input_files."
+_MET_ANYWAY = ("--prefer-binary", "--require-hashes", "--use-feature")
+_NO_EFFECT = {"--trusted-host": "certificates are always checked", "--no-binary": "a wheel is taken where there is one"}
+_ADDRESS = re.compile(r"[\w+]+://\S+(\s+;.*)?$")
+_PATH = re.compile(r"[./\\~]|[A-Za-z]:[/\\]|file:|[\w.-]+[/\\]|[\w.+-]+\.(whl|zip|tar\.gz)\b")
 
 
 def read_requirements(path: Path, warn: Warn) -> Wants:
@@ -112,7 +113,7 @@ class RequirementsReader:
             raise place.error(f"an environment may name at most {MAX_PACKAGES:,} packages")
 
     def _obey(self, name: str, value: str, place: Place, folder: Path) -> None:
-        if name in (*_PLACES, "--requirement", "--constraint") and not value:
+        if name in (*_PLACES, "--requirement", "--constraint", "--editable", "--only-binary") and not value:
             raise place.error(f"{name} is followed by nothing", "Add the file or address.")
         if name in ("--requirement", "--constraint"):
             if "://" in value:
@@ -122,10 +123,12 @@ class RequirementsReader:
             self._options.append(f"{name} {value if '://' in value else _existing(folder, value, place)}")
         elif name in _SWITCHES:
             self._options.append(name)
-        elif name == "--trusted-host":
-            self._warn(str(place.error("--trusted-host has no effect: certificates are always checked")))
-        elif name in ("--editable", "--no-binary"):
-            raise place.error(f"{name} is not supported, since workstations build nothing from source", _BUILD_A_WHEEL)
+        elif name == "--only-binary":
+            self._options.append(f"{name} {value}")
+        elif name in _NO_EFFECT:
+            self._warn(str(place.error(f"{name} has no effect: {_NO_EFFECT[name]}")))
+        elif name == "--editable":  # The job gets the project as it is now.
+            self._packages.append(_requirement(value if re.search(r"[.:/]", value) else f"./{value}", place, folder))
         elif name == "--hash":
             raise place.error("this --hash belongs to no package", "End the line above with a backslash.")
         elif name not in _MET_ANYWAY:
@@ -174,21 +177,26 @@ def _existing(folder: Path, name: str, place: Place) -> Path:
 
 
 def _requirement(text: str, place: Place, folder: Path) -> str:
-    if text.endswith(".whl") and not re.match(r"[\w.\[\], -]+@", text):
-        address = text if "://" in text else _existing(folder, text, place).as_uri()
-        text = f"{address.rpartition('/')[2].partition('-')[0]} @ {address}"
+    if _ADDRESS.match(text) and not text.startswith("file:"):
+        return text
+    if _PATH.match(text):
+        name, rest = re.findall(r"(.*?)((?:\[.*\])?(?:\s*;.*)?)$", text)[0]
+        name = _path_in(name) if name.startswith("file:") else name
+        return _existing(folder, name, place).as_uri() + re.sub(r"\s*;", " ;", rest, count=1)
     try:
         wanted = Requirement(text)
     except InvalidRequirement:
         raise place.error(f"{excerpt(text)} is not a package and its version", _likely_fix(text)) from None
     if wanted.name.endswith((".txt", ".yml", ".yaml")):
         raise place.error(f"{excerpt(text)} is a file, not a package", "Name it with -r, or as the job's `software`.")
-    if wanted.url and not wanted.url.partition("#")[0].partition("?")[0].endswith(".whl"):
-        if wanted.url.startswith("file:") and not os.path.exists(url2pathname(urlsplit(wanted.url).path)):
-            cause = f"{wanted.name} is said to come from a folder that is not here, as `pip freeze` says of conda's"
-            raise place.error(cause, "Write the file with `pip list --format=freeze`.")
-        raise place.error(f"{wanted.name} is source code, which workstations do not build", _BUILD_A_WHEEL)
+    if wanted.url and wanted.url.startswith("file:") and not os.path.exists(_path_in(wanted.url)):
+        cause = f"{wanted.name} is to come from a folder that is not here, as `pip freeze` says of conda's packages"
+        raise place.error(cause, "Write the file with `pip list --format=freeze`.")
     return str(wanted)
+
+
+def _path_in(url: str) -> str:
+    return url2pathname(re.sub(r"^file:(//)?|#.*", "", url))
 
 
 def _likely_fix(text: str) -> str:
@@ -196,8 +204,6 @@ def _likely_fix(text: str) -> str:
         return "This is conda's list: write an environment.yml with `conda env export --from-history`."
     if _ONE_EQUALS_SIGN.search(text):
         return "Write == before a version."
-    if re.match(r"[./\\~]|[A-Za-z]:|[\w+]+://", text):
-        return _BUILD_A_WHEEL
     if re.fullmatch(r"Package\s+Version.*", text):
         return "This is the table of `pip list`: write the file with `pip freeze`."
     return "Write one on each line, as `numpy` or `numpy>=2.1`."

@@ -1,7 +1,6 @@
 """From a job's `software` and `packages` to what must be resolved."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
 from idlepool.errors import UserError
@@ -44,7 +43,7 @@ def wants_of(file: str, packages: str, interpreter: str, folder: Path, warn: War
     needed = _CONDA_PACKAGES.get(interpreter, interpreter)
     names = [conda_name(each, NOWHERE) for each in wants.conda]
     if not wants.conda and needed in ("", "python"):
-        return wants if wants.pypi or wants.python else replace(wants, python=">=3")
+        return wants  # With no conda packages, it gets Python anyway.
     return wants | Wants(conda=(needed,)) if needed and needed not in names else wants
 
 

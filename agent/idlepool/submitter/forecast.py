@@ -8,6 +8,7 @@ from idlepool.formats.submit import Cluster
 from idlepool.home import Home
 from idlepool.protocol.fairness import prospects
 from idlepool.protocol.pool_client import PoolClient
+from idlepool.submitter import software_hints
 from idlepool.submitter.intentions import is_local
 
 _PATIENCE_SECONDS = 0.3
@@ -38,4 +39,5 @@ class Forecast:
         )
         with suppress(UserError, OSError), closing(PoolClient(self._home)) as client:
             sentence = prospects(client, job.to_json()).sentence
+            sentence = f"{sentence} {software_hints.cure(software_hints.missing_interpreter(sentence), job)}".strip()
             self._sentence = f"The jobs' needs differ. For {clusters[0].id}.0: {sentence}" if are_unlike else sentence

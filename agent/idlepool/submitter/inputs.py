@@ -8,6 +8,7 @@ from pathlib import Path
 
 from idlepool.classad import ClassAd
 from idlepool.errors import UserError
+from idlepool.formats.submit import Cluster
 from idlepool.formats.submit.file_lists import is_url, split_file_list
 from idlepool.protocol.files import MAX_FILES_PER_JOB, FileEntry, is_contained, is_text, stream_name
 from idlepool.protocol.https import Refused
@@ -25,6 +26,10 @@ Progress = Callable[[str, int, str], AbstractContextManager[Callable[[int], None
 
 def unshown(label: str, total: int, unit: str) -> AbstractContextManager[Callable[[int], None]]:
     return nullcontext(lambda amount: None)
+
+
+def asks_for_software(cluster: Cluster) -> bool:
+    return any(name in each for each in (cluster.ad, *cluster.differences) for name in SOFTWARE)
 
 
 def brings_environment(job: ClassAd) -> bool:

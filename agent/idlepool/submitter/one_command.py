@@ -14,6 +14,7 @@ from idlepool.formats.submit.file_lists import is_url
 from idlepool.protocol.files import is_text
 
 _SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc", "/proc", "/sys", "/dev", "/System")
+_SOFTWARE_COMMANDS = ("packages", "software", "container_image")
 _OPTION_WITH_VALUE = re.compile(r"(--?[\w-]+=)?(.*)", re.DOTALL)
 
 
@@ -39,7 +40,8 @@ def write_submit_file(order: Order, folder: Path, say: Callable[[str], None]) ->
     is_sent = _is_own_file(program)
     if sent := [program] * is_sent + parcel.descriptions:
         say(f"Sending {', '.join(sent)}.")
-    executable, *lead = [program] if is_sent else _installed(program)
+    brings_it = any(map(order.settings.get, _SOFTWARE_COMMANDS)) and not os.path.dirname(program)
+    executable, *lead = [program] if is_sent or brings_it else _installed(program)
     commands = {
         "executable": executable,
         "transfer_executable": str(is_sent),

@@ -22,14 +22,13 @@ from idlepool.protocol.https import Unreachable
 from idlepool.protocol.inputs import Inputs
 from idlepool.protocol.names import plain_name
 from idlepool.protocol.pool_client import PoolClient
-from idlepool.submitter import inputs
+from idlepool.submitter import inputs, placing
 from idlepool.submitter.destination import Destination
 from idlepool.submitter.intentions import intentions_of, is_local
 from idlepool.submitter.ledger import Ledger
-from idlepool.submitter.placing import Placer
 
 _TRIES = 10
-_READS = inputs.READS | {"jobuniverse"}
+_READS = placing.READS | {"jobuniverse"}
 
 Warn = Callable[[str], None]
 
@@ -46,6 +45,13 @@ def dry_run(source: Source, warn: Warn) -> list[Cluster]:
     clusters = _expand(submit_file, itertools.count(1).__next__)
     for warning in (*submit_file.warnings, *submit_file.unsupported):
         warn(str(warning))
+    for cluster in filter(inputs.asks_for_software, clusters):
+        from idlepool.submitter.software.asking import check_images
+
+        try:
+            check_images(cluster)
+        except UserError as mistake:
+            warn(str(mistake))
     return clusters
 
 
@@ -71,14 +77,23 @@ def submit(
     submit_file = _read(source)
     with _client(home, submit_file) as client:
         with _reservations(client) as next_cluster:
-            advertised = cache(lambda: {name.lower() for machine in client.machines() for name in machine})
+            machines = cache(client.machines)
+            advertised = cache(lambda: {name.lower() for machine in machines() for name in machine})
             clusters = _runnable(submit_file, next_cluster, lambda name: name.lower() in advertised())
             for warning in submit_file.warnings:
                 warn(warning)
+            finder = inputs.InputFinder(bar)
+            inputs_of = finder.inputs_of
+            if asking := list(filter(inputs.asks_for_software, clusters)):
+                from idlepool.submitter.software.asking import SoftwareFinder
+
+                software = SoftwareFinder(home, list(map(ClassAd.from_json, machines())), finder, bar, warn)
+                for cluster in asking:
+                    software.provide(cluster)
+                inputs_of = software.inputs_of
             if on_checked:
                 on_checked(clusters)
-            finder = inputs.InputFinder(bar)
-            submission = Submission(plain_name(socket.gethostname()), [_packed(each, finder) for each in clusters])
+            submission = Submission(plain_name(socket.gethostname()), [_packed(each, inputs_of) for each in clusters])
             destinations = {each.id: _destinations(each, source.path) for each in clusters}
             intentions = list(intentions_of(clusters))
             finder.upload(client)
@@ -98,7 +113,7 @@ def _expand(
     submit_file: SubmitFile, next_cluster: Callable[[], int], is_advertised: Callable[[str], bool] = lambda _: False
 ) -> list[Cluster]:
     clusters = submit_file.expand(next_cluster, is_advertised)
-    placer = Placer(submit_file.warnings.append)
+    placer = placing.Placer(submit_file.warnings.append)
     for cluster in clusters:
         if not all(map(is_local, cluster.jobs())):
             placer.place(cluster)
@@ -143,7 +158,7 @@ def _reservations(client: PoolClient) -> Iterator[Callable[[], int]]:
         raise
 
 
-def _packed(cluster: Cluster, finder: inputs.InputFinder) -> ClusterSubmission:
+def _packed(cluster: Cluster, inputs_of: Callable[[ClassAd], Inputs]) -> ClusterSubmission:
     input_sets: dict[Inputs, int] = {}
     index_by_difference: dict[str, int] = {}
     procs = []
@@ -151,7 +166,7 @@ def _packed(cluster: Cluster, finder: inputs.InputFinder) -> ClusterSubmission:
         telling = repr([item for item in difference.items() if item[0].lower() in _READS])
         if telling not in index_by_difference:
             job = ClassAd.from_json(difference, cluster.ad)
-            found = Inputs() if is_local(job) else finder.inputs_of(job)
+            found = Inputs() if is_local(job) else inputs_of(job)
             index_by_difference[telling] = input_sets.setdefault(found, len(input_sets))
         procs.append(ProcSubmission(difference, index_by_difference[telling]))
     return ClusterSubmission(cluster.id, cluster.ad.to_json(), list(input_sets), procs)

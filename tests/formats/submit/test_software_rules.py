@@ -29,6 +29,13 @@ def test_a_mistake_is_laid_at_the_file_that_has_it(folder):
         assert (mistake.file, mistake.line) == (str(folder.path / "job.sub"), 2)
 
 
+@pytest.mark.parametrize(("line", "refusals"), [("/home/a/conda/bin/python", 1), ("/usr/bin/python3", 0)])
+def test_a_script_may_not_insist_on_another_interpreter(folder, line, refusals):
+    folder.add({"a.py": f"#!{line}\n"})
+    folder.job("executable = a.py\npackages = numpy")
+    assert ["#!/usr/bin/env python3" in str(each) for each in folder.unsupported] == [True] * refusals
+
+
 def test_a_file_for_htcondor_keeps_its_macro_called_packages(folder):
     folder.add({"packages.tar.gz": "x"})
     job = folder.job("packages = packages.tar.gz\ntransfer_input_files = $(packages)")

@@ -1,11 +1,12 @@
 """The rules for the software that a job brings: an environment, or a container image. Nothing is resolved here."""
 
 import os
+import re
 from pathlib import Path
 
 from idlepool.errors import UserError
 from idlepool.formats.macros.lines import excerpt
-from idlepool.formats.programs import interpreter_of
+from idlepool.formats.programs import header_of, interpreter_of, needs_of
 from idlepool.formats.submit import values
 from idlepool.formats.submit.file_lists import with_slashes
 from idlepool.formats.submit.file_rules import Attributes, initial_folder
@@ -14,6 +15,7 @@ from idlepool.formats.submit.local_files import absolute
 from idlepool.formats.submit.universes import AT_HOME, STANDARD, image_command, universe_of
 
 _SCRATCH_IN_AN_IMAGE = "/scratch"
+_OWN_INTERPRETER = re.compile(rb"#!\s*/\S*/(python[\d.]*|Rscript)(?!\S)")
 _NETWORKS = {"none": False, "host": True, "bridge": True, "nat": True}
 _OF_IMAGES = (
     "docker_network_type", "docker_override_entrypoint", "docker_pull_policy", "container_target_dir",
@@ -76,6 +78,11 @@ def _read(job: Job, file: str, packages: str, program: str) -> None:
     job.files.software_read.add((file, packages, program))
     from idlepool.formats.software_wishes import read_packages, read_software_file
 
+    header = header_of(Path(program))
+    if (line := _OWN_INTERPRETER.match(header)) and (needs := needs_of(program, header)) and not needs.interpreter:
+        cause = f"{excerpt(os.fsdecode(line[0]))} in the script names an interpreter that lacks its packages"
+        fix = f"Write `#!/usr/bin/env {'Rscript' if line[1] == b'Rscript' else 'python3'}` there."
+        job.findings.refuse(job.place("executable"), cause, fix)
     command = "software" if "software" in job.macros else "executable"
     try:
         if file:
