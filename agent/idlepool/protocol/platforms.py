@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from idlepool.formats.programs import INTERPRETERS
@@ -23,7 +24,17 @@ def this_platform(sandbox_interpreters: Collection[str] = ()) -> dict[str, str]:
         "Interpreters": ",".join(
             name for name in INTERPRETERS if name in sandbox_interpreters or find_interpreter(name)
         ),
+        **_glibc(),
     }
+
+
+def _glibc() -> dict[str, str]:
+    """Empty on other systems, and on a Linux with another C library."""
+    if sys.platform == "linux":
+        with suppress(OSError, ValueError):
+            if found := os.confstr("CS_GNU_LIBC_VERSION"):
+                return {"GlibcVersion": found.split()[-1]}
+    return {}
 
 
 def _emulated() -> list[str]:

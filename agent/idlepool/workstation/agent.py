@@ -54,7 +54,7 @@ class Agent:
         self._loop = asyncio.get_running_loop()
         self._startd = Startd(machine, clock.now())
         self._link = ManagerLink(home, self._tell, self._peek)
-        self._starters = Starters(sandbox, self._link.file_store, self._tell)
+        self._starters = Starters(sandbox, self._link.file_store, self._tell, self._from_thread(self._tell))
         self._peeks = Peeks(sandbox.scratch_root, self._starters.network_throttle, self._link.send)
         self._control = control
         self._events: deque[events.Event] = deque()
@@ -160,6 +160,8 @@ class Agent:
             self._starters.set_disk_cap(wishes.disk_cap_kib)
         if (status := self._status()) != self._shown:
             _log_change(self._shown, status)
+            if status.joined != self._shown.joined:
+                self._starters.review_cache()
             self._shown = status
             self._control.publish(status)
         if startd.stopping and not startd.slots and not startd.uplink.has_news_under_way:

@@ -4,8 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from idlepool.workstation.starter import cache as cache_module
+from idlepool.workstation.starter import ledger as ledger_module
 from idlepool.workstation.starter.cache import Cache
+from idlepool.workstation.starter.ledger import Ledger
 from idlepool.workstation.starter.transfers import CalledOff
 from rigs.api_callers import entry_for
 from rigs.waiting import wait_until
@@ -17,7 +18,9 @@ A, B, C = (letter * 8 * KIB for letter in (b"a", b"b", b"c"))
 class Desk:
     def __init__(self, folder):
         self.enrolment, self.downloads, self.paced = "first pool", [], []
-        self.cache = Cache(folder / "cache", lambda: self.enrolment)
+        self.told = []
+        self.ledger = Ledger(folder, lambda: self.enrolment, self.told.append)
+        self.cache = Cache(folder / "cache", self.ledger)
 
     def fetch(self, content, user="alice", meanwhile=lambda: None):
         def download(into):
@@ -38,7 +41,7 @@ class Desk:
 def desk(tmp_path):
     made = Desk(tmp_path)
     yield made
-    made.cache.close()
+    made.ledger.close()
     assert not made.cache.folder.exists()
 
 
@@ -81,7 +84,7 @@ def test_a_damaged_copy_is_replaced(desk, damage):
 
 
 def test_the_least_recently_used_goes_first_and_a_file_too_large_displaces_nothing(desk):
-    desk.cache.bound(16 * KIB, 0)
+    desk.ledger.bound(16 * KIB, 0)
     for content in (A, B, A, C, A * 3, A, C, B):
         desk.fetch(content)
     assert desk.downloads == [A, B, C, A * 3, B] and len(desk.kept()) == 2
@@ -89,14 +92,14 @@ def test_the_least_recently_used_goes_first_and_a_file_too_large_displaces_nothi
 
 def test_it_gives_way_to_a_jobs_claim_under_the_owners_cap(desk):
     desk.fetch(A)
-    desk.cache.bound(GIB, GIB)
+    desk.ledger.bound(GIB, GIB)
     wait_until(lambda: not desk.kept(), "the cache to empty")
 
 
 def test_it_gives_way_when_the_disk_runs_low_even_in_the_middle_of_a_fetch(desk, monkeypatch):
     def run_low():
-        monkeypatch.setattr(cache_module.shutil, "disk_usage", lambda _: SimpleNamespace(free=GIB, total=100 * GIB))
-        desk.cache.tend()
+        monkeypatch.setattr(ledger_module.shutil, "disk_usage", lambda _: SimpleNamespace(free=GIB, total=100 * GIB))
+        desk.ledger.tend()
 
     desk.fetch(A)
     desk.fetch(B, meanwhile=run_low)
@@ -106,7 +109,7 @@ def test_it_gives_way_when_the_disk_runs_low_even_in_the_middle_of_a_fetch(desk,
 def test_it_goes_when_the_machine_leaves_the_pool(desk):
     desk.fetch(A)
     desk.enrolment = ""
-    desk.cache.tend()
+    desk.ledger.tend()
     assert not desk.cache.folder.exists()
 
 

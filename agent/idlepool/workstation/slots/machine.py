@@ -7,6 +7,7 @@ from typing import NamedTuple
 from idlepool.classad import ClassAd
 from idlepool.classad.analysis import reachable_names
 from idlepool.clock import Instant
+from idlepool.formats.systems import LINUX
 from idlepool.protocol.grants import Grants
 from idlepool.protocol.resources import Resources
 from idlepool.workstation.pause import Pause
@@ -65,6 +66,7 @@ class Machine:
     grants: Grants = field(default_factory=Grants)
     """Those of the policy's that the sandbox can enforce."""
     grants_problem: str = ""
+    holds: tuple[str, ...] = ()
     has_had_jobs_since: float | None = None
     usually_free_seconds: int | None = None
     """From now, by its owner's habits."""
@@ -158,12 +160,16 @@ class Machine:
         return ClassAd(attributes, self.policy.attributes if self.policy else None)
 
     def fixed_attributes(self) -> dict[str, object]:
+        runs_images = self.identity.sandbox is Level.FULL and self.identity.platform.get("OpSys") == LINUX
         return {
             "Name": self.identity.name,
             "Machine": self.identity.name,
             "SlotID": 1,
             "Sandbox": str(self.identity.sandbox),
             "HasFileTransfer": True,
+            "HasSoftware": True,
+            "HasContainer": runs_images,
+            "HasDocker": runs_images,
             **self.identity.platform,
             **self.grants.attributes(),
             **self.total.attributes("Total"),

@@ -47,6 +47,7 @@ MACHINE_ATTRIBUTES = (
     *("State", "Activity", "Name", "Machine", "SlotID", "Sandbox", "OpSys", "OpSysAndVer", "Arch", "CpuFeatures"),
     *("Cpus", "Memory", "Disk", "TotalCpus", "TotalMemory", "TotalDisk", "Gpus", "TotalGpus"),
     *("OpSysName", "HasFileTransfer", "Interpreters", "EmulatedArchs", "HasJobNetworking", *FOLDER_LISTS, IN_HOURS),
+    *("HasSoftware", "HasContainer", "HasDocker", "GlibcVersion"),
 )
 RESERVED_ATTRIBUTES = (
     *("Requirements", "MyType", "TargetType"),

@@ -55,12 +55,16 @@ class Slot:
 
     @property
     def is_staged(self) -> bool:
-        return self.phase is not Phase.STAGING
+        return self.phase not in (Phase.STAGING, Phase.INSTALLING, Phase.INSTALL_SUSPENDED)
+
+    @property
+    def is_frozen(self) -> bool:
+        return self.phase in (Phase.SUSPENDED, Phase.INSTALL_SUSPENDED)
 
     @property
     def is_claimed(self) -> bool:
         """Whether the job wants its cores, now or soon."""
-        return self.phase in (Phase.STAGING, Phase.STARTING, Phase.BUSY, Phase.SUSPENDED)
+        return not self.is_staged or self.phase in (Phase.STARTING, Phase.BUSY, Phase.SUSPENDED)
 
     def began_saving_within(self, seconds: float, now: float) -> bool:
         return self.phase is Phase.SAVING and now - self._phase_since < seconds
@@ -69,12 +73,12 @@ class Slot:
         act = TRANSITIONS[self.phase][phase]
         if self.phase is Phase.BUSY:
             self.seconds_run += now - self._phase_since
-        self._awaits_continue &= phase is Phase.SUSPENDED
         if phase is Phase.BUSY and self.started_at is None:
             self.started_at = now
         if phase is Phase.VACATING:
             self._vacated_at = now
         self.phase, self._phase_since = phase, now
+        self._awaits_continue &= self.is_frozen
         if phase is not Phase.DONE:
             self._update_standing(now)
         return act
@@ -84,7 +88,7 @@ class Slot:
         if self.phase in (Phase.KILLING, Phase.COLLECTING):
             return None
         self.eviction = eviction
-        return Phase.DONE if self.phase in (Phase.STAGING, Phase.SAVING) else Phase.KILLING
+        return Phase.DONE if not self.is_staged or self.phase is Phase.SAVING else Phase.KILLING
 
     def evict_within(self, seconds: float, eviction: Eviction, now: float) -> Phase | None:
         """As `evict_now`, but a job that has started is first asked."""
@@ -117,7 +121,8 @@ class Slot:
         return self._review_claimed(ask, blind, now.steady)
 
     def _review_claimed(self, ask: "_Questions", blind: bool, now: float) -> Phase | None:
-        suspended = self.phase is Phase.SUSPENDED
+        suspended = self.is_frozen
+        busy, frozen = (Phase.BUSY, Phase.SUSPENDED) if self.is_staged else (Phase.INSTALLING, Phase.INSTALL_SUSPENDED)
         may_suspend = ask.holds("WANT_SUSPEND")
         if self.eviction is None and (suspended or not may_suspend) and ask.holds("VACATE"):
             self.ask_to_leave(_BY_POLICY, now)
@@ -125,14 +130,16 @@ class Slot:
         if self.halt and suspended and now - self._phase_since >= self.halt.patience_seconds:
             self.ask_to_leave(self.halt.eviction, now)
             retirement = 0
+        if self.eviction and not self.is_staged:
+            return Phase.DONE
         if self.eviction and self.seconds_run + (0 if suspended else now - self._phase_since) >= retirement:
             return Phase.VACATING if ask.holds("WANT_VACATE") else Phase.KILLING
         # While SUSPEND holds, CONTINUE is not asked: a policy that says both would otherwise flap.
         for_owner = blind or (may_suspend and ask.holds("SUSPEND"))
         self._awaits_continue |= for_owner
         if for_owner or self.halt:
-            return None if suspended else Phase.SUSPENDED
-        return Phase.BUSY if suspended and (not self._awaits_continue or ask.holds("CONTINUE")) else None
+            return None if suspended else frozen
+        return busy if suspended and (not self._awaits_continue or ask.holds("CONTINUE")) else None
 
     def _update_standing(self, now: float) -> None:
         state, activity = STATE_AND_ACTIVITY[self.phase]

@@ -2,8 +2,10 @@
 
 A machine is one partitionable slot; each job that it accepts carves out a slot that passes through these phases.
 Inputs are fetched (STAGING), the sandbox is set up (STARTING), and the job runs (BUSY), frozen whenever the policy
-says so (SUSPENDED). A job that must leave is asked (VACATING), then made to (KILLING); once it has gone, its last
-checkpoint is sent (SAVING). One that ends by itself has its outputs sent (COLLECTING).
+says so (SUSPENDED). Software that is not ready is built as a part of staging (INSTALLING), and is frozen just as a
+job would be (INSTALL_SUSPENDED); but it has nothing to save, so it goes at once.
+A job that must leave is asked (VACATING), then made to (KILLING); once it has gone, its last checkpoint
+is sent (SAVING). One that ends by itself has its outputs sent (COLLECTING).
 Each phase is shown as one of HTCondor's states and activities.
 """
 
@@ -12,6 +14,8 @@ from enum import Enum, auto
 
 class Phase(Enum):
     STAGING = auto()
+    INSTALLING = auto()
+    INSTALL_SUSPENDED = auto()
     STARTING = auto()
     BUSY = auto()
     SUSPENDED = auto()
@@ -34,7 +38,9 @@ class Act(Enum):
 
 
 TRANSITIONS: dict[Phase, dict[Phase, Act | None]] = {
-    Phase.STAGING: {Phase.STARTING: Act.LAUNCH, Phase.DONE: None},
+    Phase.STAGING: {Phase.STARTING: Act.LAUNCH, Phase.INSTALLING: None, Phase.DONE: None},
+    Phase.INSTALLING: {Phase.INSTALL_SUSPENDED: Act.FREEZE, Phase.STAGING: None, Phase.DONE: None},
+    Phase.INSTALL_SUSPENDED: {Phase.INSTALLING: Act.THAW, Phase.DONE: None},
     Phase.STARTING: {Phase.BUSY: None, Phase.KILLING: Act.KILL, Phase.DONE: None},
     Phase.BUSY: {
         Phase.SUSPENDED: Act.FREEZE,
@@ -58,7 +64,9 @@ TRANSITIONS: dict[Phase, dict[Phase, Act | None]] = {
 
 STATE_AND_ACTIVITY = {
     Phase.BUSY: ("Claimed", "Busy"),
+    Phase.INSTALLING: ("Claimed", "Busy"),
     Phase.SUSPENDED: ("Claimed", "Suspended"),
+    Phase.INSTALL_SUSPENDED: ("Claimed", "Suspended"),
     Phase.VACATING: ("Preempting", "Vacating"),
     Phase.KILLING: ("Preempting", "Killing"),
     Phase.SAVING: ("Preempting", "Vacating"),

@@ -75,6 +75,8 @@ class Startd:
                         self._move(slot, slot.evict_now(overrules.MEMORY_NEEDED), now)
             case events.Measured(hardware):
                 self.machine.hardware = hardware
+            case events.Stocked(holds):
+                self.machine.holds = holds
             case events.Granted(grants, problem):
                 self.machine.grants, self.machine.grants_problem = grants, problem
                 for slot in [slot for slot in self.slots.values() if slot.moves_urls and not grants.network]:
@@ -133,9 +135,8 @@ class Startd:
             slot = self._carve(offer, job, now)
             slot.grants = self.machine.grants.narrowed_to(Grants.for_use_by(job))
             slot.moves_urls = job.evaluate("WantUrlTransfers", now=0) is True
-            self._instructions.append(
-                Stage(offer, slot.grants, self.machine.settings.max_job_processes, slot.moves_urls)
-            )
+            processes, memory_mib = self.machine.settings.max_job_processes, self.machine.total.memory_mib
+            self._instructions.append(Stage(offer, slot.grants, processes, slot.moves_urls, memory_mib))
 
     def _objection(self, job: ClassAd, claim: Resources, now: Instant) -> str:
         ad, availability = self._assess(now)
@@ -162,7 +163,10 @@ class Startd:
 
     def _follow(self, slot: Slot, event: events.StarterEvent, now: Instant) -> None:
         match event:
+            case events.Installing():
+                self._move(slot, Phase.INSTALLING, now)
             case events.Staged():
+                self._move(slot, Phase.STAGING if slot.phase is Phase.INSTALLING else None, now)
                 self._move(slot, self._called_for(slot, now) or Phase.STARTING, now)
             case events.Launched() if slot.phase is Phase.STARTING:
                 self.uplink.report(slot.attempt, channel.Started(), now)

@@ -85,6 +85,20 @@ class Recovered:
 
 
 @dataclass(frozen=True, slots=True)
+class Stocked:
+    """What is kept here for later jobs has changed."""
+
+    holds: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Installing:
+    """The job's software is not ready here. `Staged` follows once it is."""
+
+    attempt: AttemptId
+
+
+@dataclass(frozen=True, slots=True)
 class Staged:
     attempt: AttemptId
 
@@ -130,6 +144,8 @@ class Concluded:
     outcome: Outcome
 
 
-StarterEvent = Staged | Launched | Frozen | Noted | Saving | Exited | Concluded
-MachineEvent = Sensed | Surveyed | Measured | Granted | PolicyLoaded | PolicyBroken | PauseChanged | StopRequested
+StarterEvent = Installing | Staged | Launched | Frozen | Noted | Saving | Exited | Concluded
+MachineEvent = (
+    Sensed | Surveyed | Measured | Stocked | Granted | PolicyLoaded | PolicyBroken | PauseChanged | StopRequested
+)
 Event = MachineEvent | StarterEvent | Ticked | Connected | Disconnected | Recovered | FromManager

@@ -15,6 +15,8 @@ class Stage:
     grants: Grants
     max_processes: int
     may_move_urls: bool = False
+    lent_memory_mib: int = 1 << 20
+    """All that the owner lends. Installing the job's software may take more than the job itself."""
 
 
 @dataclass(frozen=True, slots=True)

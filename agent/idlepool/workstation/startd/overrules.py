@@ -40,7 +40,8 @@ def reason_to_kill(slot: Slot, machine: Machine) -> Eviction | None:
     if machine.grants.lacks(slot.grants):
         return GRANT_WITHDRAWN
     conditions = machine.restraints.conditions
-    if conditions and conditions.metered and (slot.grants.network or slot.phase in (Phase.STAGING, Phase.SAVING)):
+    uses_network = slot.grants.network or not slot.is_staged or slot.phase is Phase.SAVING
+    if conditions and conditions.metered and uses_network:
         return _METERED
     return None
 

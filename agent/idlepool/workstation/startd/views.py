@@ -26,6 +26,8 @@ _STEPS = {
 """What tells of the owner's doings leaves the machine only in steps this coarse."""
 _ACTIVITY_IN_WORDS = {
     Phase.STAGING: "fetching its files",
+    Phase.INSTALLING: "installing its software",
+    Phase.INSTALL_SUSPENDED: "frozen",
     Phase.STARTING: "starting",
     Phase.BUSY: "running",
     Phase.SUSPENDED: "frozen",
@@ -63,14 +65,14 @@ def advert(machine: Machine, ad: ClassAd, availability: Availability, slots: Col
         if name in ad and name not in shown:
             shown[name] = _blurred(ad, name)
     total = machine.total
-    return Advert(shown.to_json(), total, total.cpus - machine.usable_cpus, machine.settings.keep_awake)
+    return Advert(shown.to_json(), total, total.cpus - machine.usable_cpus, machine.settings.keep_awake, machine.holds)
 
 
 def status(
     machine: Machine, availability: Availability, slots: Collection[Slot], uplink: Uplink, now: Instant
 ) -> MachineStatus:
     problems = _problems(machine, uplink, now)
-    running = sum(slot.is_claimed and slot.phase is not Phase.SUSPENDED for slot in slots)
+    running = sum(slot.is_claimed and not slot.is_frozen for slot in slots)
     finished = sum(slot.phase is Phase.COLLECTING for slot in slots)
     if machine.pause:
         mood, reason = Mood.PAUSED, availability.for_owner
@@ -80,7 +82,7 @@ def status(
         mood = Mood.OWNER_ACTIVE if availability.reason else Mood.WORKING
         reason = availability.for_owner if availability.reason else f"Sending back {count_of(finished, 'result')}."
     elif slots:
-        verb = "Frozen" if any(slot.phase is Phase.SUSPENDED for slot in slots) else "Sending away"
+        verb = "Frozen" if any(slot.is_frozen for slot in slots) else "Sending away"
         why = next((f", because {slot.halt.for_owner}." for slot in slots if slot.halt), ". The machine is yours.")
         mood, reason = Mood.SUSPENDED, f"{verb}: {count_of(len(slots), 'job')}{why}"
     elif availability.reason:

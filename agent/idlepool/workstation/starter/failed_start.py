@@ -7,6 +7,9 @@ from idlepool.workstation.sandbox.interface import CannotExecute, Launch
 
 def why_it_cannot_run(launch: Launch, failure: CannotExecute) -> str:
     program = launch.argv[0]
+    if launch.software and launch.software.is_root and failure.errno == errno.ENOENT:
+        lacked = "its interpreter or loader" if program.startswith("./") else "it"
+        return f"cannot run {program}: the image lacks {lacked}"
     return f"cannot run {program}: {_cause(_first_line(launch), failure.errno) or failure.strerror}"
 
 

@@ -52,6 +52,10 @@ class Run:
         """Waits for as long as the job is to be frozen."""
         if delay := self._ration.seconds_until_turn(clock.steady()):
             await self.listen_for_leave(delay)
+        return await self.until_thawed()
+
+    async def until_thawed(self) -> bool:
+        """False if it is to leave."""
         while not self._not_frozen.is_set():
             await self._not_frozen.wait()
         return not self.told_to_leave.is_set()

@@ -5,16 +5,15 @@ import errno
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 from idlepool.formats.file_names import unstorable
 from idlepool.formats.systems import LINUX, THIS_SYSTEM, in_words
 from idlepool.formats.userlog import RunUsage
 from idlepool.protocol import channel
-from idlepool.protocol.checkpoints import IMAGE_NAME, Generation
+from idlepool.protocol.checkpoints import Generation
 from idlepool.protocol.files import Outputs
-from idlepool.protocol.grants import Grants
 from idlepool.protocol.https import Refused
 from idlepool.protocol.ids import HoldCode, VacateCode
 from idlepool.workstation.sandbox import wipe
@@ -23,9 +22,10 @@ from idlepool.workstation.slots.states import Act
 from idlepool.workstation.startd import events
 from idlepool.workstation.startd.instructions import Stage
 from idlepool.workstation.starter import hindrance, updates
-from idlepool.workstation.starter.command import command_for, environment_for
+from idlepool.workstation.starter.failed_staging import GONE_FROM_STORE, fault_of_the_job
 from idlepool.workstation.starter.failed_start import why_it_cannot_run
 from idlepool.workstation.starter.generations import Damaged
+from idlepool.workstation.starter.job_launch import DISK_UNASKED_KIB, disk_kib_for, launch_for
 from idlepool.workstation.starter.job_spec import JobSpec
 from idlepool.workstation.starter.keeper import Keeper
 from idlepool.workstation.starter.remote import RemoteFiles
@@ -35,15 +35,15 @@ from idlepool.workstation.starter.run import Run
 from idlepool.workstation.starter.transfers import CalledOff, Conduit, Transfers, in_background, unnoticed
 from idlepool.workstation.starter.url_files import UrlFiles
 from idlepool.workstation.starter.web import Web
-from idlepool.workstation.starter.web_address import Hopeless
-from idlepool.workstation.starter.workspace import UnfitInput, Workspace
+from idlepool.workstation.starter.workspace import Workspace
+
+if TYPE_CHECKING:
+    from idlepool.workstation.software.provision import Provision
 
 log = logging.getLogger(__name__)
 
-_GONE_FROM_STORE = (404, 410)
-_DISK_UNASKED_KIB = 128 << 10
 _WIPE_RETRY_SECONDS = (0.1, 0.5, 2, 10, 60)
-_NAMES_CLASH = (errno.ENAMETOOLONG, errno.EEXIST, errno.ENOTDIR, errno.EISDIR)
+_SOFTWARE_DAMAGED = "files of the job's software had gone from the workstation, perhaps through antivirus software"
 
 
 class Starter:
@@ -53,9 +53,10 @@ class Starter:
         sandbox: Sandbox,
         conduit: Conduit,
         tell: Callable[[events.StarterEvent], None],
+        software: "Provision | None" = None,
     ) -> None:
         self._order, self._offer, self._attempt = order, order.offer, order.offer.attempt
-        self._tell = tell
+        self._tell, self._software = tell, software
         self._transfers = Transfers(conduit, self._attempt)
         self._web = Web(conduit.network)
         self._workspace = Workspace(sandbox.scratch_root / str(self._attempt), self._transfers.hashed)
@@ -74,6 +75,8 @@ class Starter:
 
     def direct(self, act: Act) -> None:
         match act:
+            case Act.FREEZE | Act.THAW if self._software and not self._restarts:
+                self._software.set_frozen(act is Act.FREEZE)
             case Act.LAUNCH:
                 self._begin(self._execute)
             case Act.COLLECT:
@@ -90,19 +93,22 @@ class Starter:
             self._restarts.note_leaving()
 
     def cpu_seconds(self) -> float:
-        usage = self._run.usage()
-        return usage.user_seconds + usage.system_seconds
+        return sum(used.user_seconds + used.system_seconds for used in map(Run.usage, self._runs))
 
     def memory_held_mib(self) -> int:
-        return self._run.resident_kib() >> 10
+        return sum(map(Run.resident_kib, self._runs)) >> 10
 
     async def wipe(self) -> None:
         for under_way in (self._transfers, self._web, self._keeper):
             under_way.call_off()
+        if self._software:
+            self._software.call_off()
         self._remote.close()
         self._run.kill()
         if self._step:
             await self._step
+        if self._software:
+            await self._software.release()
         await self._keeper.finish()
         wiping = partial(wipe, self._workspace.folder)
         for delay in _WIPE_RETRY_SECONDS:  # A virus scanner or an indexer may hold a file open for a while.
@@ -121,10 +127,8 @@ class Starter:
         return UrlFiles(self._spec, self._web, is_granted=self._order.may_move_urls)
 
     @property
-    def _disk_kib(self) -> int:
-        claim = self._offer.claim
-        for_image = claim.memory_mib << 10 if self._spec.checkpointing.is_standard else 0
-        return (claim.disk_kib or _DISK_UNASKED_KIB) + for_image
+    def _runs(self) -> list[Run]:
+        return [self._run, self._software.run] if self._software else [self._run]
 
     def _note(self, news: channel.Progressed | channel.Transferring | channel.Checkpointed) -> None:
         self._tell(events.Noted(self._attempt, news))
@@ -170,43 +174,34 @@ class Starter:
             return
         try:
             with updates.transferring("input", self._note):
-                inputs, fetch = self._offer.inputs, self._transfers.fetch
-                await unnoticed(lambda: self._urls.stage(self._workspace, inputs, fetch, self._disk_kib))
-        except Hopeless as failure:
-            self._fault(str(failure), HoldCode.TRANSFER_INPUT_ERROR, failure.subcode)
-        except Refused as refusal:
-            if refusal.status not in _GONE_FROM_STORE:
+                inputs, fetch, disk_kib = self._offer.inputs, self._transfers.fetch, disk_kib_for(self._order, spec)
+                await unnoticed(lambda: self._urls.stage(self._workspace, inputs, fetch, disk_kib))
+            fault = await self._software.provide(self._tell) if self._software else None
+        except Exception as failure:
+            if not (fault := fault_of_the_job(failure)):
                 raise
-            self._fault(f"an input is lost ({refusal}): submit again", HoldCode.TRANSFER_INPUT_ERROR, errno.ENOENT)
-        except UnfitInput as unfit:
-            self._fault(f"the inputs cannot be laid out: {unfit}", HoldCode.TRANSFER_INPUT_ERROR, errno.EINVAL)
-        except OSError as failure:
-            if failure.errno not in _NAMES_CLASH:
-                raise
-            self._fault(
-                f"the inputs cannot be laid out: {failure.strerror}", HoldCode.TRANSFER_INPUT_ERROR, failure.errno
-            )
-        else:
-            if self._offer.resume:
-                await self._resume(self._offer.resume)
-            else:
-                self._tell(events.Staged(self._attempt))
+        if fault:
+            self._conclude(fault)
+        elif not self._offer.resume or await self._resume(self._offer.resume):
+            if self._software:
+                await self._software.until_thawed()
+            self._tell(events.Staged(self._attempt))
 
-    async def _resume(self, generation: Generation) -> None:
+    async def _resume(self, generation: Generation) -> bool:
         if flaw := unstorable((entry.name for entry in generation.contents.files), THIS_SYSTEM):
             self._give_up(f"the job's checkpoint cannot be laid out here: {flaw}")
-            return
+            return False
         # The sandbox holds the job to its disk. This only bounds what a damaged file can unpack to.
-        room = (2 * self._disk_kib + _DISK_UNASKED_KIB) << 10
+        room = (2 * disk_kib_for(self._order, self._spec) + DISK_UNASKED_KIB) << 10
         try:
             with updates.transferring("input", self._note):
                 await unnoticed(partial(self._keeper.lay_out, generation, room))
         except (Damaged, Refused) as failure:
-            if isinstance(failure, Refused) and failure.status not in _GONE_FROM_STORE:
+            if isinstance(failure, Refused) and failure.status not in GONE_FROM_STORE:
                 raise
             self._cannot_restore(str(failure))
-        else:
-            self._tell(events.Staged(self._attempt))
+            return False
+        return True
 
     def _cannot_restore(self, cause: str) -> None:
         reason = f"the job's checkpoint could not be restored: {cause}"
@@ -225,7 +220,11 @@ class Starter:
         try:
             await self._run.start(launch)
         except CannotExecute as failure:
-            if meddling := hindrance.what_blocked(failure) or await in_background(self._meddling):
+            if (
+                meddling := hindrance.what_blocked(failure)
+                or await in_background(self._meddling)
+                or await self._damage()
+            ):
                 self._give_up(meddling)
                 return
             reason = await in_background(partial(why_it_cannot_run, launch, failure))
@@ -235,7 +234,9 @@ class Starter:
         with updates.progressing(self._usage, self._note):
             self._ending = await self._restarts.follow(launch)
         ended = self._ending.exit
-        if self._ending.failed_to_restore:
+        if ended.code != 0 and not self._run.told_to_leave.is_set() and (damage := await self._damage()):
+            self._give_up(damage)
+        elif self._ending.failed_to_restore:
             self._cannot_restore(f"it ended with {ending_in_words(ended)}")
         elif ended.excess and ended.excess.resource == "room":
             self._give_up("the workstation's disk is nearly full")
@@ -252,27 +253,12 @@ class Starter:
         fate = executable and self._workspace.meddling_with(executable.name)
         return f"the job's executable was {fate} before it could start, perhaps by antivirus software" if fate else ""
 
+    async def _damage(self) -> str:
+        return _SOFTWARE_DAMAGED if self._software and await self._software.is_damaged() else ""
+
     def _launch(self) -> Launch:
-        workspace, spec = self._workspace, self._spec
-        if spec.shared_folder and self._order.grants.lacks(Grants(writable=(spec.shared_folder,))):
-            raise ValueError(f"it is to run in {spec.shared_folder}, which is not among its writable_folders")
-        launch = Launch(
-            scratch=workspace.scratch,
-            argv=command_for(spec, workspace.scratch),
-            environment=environment_for(spec),
-            stdin=workspace.stdin if self._offer.inputs.stdin else None,
-            stdout=workspace.stdout,
-            stderr=workspace.stdout if spec.merges_streams else workspace.stderr,
-            cpus=self._offer.claim.cpus,
-            memory_mib=self._offer.claim.memory_mib,
-            disk_kib=self._disk_kib,
-            processes=self._order.max_processes,
-            grants=self._order.grants,
-            folder=spec.shared_folder,
-        )
-        if not spec.checkpointing.is_standard:
-            return launch
-        return self._remote.apply_to(replace(launch, environment={**launch.environment, "IDLEPOOL_IMAGE": IMAGE_NAME}))
+        launch = launch_for(self._order, self._spec, self._workspace, self._software)
+        return self._remote.apply_to(launch) if self._spec.checkpointing.is_standard else launch
 
     async def _collect(self) -> None:
         assert self._ending is not None

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -18,23 +19,36 @@ from idlepool.workstation.startd import events
 from idlepool.workstation.startd.instructions import Stage
 from idlepool.workstation.startd.wishes import Pace
 from idlepool.workstation.starter.cache import Cache
+from idlepool.workstation.starter.ledger import Ledger
 from idlepool.workstation.starter.results import SavedResult
 from idlepool.workstation.starter.starter import Starter
 from idlepool.workstation.starter.throttle import Throttle
 from idlepool.workstation.starter.transfers import Conduit, in_background
 from idlepool.workstation.starter.workspace import Workspace
 
+if TYPE_CHECKING:
+    from idlepool.workstation.software.library import Library
+    from idlepool.workstation.software.provision import Provision
+
 log = logging.getLogger(__name__)
 
 _LEAST_CLAIM_BYTES = 128 << 20
 """What a job that asked for no disk may write."""
+SOFTWARE_FOLDER = "software"
 
 
 class Starters:
     def __init__(
-        self, sandbox: Sandbox, manager: Callable[[], ManagerConnection], tell: Callable[[events.Event], None]
+        self,
+        sandbox: Sandbox,
+        manager: Callable[[], ManagerConnection],
+        tell: Callable[[events.Event], None],
+        tell_from_thread: Callable[[events.Event], None],
     ) -> None:
-        self._cache = Cache(sandbox.scratch_root / "cache", lambda: manager().enrolment)
+        root = sandbox.scratch_root
+        self._ledger = Ledger(root, lambda: manager().enrolment, lambda holds: tell_from_thread(events.Stocked(holds)))
+        self._cache = Cache(root / "cache", self._ledger)
+        self._library: Library | None = None
         self._sandbox, self._conduit, self._tell = sandbox, Conduit(manager, cache=self._cache), tell
         self._claimed_bytes: dict[AttemptId, int] = {}
         self._disk_cap_kib: int | None = None
@@ -43,8 +57,10 @@ class Starters:
         self._past_cpu_seconds = 0.0
 
     def recover(self) -> None:
-        """Send on the results that were never acknowledged, and wipe everything else."""
+        """Send on the results that were never acknowledged, keep the finished software, and wipe everything else."""
         _sweep(self._cache.folder)
+        if (self._sandbox.scratch_root / SOFTWARE_FOLDER).exists():
+            self._open_library().recover()
         for folder in sorted(self._sandbox.scratch_root.iterdir()):
             if AttemptId.parse(folder.name) is None:
                 continue
@@ -54,10 +70,10 @@ class Starters:
                 _sweep(folder)
                 continue
             self._tell(events.Recovered(saved.offer))
-            self._add(Stage(saved.offer, Grants(), 0)).send_saved(saved.outcome)
+            self._add(Stage(saved.offer, Grants(), 0), is_to_run=False).send_saved(saved.outcome)
 
     def stage(self, order: Stage) -> None:
-        self._add(order).stage()
+        self._add(order, is_to_run=True).stage()
 
     @property
     def network_throttle(self) -> Throttle:
@@ -71,7 +87,10 @@ class Starters:
         """The owner's, for jobs and the cache together."""
         if kib != self._disk_cap_kib:
             self._disk_cap_kib = kib
-            self._bound_cache()
+            self.review_cache()
+
+    def review_cache(self) -> None:
+        self._ledger.bound(self._disk_cap_kib and self._disk_cap_kib << 10, sum(self._claimed_bytes.values()))
 
     def memory_held_mib(self) -> dict[AttemptId, int]:
         return {attempt: starter.memory_held_mib() for attempt, starter in self._starters.items()}
@@ -82,7 +101,7 @@ class Starters:
     def wipe(self, attempt: AttemptId) -> None:
         if starter := self._starters.pop(attempt, None):
             del self._claimed_bytes[attempt]
-            self._bound_cache()
+            self.review_cache()
             self._past_cpu_seconds += starter.cpu_seconds()
             task = asyncio.create_task(starter.wipe())
             self._wipes.add(task)
@@ -93,19 +112,33 @@ class Starters:
 
     async def finish_wiping(self, seconds: float) -> None:
         """The agent's last call."""
-        await asyncio.wait([*self._wipes, asyncio.create_task(in_background(self._cache.close))], timeout=seconds)
+        await asyncio.wait([asyncio.create_task(self._close())], timeout=seconds)
 
-    def _add(self, order: Stage) -> Starter:
+    async def _close(self) -> None:
+        await asyncio.wait([*self._wipes, asyncio.create_task(in_background(self._ledger.close))])
+        if self._library:
+            await in_background(self._library.finish_clearing)
+
+    def _add(self, order: Stage, *, is_to_run: bool) -> Starter:
         offer = order.offer
         inputs = sum(entry.size for entry in offer.inputs.staged())
         self._claimed_bytes[offer.attempt] = max(offer.claim.disk_kib << 10 or _LEAST_CLAIM_BYTES, inputs)
-        self._bound_cache()
+        self.review_cache()
         conduit = replace(self._conduit, user=str(offer.ad.get("Owner", "")))
-        starter = self._starters[offer.attempt] = Starter(order, self._sandbox, conduit, self._tell)
+        software = self._provision(order, conduit) if is_to_run and offer.inputs.software else None
+        starter = self._starters[offer.attempt] = Starter(order, self._sandbox, conduit, self._tell, software)
         return starter
 
-    def _bound_cache(self) -> None:
-        self._cache.bound(self._disk_cap_kib and self._disk_cap_kib << 10, sum(self._claimed_bytes.values()))
+    def _provision(self, order: Stage, conduit: Conduit) -> "Provision":
+        from idlepool.workstation.software.provision import Provision  # Late: an idle agent is spared its memory.
+
+        return Provision(order, self._sandbox, conduit, self._open_library())
+
+    def _open_library(self) -> "Library":
+        from idlepool.workstation.software.library import Library
+
+        self._library = self._library or Library(self._sandbox.scratch_root / SOFTWARE_FOLDER, self._ledger)
+        return self._library
 
     def _wiped(self, task: asyncio.Task[None]) -> None:
         self._wipes.discard(task)

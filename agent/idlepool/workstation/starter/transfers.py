@@ -48,13 +48,16 @@ async def in_background(work: Callable[[], T]) -> T:
     return await asyncio.wrap_future(result)
 
 
-async def unnoticed(work: Callable[[], T]) -> T:
-    """In the background and last in line for the disk. Not for the processor: the thread may be holding the GIL."""
+def be_last_for_the_disk() -> None:
+    """For this thread. Not for the processor: the thread may be holding the GIL."""
+    if sys.platform == "linux":
+        with suppress(psutil.Error, OSError):
+            psutil.Process(threading.get_native_id()).ionice(psutil.IOPRIO_CLASS_IDLE)
 
+
+async def unnoticed(work: Callable[[], T]) -> T:
     def at_idle_priority() -> T:
-        if sys.platform == "linux":
-            with suppress(psutil.Error, OSError):
-                psutil.Process(threading.get_native_id()).ionice(psutil.IOPRIO_CLASS_IDLE)
+        be_last_for_the_disk()
         return work()
 
     return await in_background(at_idle_priority)
