@@ -117,6 +117,8 @@ class Advert(_Message, frozen=True):
     """The machine would stay awake for waiting work, so it wants to be told of any."""
     holds: Holds = ()
     """A `holding_key` for each software and large input that is kept here. Not in the ad, which any user may read."""
+    address: str = ""
+    """Where the other nodes of a parallel job reach this machine. Not in the ad either."""
 
 
 class Hello(_Message, frozen=True):
@@ -140,12 +142,25 @@ class LeaseGranted(_Message, frozen=True):
     seconds: float
 
 
+class Gang(Struct, frozen=True):
+    """What one node of a parallel job needs to find the others. It lasts for one round: all start afresh together."""
+
+    node: int
+    addresses: tuple[str, ...]
+    """Of each node's machine, by node. Nodes that share a machine have the same."""
+    secret: str
+    """Made anew for each round, and told only to its nodes."""
+    port: int
+    """Where node 0 may listen. It differs from that of the round before, and of every other gang that is running."""
+
+
 class Offer(_Message, frozen=True):
     attempt: AttemptId
     ad: AdJson
     inputs: Inputs
     claim: Resources
     resume: Generation | None = None
+    gang: Gang | None = None
 
 
 class Cancel(_Message, frozen=True):
