@@ -86,6 +86,12 @@ def test_grants_come_on_top(bench, outside):
     assert bench.output_of(script, outside, software=root, grants=readable) == "of the image\nrefused\n"
 
 
+def test_a_root_that_would_take_too_many_mounts_is_refused(bench):
+    root = root_of(bench, tar(*(file(str(number)) for number in range(1001))))
+    with pytest.raises(CannotExecute, match="too many files"):
+        bench.start("true", software=root)
+
+
 def test_the_job_has_no_privilege_and_is_filtered(bench):
     root = root_of(bench, shell_layer(), tar(file("bin/id", busybox(), mode=0o4755)))
     script = "grep -E '^(CapPrm|CapEff|NoNewPrivs|Seccomp):' /proc/self/status | cut -f2; /bin/id -u"
