@@ -85,6 +85,10 @@ class Home:
         return self.state / "shadow"
 
     @property
+    def cache_folder(self) -> Path:
+        return self.state / "cache"
+
+    @property
     def scratch_folder(self) -> Path:
         return self.state / "scratch"
 
