@@ -138,7 +138,7 @@ def _isolation(space: Space) -> list[str]:
 
 
 def _usual_mounts(space: Space) -> list[str]:
-    mounts = [*_system_mounts(), *_own_mounts(space, ""), "--symlink", "../tmp", "/var/tmp"]
+    mounts = [*_system_mounts(), "--symlink", "../tmp", "/var/tmp", *_own_mounts(space, "")]
     if space.software:
         mounts += ["--bind" if space.software.is_writable else "--ro-bind", str(space.software.path), SOFTWARE]
     return mounts + _granted(space, "")
