@@ -100,13 +100,15 @@ def test_only_what_never_changes_rules_a_platform_out(requirements, pool, expect
 def test_a_dry_run_asks_no_index_and_names_an_image_that_cannot_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(resolving, "resolve", lambda *_: pytest.fail("resolved"))
-    text = (
-        "executable = python\ntransfer_executable = no\npackages = a\nqueue\npackages =\ncontainer_image = a.sif\nqueue"
-    )
-    said = []
-    [cluster] = submitting.dry_run(submitting.Source(tmp_path / "job.sub", content=text.encode()), said.append)
+
+    def dry_run(line):
+        text = f"executable = python\ntransfer_executable = no\n{line}\nqueue"
+        return submitting.dry_run(submitting.Source(tmp_path / "job.sub", content=text.encode()), pytest.fail)
+
+    [cluster] = dry_run("packages = a")
     assert matched(next(cluster.jobs()), [LINUX, WINDOWS, MAC]) == [LINUX, WINDOWS, MAC]
-    assert ["a.sif: Singularity" in warning for warning in said] == [True]
+    with pytest.raises(UserError, match=r"a\.sif: Singularity"):
+        dry_run("container_image = a.sif")
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,8 @@ class Trial:
     disk_kib: int = 0
     stderr: str = ""
     scratch: str = ""
+    cure: str = ""
+    """For a package that it lacks."""
     outputs: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
@@ -65,6 +67,8 @@ class Trial:
         for name in missing_files(self.stderr)[:_MOST_NAMED]:
             bare = name.removeprefix(_SCRATCH_IN_A_NAMESPACE).removeprefix(self.scratch + os.sep)
             yield f"Missing:      {printable(_advice(bare, is_at_home))}"
+        if self.cure:
+            yield self.cure
         if last := self.stderr.splitlines()[-_LINES_OF_STDERR:]:
             yield "The end of its stderr:"
             yield from (f"  {printable(line.expandtabs()[:_LONGEST_LINE])}" for line in last)

@@ -4,13 +4,15 @@ import asyncio
 import itertools
 import os
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AsyncExitStack, closing, contextmanager, suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import IO
 
 from idlepool import clock
 from idlepool.app.trial_report import Trial
+from idlepool.app.trial_software import inputs_with_software, provision_for
 from idlepool.classad import ClassAd
 from idlepool.daemon import stop_requests
 from idlepool.durable import private_folder
@@ -25,15 +27,18 @@ from idlepool.protocol.grants import Grants
 from idlepool.protocol.ids import AttemptId
 from idlepool.protocol.output_routes import OutputRoutes
 from idlepool.protocol.resources import Resources, requested
-from idlepool.submitter.inputs import InputFinder
+from idlepool.submitter import software_hints
+from idlepool.submitter.inputs import SOFTWARE, InputFinder, Progress, unshown
 from idlepool.submitter.intentions import is_local
 from idlepool.workstation import hardware
 from idlepool.workstation.sandbox import find_sandbox, reclaim, wipe
 from idlepool.workstation.sandbox.interface import CannotExecute, Exit, Launch, Level, Sandbox, SandboxFailure
+from idlepool.workstation.software.provision import Provision
 from idlepool.workstation.starter.command import command_for, environment_for
 from idlepool.workstation.starter.failed_start import why_it_cannot_run
 from idlepool.workstation.starter.harvest import UnfitOutput, harvest
 from idlepool.workstation.starter.job_spec import JobSpec
+from idlepool.workstation.starter.transfers import CalledOff
 from idlepool.workstation.starter.workspace import UnfitInput, Workspace
 
 Say = Callable[[str], None]
@@ -46,19 +51,23 @@ class _Interrupted(Exception):
     pass
 
 
-def run_trial(cluster: Cluster, home: Home, say: Say) -> bool:
+def run_trial(cluster: Cluster, home: Home, say: Say, bar: Progress = unshown) -> bool:
     """Runs the cluster's first job and reports through `say`, line by line. True if it would do well in the pool."""
     job = next(cluster.jobs())
     if is_local(job):
         raise UserError("--test is for jobs that go to the pool, and this one runs here, with no sandbox")
     job = _self_contained(job, say)
     finder = InputFinder()
-    offer = Offer(AttemptId(cluster.id, 0, 0, 1), job.to_json(), finder.inputs_of(job), Resources())
+    has_software = any(name in job for name in SOFTWARE)
+    inputs = inputs_with_software(job, finder, home, bar, say) if has_software else finder.inputs_of(job)
+    offer = Offer(AttemptId(cluster.id, 0, 0, 1), job.to_json(), inputs, Resources(cpus=1))
     with _own_scratch_root(home) as root:
         try:
             trial = asyncio.run(_Rehearsal(job, offer, finder, say).run(root))
         except SandboxFailure as failure:
             raise UserError(f"this machine's sandbox failed: {failure}", fix="`idlepool doctor` says more.") from None
+    if not trial.passed:
+        trial.cure = software_hints.cure(software_hints.missing_package(trial.stderr, Path(str(job["Iwd"]))), job)
     for line in trial.lines(lambda name: os.path.exists(os.path.join(str(job["Iwd"]), name))):
         say(line)
     return trial.passed
@@ -111,8 +120,13 @@ class _Rehearsal:
             workspace = Workspace(sandbox.scratch_root / "test")
             wipe(workspace.folder)
             try:
-                await self._run_in(sandbox, workspace)
-            except _Interrupted:
+                async with AsyncExitStack() as stack:
+                    software = None
+                    if self._offer.inputs.software:
+                        software = await stack.enter_async_context(provision_for(self._offer, sandbox, self._copy))
+                    if not software or await self._build(software):
+                        await self._run_in(sandbox, workspace, software)
+            except (_Interrupted, CalledOff):
                 self._trial.was_interrupted = True
             except (UnfitInput, ValueError) as mistake:
                 self._trial.problems.append(f"the job cannot be started: {mistake}")
@@ -120,7 +134,20 @@ class _Rehearsal:
                 wipe(workspace.folder)
         return self._trial
 
-    async def _run_in(self, sandbox: Sandbox, workspace: Workspace) -> None:
+    async def _build(self, software: Provision) -> bool:
+        self._say("Installing its software. Ctrl-C stops it.")
+        stopping = asyncio.create_task(self._stop.wait())
+        stopping.add_done_callback(lambda _: software.call_off() if self._stop.is_set() else None)
+        try:
+            if fault := await software.provide(lambda _: None):
+                self._trial.problems.append(fault.reason)
+        except OSError as failure:
+            raise UserError(f"this machine cannot install the job's software: {failure.strerror}") from None
+        finally:
+            stopping.cancel()
+        return not fault
+
+    async def _run_in(self, sandbox: Sandbox, workspace: Workspace, software: Provision | None) -> None:
         spec, machine = JobSpec.of(self._offer), hardware.measure(sandbox.scratch_root)
         if sum(entry.size for entry in self._offer.inputs.staged()) >> 10 > machine.disk_kib // 2:
             raise UserError("this machine has too little free disk for a copy of the job's inputs")
@@ -131,7 +158,7 @@ class _Rehearsal:
         await asyncio.to_thread(workspace.stage, self._offer.inputs, self._copy)
         launch = Launch(
             scratch=workspace.scratch,
-            argv=command_for(spec, workspace.scratch),
+            argv=spec.argv,
             environment=environment_for(spec),
             stdin=workspace.stdin if self._offer.inputs.stdin else None,
             stdout=workspace.stdout,
@@ -141,6 +168,10 @@ class _Rehearsal:
             disk_kib=min(max(self._asked.disk_kib, machine.disk_kib // 2), machine.disk_kib),
             grants=self._grants(sandbox),
         )
+        if software:
+            launch = software.apply_to(launch, spec)
+        else:
+            launch = replace(launch, argv=command_for(spec, workspace.scratch))
         try:
             ended = await self._watch(sandbox, launch)
         except CannotExecute as failure:

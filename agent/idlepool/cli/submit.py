@@ -76,7 +76,7 @@ def submit(
         from idlepool.app.trial_run import run_trial
 
         cluster = submitting.first_cluster(source, warn)
-        sys.exit(0 if run_trial(cluster, Home.current(), lambda line: click.echo(printable(line))) else 1)
+        sys.exit(0 if run_trial(cluster, Home.current(), lambda line: click.echo(printable(line)), bar) else 1)
 
     # A program that asks for -terse may read both streams as one, and expects the ids first.
     later: list[str] = []

@@ -48,10 +48,7 @@ def dry_run(source: Source, warn: Warn) -> list[Cluster]:
     for cluster in filter(inputs.asks_for_software, clusters):
         from idlepool.submitter.software.asking import check_images
 
-        try:
-            check_images(cluster)
-        except UserError as mistake:
-            warn(str(mistake))
+        check_images(cluster)
     return clusters
 
 

@@ -155,7 +155,7 @@ def _image_wish(reference: str, initial_folder: Path) -> _ImageWish:
         try:
             places.append(locate(reference, folder))
         except UserError as mistake:
-            mistake.file = printable(reference)
+            mistake.file = f"the container image {printable(reference)}"
             mistakes.append(mistake)
     if not places:
         raise mistakes[0]
