@@ -139,6 +139,27 @@ def test_links_and_deleted_inputs_travel_and_no_link_is_followed(tmp_path, play,
     play(story)
 
 
+def test_times_and_permissions_travel_and_an_untouched_input_is_still_no_output(tmp_path, play):
+    show = "stat -c '%n %a %y' d d/secret input job.sh"
+    script = f"""[ -e d ] && {show} && exit
+    mkdir -m 750 d; echo 1 > d/secret; chmod 440 d/secret; ln -s secret d/near
+    touch -d 2001-02-03 d/secret d; {show}; exit 85"""
+
+    async def story(bench):
+        async with bench.job(tmp_path, script, SAVES, files=["input"]):
+            await bench.launch()
+            generation = (await bench.next(events.Noted)).news.generation
+        bench.heard = asyncio.Queue()
+        async with bench.job(tmp_path, script, SAVES, generation, ["input"]):
+            await bench.launch()
+            outputs = (await bench.outcome()).outputs
+        said = bench.stored[outputs.stdout.sha256].decode().splitlines()
+        assert said[:4] == said[4:] and said[1].startswith("d/secret 440 2001-02-03")
+        assert [entry.name for entry in outputs.files] == ["d/secret"]
+
+    play(story)
+
+
 @pytest.mark.parametrize("links", [b'{"a": "Lg==", "a/b": "Lg=="}', b'{"../a": "Lg=="}'])
 def test_a_link_below_a_link_or_outside_scratch_makes_a_generation_damaged(tmp_path, play, links):
     async def story(bench):

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from idlepool.protocol.files import MAX_FILES_PER_JOB, FileEntry, Outputs
 from idlepool.workstation.sandbox import wipe
 from idlepool.workstation.starter.harvest import UnfitOutput
-from idlepool.workstation.starter.layout import LAYOUT_NAME, LONGEST_LAYOUT_BYTES, Layout, links_to_make
+from idlepool.workstation.starter.layout import LAYOUT_NAME, LONGEST_LAYOUT_BYTES, Layout, apply_stamps, links_to_make
 from idlepool.workstation.starter.workspace import Workspace
 
 _PIECE_BYTES = 1 << 18
@@ -83,8 +83,11 @@ def lay_out(workspace: Workspace, contents: Outputs, fetch: Callable[[FileEntry,
     for name in links:
         _make_way(workspace.path_of(name), FileEntry(name))
         _clear(workspace.path_of(name))
+    apply_stamps(workspace, layout, files)
     for name, target in links.items():
-        workspace.path_of(name).symlink_to(os.fsdecode(target))
+        folder = (link := workspace.path_of(name)).parent.stat()
+        link.symlink_to(os.fsdecode(target))
+        os.utime(link.parent, ns=(folder.st_atime_ns, folder.st_mtime_ns))
 
 
 def _read_layout(workspace: Workspace, entry: FileEntry, fetch: Callable[[FileEntry, IO[bytes]], None]) -> Layout:
@@ -93,7 +96,7 @@ def _read_layout(workspace: Workspace, entry: FileEntry, fetch: Callable[[FileEn
         with path.open("rb") as file:
             return msgspec.json.decode(file.read(LONGEST_LAYOUT_BYTES), type=Layout)
     except msgspec.DecodeError:
-        raise Damaged("its list of links and deleted inputs is damaged") from None
+        raise Damaged("its list of links, times and deleted inputs is damaged") from None
 
 
 def _clear(path: Path) -> None:

@@ -1,8 +1,11 @@
-"""What a checkpoint says of scratch beside its files: the links that the job made, and the inputs that it deleted."""
+"""What a checkpoint says of scratch beside its files' contents: links, deleted inputs, times and permissions."""
 
 import errno
 import os
-from collections.abc import Iterable, Mapping
+import stat
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -16,9 +19,16 @@ LAYOUT_NAME = ".idlepool-layout"
 LONGEST_LAYOUT_BYTES = 16 << 20
 
 
+class Stamp(NamedTuple):
+    modified_ns: int
+    mode: int | None
+    """None from Windows, which has no such thing."""
+
+
 class Layout(Struct, frozen=True):
     links: dict[str, bytes] = {}
     deleted: list[str] = []
+    stamps: dict[str, Stamp] = {}
 
     def __post_init__(self) -> None:
         for name, target in self.links.items():
@@ -33,7 +43,23 @@ def survey(workspace: Workspace, wanted: list[str] | None) -> tuple[list[str], L
     names = saved_work(kept, wanted)
     links = {name: os.fsencode(os.readlink(workspace.path_of(name))) for name in names if kept[name].kind == "link"}
     deleted = [name for name in sorted(workspace.data_inputs() - found.keys()) if is_among(name, wanted)]
-    return [name for name in names if name not in links], Layout(links, deleted)
+    files = [name for name in names if name not in links]
+    # Inputs keep their times too, or `make` would find them newer than all that it had made from them.
+    inputs = [name for name, each in kept.items() if not each.is_new] if names else []
+    stamps = {name: _stamp_of(workspace, name) for name in sorted({*files, *inputs, *_folders_above(names)})}
+    return files, Layout(links, deleted, stamps)
+
+
+def apply_stamps(workspace: Workspace, layout: Layout, files: Collection[str]) -> None:
+    """Call it before any link is made. The agent must still be able to read a file, and to empty a folder."""
+    laid_out = {*files, *_folders_above([*files, *layout.links]), *workspace.data_inputs(), workspace.program} - {""}
+    for name in layout.stamps.keys() & laid_out:
+        path, (modified_ns, mode) = workspace.path_of(name), layout.stamps[name]
+        with suppress(FileNotFoundError, NotADirectoryError, OverflowError), workspace.leaving_unchanged(name):
+            if mode is not None and THIS_SYSTEM != WINDOWS:
+                needed = stat.S_IRWXU if path.is_dir() else stat.S_IRUSR
+                path.chmod(mode & 0o777 | needed | (stat.S_IXUSR if name == workspace.program else 0))
+            os.utime(path, ns=(modified_ns, modified_ns))
 
 
 def links_to_make(workspace: Workspace, layout: Layout, files: Iterable[str]) -> dict[str, bytes]:
@@ -41,6 +67,11 @@ def links_to_make(workspace: Workspace, layout: Layout, files: Iterable[str]) ->
     if layout.links and (THIS_SYSTEM == WINDOWS or unstorable([*files, *layout.links], THIS_SYSTEM)):
         raise OSError(errno.ENOTSUP, "the links in the job's checkpoint cannot be made here")
     return {name: target for name, target in layout.links.items() if not _is_opened_by_agent(workspace, name)}
+
+
+def _stamp_of(workspace: Workspace, name: str) -> Stamp:
+    details = workspace.path_of(name).lstat()
+    return Stamp(details.st_mtime_ns, None if THIS_SYSTEM == WINDOWS else stat.S_IMODE(details.st_mode))
 
 
 def _can_be_kept(workspace: Workspace, name: str, found: Found) -> bool:
@@ -54,4 +85,8 @@ def _is_opened_by_agent(workspace: Workspace, name: str) -> bool:
 
 
 def _is_below_any(name: str, others: Mapping[str, bytes]) -> bool:
-    return any(name[:at] in others for at, character in enumerate(name) if character == "/")
+    return any(folder in others for folder in _folders_above([name]))
+
+
+def _folders_above(names: Iterable[str]) -> set[str]:
+    return {name[:at] for name in names for at, character in enumerate(name) if character == "/"}

@@ -4,6 +4,7 @@ import errno
 import os
 import stat
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -62,6 +63,15 @@ class Workspace:
     def data_inputs(self) -> set[str]:
         """The files and folders that were staged, but for the program, without which no job starts again."""
         return (self._staged.keys() | self._staged_folders) - {".", self.program}
+
+    @contextmanager
+    def leaving_unchanged(self, name: str) -> Iterator[None]:
+        """An input that is as it was staged still counts as that, though its time is set meanwhile."""
+        path = self._files / name
+        was_intact = self._staged.get(name) == _fingerprint(path.stat())
+        yield
+        if was_intact:
+            self._staged[name] = _fingerprint(path.stat())
 
     def meddling_with(self, name: str) -> str:
         """What has become of a staged file since, as antivirus software may do. Empty if it is as it was."""
