@@ -92,6 +92,15 @@ def test_it_is_built_once_for_each_user_outlasts_the_agent_and_is_built_again_wh
     wait_until(lambda: not kept(desk), "the software to go")
 
 
+def test_it_goes_when_the_machine_leaves_with_no_agent_running(pool, submit):
+    desk, alice = pool.workstation("desk"), pool.researcher()
+    output(alice, submit(alice))
+    desk.stop()
+    assert kept(desk)
+    desk.run("leave")
+    assert not kept(desk)
+
+
 def test_a_build_yields_like_a_job_and_leaves_nothing_half_made(pool, submit):
     desk, alice, marker = pool.workstation("desk"), pool.researcher(), Marker()
     submit(alice, first=f'touch "$1/half"\n{WAIT_FOR_GO}', word=marker)

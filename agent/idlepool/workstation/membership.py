@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from http import HTTPStatus
 
 from idlepool.errors import UserError
@@ -13,6 +13,7 @@ from idlepool.protocol.credentials import find_credentials
 from idlepool.protocol.https import Refused
 from idlepool.protocol.invite import Invite
 from idlepool.protocol.joining import forget_machine_token, join_pool, withdraw_machine
+from idlepool.workstation import software
 from idlepool.workstation.control.client import AgentNotRunning, ControlClient
 from idlepool.workstation.control.messages import PoolChanged
 from idlepool.workstation.waiting_invite import discard_invite, has_invite, leave_invite
@@ -93,7 +94,8 @@ def _leave(home: Home) -> str:
     # The owner has the machine back before the manager, which may be slow or gone, is asked anything.
     former = forget_machine_token(home)
     try:
-        _tell_agent(home)
+        if not _tell_agent(home):
+            _discard_software(home)
     finally:
         withdrawn = withdraw_machine(former)
     sentences = ["This machine has left the pool."]
@@ -102,6 +104,20 @@ def _leave(home: Home) -> str:
     if len(former.tokens) > 1:
         sentences.append("You can still submit jobs to it.")
     return " ".join(sentences)
+
+
+def _discard_software(home: Home) -> None:
+    """As a running agent would. What cannot go now goes when one next starts."""
+    from idlepool.workstation.sandbox import wipe
+
+    with suppress(OSError):
+        if sys.platform == "linux":
+            from idlepool.workstation.sandbox.scratch import ScratchRoot
+
+            with closing(ScratchRoot(home.scratch_folder)) as root:
+                wipe(root.path / software.FOLDER_NAME)
+        else:
+            wipe(home.scratch_folder / software.FOLDER_NAME)
 
 
 def _tell_agent(home: Home) -> bool:

@@ -139,6 +139,8 @@ class Library:
         assert copy.label is not None
         with suppress(OSError):
             if not contents.census(copy.files, pace).lacks_some_of(copy.label.census):
+                folders = copy.label.program_folders
+                folders.update({inner: contents.changed_at(copy.files, inner) for inner in folders})
                 return True
         log.warning("Files have gone from %s, perhaps through antivirus software. It will be built again", copy.files)
         with self._ledger.changed, suppress(OSError):

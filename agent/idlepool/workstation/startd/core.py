@@ -171,7 +171,7 @@ class Startd:
             case events.Launched() if slot.phase is Phase.STARTING:
                 self.uplink.report(slot.attempt, channel.Started(), now)
                 self._move(slot, Phase.BUSY, now)
-            case events.Frozen(processes=processes):
+            case events.Frozen(processes=processes) if slot.is_staged:
                 self.uplink.report(slot.attempt, channel.Suspended(processes), now)
             case events.Noted(news=news):
                 self.uplink.report(slot.attempt, news, now)

@@ -15,6 +15,7 @@ from idlepool.protocol.ids import AttemptId
 from idlepool.workstation.sandbox import wipe
 from idlepool.workstation.sandbox.interface import Sandbox
 from idlepool.workstation.slots.states import Act
+from idlepool.workstation.software import FOLDER_NAME
 from idlepool.workstation.startd import events
 from idlepool.workstation.startd.instructions import Stage
 from idlepool.workstation.startd.wishes import Pace
@@ -34,7 +35,6 @@ log = logging.getLogger(__name__)
 
 _LEAST_CLAIM_BYTES = 128 << 20
 """What a job that asked for no disk may write."""
-SOFTWARE_FOLDER = "software"
 
 
 class Starters:
@@ -59,7 +59,7 @@ class Starters:
     def recover(self) -> None:
         """Send on the results that were never acknowledged, keep the finished software, and wipe everything else."""
         _sweep(self._cache.folder)
-        if (self._sandbox.scratch_root / SOFTWARE_FOLDER).exists():
+        if (self._sandbox.scratch_root / FOLDER_NAME).exists():
             self._open_library().recover()
         for folder in sorted(self._sandbox.scratch_root.iterdir()):
             if AttemptId.parse(folder.name) is None:
@@ -137,7 +137,7 @@ class Starters:
     def _open_library(self) -> "Library":
         from idlepool.workstation.software.library import Library
 
-        self._library = self._library or Library(self._sandbox.scratch_root / SOFTWARE_FOLDER, self._ledger)
+        self._library = self._library or Library(self._sandbox.scratch_root / FOLDER_NAME, self._ledger)
         return self._library
 
     def _wiped(self, task: asyncio.Task[None]) -> None:
