@@ -36,18 +36,18 @@ def excerpt(text: str) -> str:
     return f"`{shown}...`" if len(text) > 60 else f"`{shown}`"
 
 
-def read_file_text(path: Path) -> str:
+def read_file_text(path: Path, most_bytes: int = MAX_FILE_BYTES) -> str:
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
+            content = file.read(most_bytes + 1)
     except OSError as failure:
         raise UserError(f"cannot read the file: {failure.strerror}", file=path) from None
-    return text_of(content, path)
+    return text_of(content, path, most_bytes)
 
 
-def text_of(content: bytes, path: Path) -> str:
-    if len(content) > MAX_FILE_BYTES:
-        raise UserError(f"the file is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB", file=path)
+def text_of(content: bytes, path: Path, most_bytes: int = MAX_FILE_BYTES) -> str:
+    if len(content) > most_bytes:
+        raise UserError(f"the file is larger than the limit of {most_bytes // 2**20} MiB", file=path)
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as failure:

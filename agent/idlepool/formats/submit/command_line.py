@@ -17,15 +17,22 @@ class CommandLine(NamedTuple):
     """Lines that count as standing just above each queue statement."""
     queue: str | None = None
     """What follows the word `queue`, for a file that has no such statement."""
+    first: Sequence[tuple[str, str]] = ()
+    """Macros defined before the file's first line. The file may change them."""
+    last: Sequence[tuple[str, str]] = ()
+    """Macros defined just above each queue statement, before `appended`."""
 
     def settings(self, table: MacroTable) -> dict[str, Macro]:
         """Defines the overrides, and returns them under their lower-case names."""
+        for name, text in self.first:
+            table.define(name, text)
         return {macro.name.lower(): macro for macro in _assign(self.overrides, table)}
 
     def finished(self, table: MacroTable, settings: dict[str, Macro]) -> MacroTable:
         """A copy of the file's macros as a queue statement is to see them."""
         table = table.copy()
-        for macro in [*settings.values(), *_assign(self.appended, table)]:
+        last = [table.define(name, text) for name, text in self.last]
+        for macro in [*settings.values(), *last, *_assign(self.appended, table)]:
             _silence_other_spellings(macro, table)
         return table
 
