@@ -59,7 +59,7 @@ def image_of(
     A file's name is taken from `folder`. With no `processors`, the image is for X86_64.
     """
     try:
-        place, blobs = locate(reference, folder), Blobs(Cache(home.state / "cache" / "images"))
+        place, blobs = locate(reference, folder), Blobs(Cache(home.cache_folder / "images"))
         source: Source
         if isinstance(place, Path):
             source = (Layout if place.is_dir() else Archive)(place, blobs, bar)
