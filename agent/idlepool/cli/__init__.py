@@ -19,6 +19,7 @@ _MODULES = {
     "doctor": ("doctor",),
     "policy": ("policy",),
     "submit": ("submit",),
+    "dag": ("dag",),
     "compile": ("compile",),
     "queries": ("q", "history"),
     "status": ("status",),
