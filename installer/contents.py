@@ -15,8 +15,9 @@ REPLACEABLE = ("pynput", "pystray", "Xlib")
 _UNWANTED = (
     *("readline", "curses", "_curses", "pydoc", "pydoc_data", "doctest", "pdb", "unittest", "lib2to3", "xmlrpc"),
     *("setuptools", "pkg_resources", "distutils", "_distutils_hack", "pytest", "hypothesis", "mypy", "pygments"),
-    *("rich", "numpy", "gi", "yaml", "tomlkit", "gunicorn", "requests", "certifi", "pycparser", "win32ui", "pywin"),
+    *("rich", "numpy", "gi", "tomlkit", "gunicorn", "requests", "certifi", "pycparser", "win32ui", "pywin"),
     *("PIL._avif", "PIL._webp", "PIL._imagingcms", "PIL.ImageQt"),
+    *("rattler", "uv"),  # The extra `environments`, which is larger than all the rest.
 )
 _OTHER_SYSTEMS = {
     "linux": ("PIL", "pystray", "idlepool.workstation.windows", "idlepool.workstation.macos"),

@@ -21,11 +21,17 @@ class _Handler(BaseHTTPRequestHandler):
         if self.headers["If-Range"] == headers["ETag"]:
             start = int(self.headers["Range"].removeprefix("bytes=").rstrip("-"))
             headers["Content-Range"] = f"bytes {start}-{len(content) - 1}/{len(content)}"
+        if self.path.endswith("/"):
+            headers["Content-Type"] = "text/html"
         length = {"Content-Length": len(content) - start} if server.states_length else {}
         self._answer(206 if start else 200, headers | length)
         with suppress(ConnectionError):
             self.wfile.write(content[start:][: server.breaks_after])
         server.after_each()
+
+    def do_HEAD(self):
+        content = self.server.files.get(self.path.partition("?")[0])
+        self._answer(404) if content is None else self._answer(200, {"Content-Length": len(content)})
 
     def do_PUT(self):
         content = self.rfile.read(int(self.headers["Content-Length"]))

@@ -1,0 +1,146 @@
+"""The steps that build an environment from its parts with no network, and the script that activates it."""
+
+import json
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from idlepool.formats.systems import WINDOWS
+from idlepool.protocol.files import FileEntry
+from idlepool.protocol.software import MAX_PARTS, PARTS, PREFIX, Environment
+from idlepool.submitter.software.archives import Contents, in_blocks, wheel_footprint
+from idlepool.submitter.software.cache import Cache
+from idlepool.submitter.software.messages import Request
+from idlepool.submitter.software.reasons import Unresolved
+
+_SLACK_BYTES = 32 << 20
+"""For logs, temporary files, and what packages' own scripts make, such as a cache of fonts."""
+_WINDOWS_PATH = ("", r"\Library\mingw-w64\bin", r"\Library\usr\bin", r"\Library\bin", r"\Scripts", r"\bin")
+_RUN_PIP = (
+    "import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); "
+    "runpy.run_module('pip', run_name='__main__', alter_sys=True)"
+)
+# Packages ship files that are not meant to compile, such as templates, so a failure here is none.
+_COMPILE = (
+    "import compileall, sys; "
+    "[compileall.compile_dir(top, maxlevels=99, quiet=2) for top in sys.path if top.startswith(sys.prefix)]"
+)
+_PRINT_VARIABLES = (
+    "import os; out = os.fdopen(1, 'wb'); "
+    "[out.write((name + '=' + value + chr(0)).encode('utf-8', 'replace')) for name, value in os.environ.items()]; "
+    "out.flush()"
+)
+
+
+@dataclass(frozen=True)
+class Ingredients:
+    installer: Sequence[FileEntry]
+    """The program first."""
+    packages: Sequence[FileEntry]
+    """In the order of installing."""
+    contents: Contents
+    wheels: Sequence[FileEntry]
+    has_python: bool
+
+
+def environment_of(request: Request, given: Ingredients, cache: Cache) -> Environment:
+    on_windows = request.platform.system == WINDOWS
+    under = "\\" if on_windows else "/"
+    packages = [replace(each, name=f"conda/{each.name}") for each in given.packages]
+    wheels = [replace(each, name=f"wheels/{each.name}") for each in given.wheels]
+    parts = [*given.installer, *packages, *wheels, _listing("conda.txt", ["@EXPLICIT"], packages, cache)]
+    steps = [
+        (
+            *(f"./{given.installer[0].name}", "create", "--yes", "--no-rc", "--offline", "--always-copy", "--no-pyc"),
+            *("--root-prefix", f"{PARTS}{under}m", "--prefix", PREFIX, "--file", "conda.txt"),
+            *("--platform", request.platform.conda_subdir),
+        )
+    ]
+    python = (rf"{PREFIX}\python.exe" if on_windows else f"{PREFIX}/bin/python", "-E", "-s")
+    if wheels:
+        if not (pips := given.contents.ending_in(".whl")):
+            raise Unresolved("the Python that conda chose carries no pip, which installs the PyPI packages")
+        parts.append(_listing("wheels.txt", [], wheels, cache))
+        steps.append(
+            (
+                *(*python, "-c", _RUN_PIP, f"{PREFIX}/{pips[0]}", "install", "--isolated", "--no-index", "--no-deps"),
+                *("--no-cache-dir", "--no-compile", "--disable-pip-version-check", "--no-warn-script-location"),
+                *("--quiet", "--requirement", "wheels.txt"),
+            )
+        )
+    if given.has_python:
+        steps.append((*python, "-c", _COMPILE))
+    variables = _variables(request, given.contents)
+    activation: tuple[str, ...]
+    if on_windows:
+        parts.append(cache.add("activate.bat", _batch_file(given, variables).encode(), executable=True))
+        activation = ("./activate.bat",)
+    else:
+        parts.append(cache.add("activate.sh", _shell_script(given, variables).encode()))
+        activation = ("/bin/bash", "activate.sh")
+    if len(parts) > MAX_PARTS:
+        raise Unresolved(f"it takes {len(parts):,} packages, and the most is {MAX_PARTS:,}")
+    homes = ("USERPROFILE", "APPDATA", "LOCALAPPDATA") if on_windows else ("HOME",)
+    return Environment(
+        request.platform.system,
+        request.platform.processor,
+        tuple(parts),
+        _disk_bytes(parts, given, cache) >> 10,
+        tuple(steps),
+        activation,
+        (("IDLEPOOL_PREFIX", PREFIX), *((name, PARTS) for name in homes)),
+    )
+
+
+def _listing(name: str, heading: list[str], files: list[FileEntry], cache: Cache) -> FileEntry:
+    return cache.add(name, "".join(f"{line}\n" for line in (*heading, *(f"./{each.name}" for each in files))).encode())
+
+
+def _disk_bytes(parts: list[FileEntry], given: Ingredients, cache: Cache) -> int:
+    """micromamba copies each package to its own cache, unpacks it there, and copies its files to the prefix."""
+    conda = given.contents.footprint
+    wheels = [wheel_footprint(cache.path(wheel.sha256)) for wheel in given.wheels]
+    return (
+        sum(in_blocks(part.size) for part in (*parts, *given.packages))
+        + sum(each.unpacked_bytes + each.bytecode_bytes for each in (conda, *wheels))
+        + conda.unpacked_bytes
+        + _SLACK_BYTES
+    )
+
+
+def _variables(request: Request, contents: Contents) -> dict[str, str]:
+    """A job's environment is its own, whatever its HOME holds."""
+    variables = {"PYTHONNOUSERSITE": "1"}
+    for name in sorted(contents.variable_files):
+        variables |= {key: str(value) for key, value in json.loads(contents.variable_files[name]).items()}
+    return variables | dict(request.wants.variables)
+
+
+def _shell_script(given: Ingredients, variables: dict[str, str]) -> str:
+    lines = [
+        'export CONDA_PREFIX="$IDLEPOOL_PREFIX" PATH="$IDLEPOOL_PREFIX/bin:$PATH"',
+        *("export " + shlex.quote(f"{name}={value}") for name, value in variables.items()),
+        *(f'. "$IDLEPOOL_PREFIX"/{shlex.quote(script)} >&2' for script in given.contents.ending_in(".sh")),
+        "unset PWD OLDPWD SHLVL",
+        # The `env` of older Macs has no -0.
+        'for name in $(compgen -e); do printf \'%s=%s\\0\' "$name" "${!name}"; done',
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _batch_file(given: Ingredients, variables: dict[str, str]) -> str:
+    scripts = [script.replace("/", "\\") for script in given.contents.ending_in(".bat")]
+    path = "".join(f"%IDLEPOOL_PREFIX%{folder};" for folder in _WINDOWS_PATH)
+    lines = [
+        "@echo off",
+        "chcp 65001 >nul 2>nul",
+        'set "CONDA_PREFIX=%IDLEPOOL_PREFIX%"',
+        f'set "PATH={path}%PATH%"',
+        *(f'set "{name}={value}"'.replace("%", "%%") for name, value in variables.items()),
+        *(line for script in scripts for line in (rf'call "%IDLEPOOL_PREFIX%\{script}" 1>&2', "@echo off")),
+        'set "PROMPT="',
+        rf'"%IDLEPOOL_PREFIX%\python.exe" -E -s -c "{_PRINT_VARIABLES}"' if given.has_python else "set",
+    ]
+    return "\r\n".join(lines) + "\r\n"
