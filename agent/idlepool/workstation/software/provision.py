@@ -57,6 +57,7 @@ class Provision:
             if not copy.label:
                 await self._build(copy, tell)
         except Unbuildable as failure:
+            log.warning("The software of job %s did not build: %s", self._attempt.job, failure)
             await self.release()
             if self._is_image:
                 reason, code = "the job's image could not be unpacked", HoldCode.INVALID_DOCKER_IMAGE
