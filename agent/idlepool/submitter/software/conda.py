@@ -74,7 +74,7 @@ class Conda:
                 [self._channel(name) for name in dict.fromkeys(channels)],
                 [self._spec(spec) for spec in specs],
                 gateway=self._gateway,
-                platforms=[rattler.Subdir(platform.conda_subdir), rattler.Subdir("noarch")],  # type: ignore[arg-type]
+                platforms=[rattler.Subdir(platform.conda_subdir), rattler.Subdir("noarch")],
                 virtual_packages=[
                     rattler.GenericVirtualPackage(
                         rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")

@@ -44,7 +44,7 @@ class Downloader:
     def __init__(self, cache: Cache, texts: Iterable[str], tell: Callable[[Advance], None]) -> None:
         """`texts` may hold addresses with passwords, which the solvers leave out of their answers."""
         self.cache, self._tell = cache, tell
-        self._logins = {
+        self._logins: dict[str, str] = {
             f"{scheme}://{place.lower()}": login
             for scheme, login, place in re.findall(r"(https?)://([^/\s]+)@([^/\s]+)", " ".join(texts))
         }

@@ -51,7 +51,7 @@ def environment_of(request: Request, given: Ingredients, cache: Cache) -> Enviro
     packages = [replace(each, name=f"conda/{each.name}") for each in given.packages]
     wheels = [replace(each, name=f"wheels/{each.name}") for each in given.wheels]
     parts = [*given.installer, *packages, *wheels, _listing("conda.txt", ["@EXPLICIT"], packages, cache)]
-    steps = [
+    steps: list[tuple[str, ...]] = [
         (
             *(f"./{given.installer[0].name}", "create", "--yes", "--no-rc", "--offline", "--always-copy", "--no-pyc"),
             *("--root-prefix", f"{PARTS}{under}m", "--prefix", PREFIX, "--file", "conda.txt"),
