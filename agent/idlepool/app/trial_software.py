@@ -62,7 +62,7 @@ async def provision_for(offer: Offer, sandbox: Sandbox, copy: Copy) -> AsyncIter
     if isinstance(offer.inputs.software[0], Image) and sandbox.level is not Level.FULL:
         raise UserError(_NO_IMAGES_HERE, fix="`idlepool doctor` says what this one lacks.")
     ledger = Ledger(sandbox.scratch_root, lambda: "", lambda _: None)
-    library = Library(sandbox.scratch_root / "software", ledger)
+    library = Library(sandbox.scratch_root / "software", ledger, sandbox.level)
     wipe(library.folder)
     conduit = Conduit(lambda: cast(ManagerConnection, _OwnFiles(copy)))
     provision = Provision(Stage(offer, Grants(), 0), sandbox, conduit, library)

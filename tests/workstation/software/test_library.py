@@ -8,6 +8,7 @@ import pytest
 
 from idlepool.protocol.holdings import holding_key
 from idlepool.protocol.software import Environment
+from idlepool.workstation.sandbox.interface import Level
 from idlepool.workstation.software.library import Library, Unbuildable
 from idlepool.workstation.starter import cache as cache_module
 from idlepool.workstation.starter.cache import Cache
@@ -25,13 +26,14 @@ def unhurried(size):
 
 class Desk:
     def __init__(self, root):
-        self.root, self.enrolment = root, "first pool"
+        self.root, self.enrolment, self.level = root, "first pool", Level.NONE
         self.start()
 
     def start(self):
         self.told = [()]
         self.ledger = Ledger(self.root, lambda: self.enrolment, self.told.append)
-        self.library, self.cache = Library(self.root / "software", self.ledger), Cache(self.root / "cache", self.ledger)
+        self.library = Library(self.root / "software", self.ledger, self.level)
+        self.cache = Cache(self.root / "cache", self.ledger)
         self.library.recover()
 
     def restart(self):
@@ -78,6 +80,13 @@ def test_only_what_was_finished_in_this_pool_outlasts_a_restart(desk):
     desk.restart()
     assert desk.kept() == [A] and not desk.library.find("bob", A)
     desk.enrolment = "second pool"
+    desk.restart()
+    assert desk.kept() == []
+
+
+def test_what_was_built_at_another_level_of_the_sandbox_is_dropped(desk):
+    desk.build(A)
+    desk.level = Level.FULL
     desk.restart()
     assert desk.kept() == []
 

@@ -25,6 +25,7 @@ from idlepool.durable import sync_folder, write_file
 from idlepool.protocol.holdings import holding_key
 from idlepool.protocol.software import Software
 from idlepool.workstation.sandbox import wipe
+from idlepool.workstation.sandbox.interface import Level
 from idlepool.workstation.software import contents
 from idlepool.workstation.starter.ledger import Item, Ledger
 from idlepool.workstation.starter.transfers import be_last_for_the_disk
@@ -76,8 +77,8 @@ class Copy:
 
 
 class Library:
-    def __init__(self, folder: Path, ledger: Ledger) -> None:
-        self.folder, self._ledger = folder, ledger
+    def __init__(self, folder: Path, ledger: Ledger, level: Level) -> None:
+        self.folder, self._ledger, self._level = folder, ledger, level
         self._copies: dict[str, Copy] = {}
         self._clearings = 0
 
@@ -159,7 +160,8 @@ class Library:
             self._ledger.changed.wait_for(lambda: not self._clearings)
 
     def _pool(self) -> str:
-        return hashlib.sha256(f"software of {self._ledger.enrolment()}".encode()).hexdigest()
+        """The level counts too. Where a copy is seen, who can read it and who could have changed it depend on that."""
+        return hashlib.sha256(f"software of {self._ledger.enrolment()} at {self._level}".encode()).hexdigest()
 
     def _identity(self, user: str, software: Software) -> str:
         return hashlib.sha256(repr((self._pool(), user, software.key)).encode()).hexdigest()

@@ -137,7 +137,8 @@ class Starters:
     def _open_library(self) -> "Library":
         from idlepool.workstation.software.library import Library
 
-        self._library = self._library or Library(self._sandbox.scratch_root / FOLDER_NAME, self._ledger)
+        folder = self._sandbox.scratch_root / FOLDER_NAME
+        self._library = self._library or Library(folder, self._ledger, self._sandbox.level)
         return self._library
 
     def _wiped(self, task: asyncio.Task[None]) -> None:
