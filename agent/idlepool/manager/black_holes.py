@@ -57,6 +57,9 @@ class BlackHoles:
 
     def doubts(self, machine: str, job: Job, outcome: channel.Outcome, now: float) -> bool:
         """Takes note of the outcome. True if it is a failure that should not count against the job."""
+        if self._queue.cluster_of(job).is_gang:
+            # A node fails when a peer does, on however sound a machine.
+            return False
         results = self._results.setdefault(job.id.cluster, _Results())
         if self._is_success(job, outcome):
             results.successes[machine] += 1

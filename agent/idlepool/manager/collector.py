@@ -37,6 +37,8 @@ class Machine:
     resting_cpus: int = 0
     kept: Resources | None = None
     """What stands free for jobs that were promised room here."""
+    reserved: Resources | None = None
+    """What stands free for a parallel job, or a job of many cores, until it has all that it needs."""
     grants: Grants = field(default_factory=Grants)
     ranks_jobs: bool = False
     wants_demand: bool = False

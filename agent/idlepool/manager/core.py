@@ -20,19 +20,22 @@ from idlepool.manager.events import (
     Ticked,
     UserActed,
 )
-from idlepool.manager.fit import edition_on
+from idlepool.manager.fit import Match, edition_on
 from idlepool.manager.instructions import ArchiveJob, HangUp, Instruction, SaveJob, Send
 from idlepool.manager.ledger import Ledger
 from idlepool.manager.negotiator import Negotiator
 from idlepool.manager.outlook import Outlook
 from idlepool.manager.preference import Promise
+from idlepool.manager.reserving import Reservations
 from idlepool.manager.roster import Drain, Roster
+from idlepool.manager.rounds import introductions
 from idlepool.manager.schedd import attempts, local, requests, upkeep
 from idlepool.manager.schedd.leases import Leases
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Placement
+from idlepool.manager.seating import Seating
 from idlepool.protocol import channel
-from idlepool.protocol.ids import AttemptId, VacateCode
+from idlepool.protocol.ids import AttemptId, JobStatus, VacateCode
 
 _REMATCH_SECONDS = 30
 """Matching follows events, but an expression that reads the time can come true with none."""
@@ -41,17 +44,19 @@ _TIDY_SECONDS = 3600
 
 class ManagerCore:
     def __init__(
-        self, queue: JobQueue, leases: Leases, ledger: Ledger, roster: Roster, epoch: int, now: Instant
+        self, queue: JobQueue, leases: Leases, ledger: Ledger, roster: Roster, epoch: int, seed: bytes, now: Instant
     ) -> None:
+        """`seed` is random, and the source of the secrets that parallel jobs are given."""
         self.queue = queue
         self.collector = Collector()
         self.ledger, self.roster = ledger, roster
         self.outlook = Outlook(queue, self.collector.machines)
-        self._negotiator = Negotiator(ledger, self.outlook)
+        self.reservations = Reservations()
+        self._negotiator = Negotiator(ledger, self.outlook, self.reservations)
         self._black_holes = BlackHoles(queue, self.collector.machines)
         self._demand = DemandWatch()
         self._leases = leases
-        self._epoch = epoch
+        self._epoch, self._seed = epoch, seed
         self._worth_matching = False
         self._last_tick = self._last_match = self._last_tidy = now.steady
 
@@ -199,11 +204,20 @@ class ManagerCore:
                 self.queue.save(decision.job)
                 for displaced in decision.displaced:
                     attempts.displace(self.queue, displaced)
-                continue
-            job, machine, claim = decision
-            self.outlook.note_match(job, machine, now)
-            attempt = AttemptId(*job.id, self._epoch, job.attempts + 1)
-            edition = edition_on(machine, self.queue.cluster_of(job).baggage_of(job))
-            placement = Placement(attempt, machine.id, machine.name, claim, edition=edition)
-            attempts.offer(self.queue, job, placement, now.wall, machine.ad)
-            self.ledger.note(job, now.steady)
+            elif isinstance(decision, Seating):
+                gangs = introductions(self.queue, decision.matches, self._seed)
+                for match, gang in zip(decision.matches, gangs, strict=True):
+                    # A node that cannot be offered is held, and the rest with it.
+                    if match.job.status == JobStatus.IDLE:
+                        self._offer(match, now, gang)
+            else:
+                self._offer(decision, now)
+
+    def _offer(self, match: Match, now: Instant, gang: channel.Gang | None = None) -> None:
+        job, machine, claim = match
+        self.outlook.note_match(job, machine, now)
+        attempt = AttemptId(*job.id, self._epoch, job.attempts + 1)
+        edition = edition_on(machine, self.queue.cluster_of(job).baggage_of(job))
+        placement = Placement(attempt, machine.id, machine.name, claim, edition=edition)
+        attempts.offer(self.queue, job, placement, now.wall, machine.ad, gang)
+        self.ledger.note(job, now.steady)

@@ -38,7 +38,8 @@ class Applicant(NamedTuple):
     @classmethod
     def of(cls, cluster: Cluster, job: Job) -> "Applicant":
         ad = cluster.ad_of(job)
-        return cls(cluster, ad, Grants.asked_by(ad), cluster.baggage_of(job))
+        asks = Grants.asked_by(ad)
+        return cls(cluster, ad, asks._replace(network=True) if cluster.is_gang else asks, cluster.baggage_of(job))
 
     def lack_on(self, machine: Machine) -> Lack | None:
         """What keeps the machine from running the job's software."""
@@ -73,11 +74,18 @@ def unclaimed(queue: JobQueue, machine: Machine) -> Resources:
     return machine.total.minus(claimed) if claimed else machine.total
 
 
+def usable(machine: Machine) -> Resources:
+    """What jobs could have of it now, if none were there."""
+    return machine.total.minus(Resources(cpus=machine.resting_cpus))
+
+
 def free(queue: JobQueue, machine: Machine) -> Resources:
     """What any job may have now. It is negative where a machine has shrunk beneath its claims."""
     left = unclaimed(queue, machine)
     if machine.resting_cpus:
         left = left.minus(Resources(cpus=machine.resting_cpus))
+    if machine.reserved:
+        left = left.minus(machine.reserved)
     return left.minus(machine.kept) if machine.kept else left
 
 
@@ -92,7 +100,19 @@ def weigh(queue: JobQueue, job: Applicant, machine: Machine, now: Instant) -> Re
             return "busy with other jobs"
         if left.cpus - machine.resting_cpus < claim.cpus:
             return "resting some cores, for heat or for its owner's programs"
+        if machine.reserved:
+            return "keeping room for a job that needs many cores at once"
         return "keeping room for a job that its owner prefers"
+    return _unless_rebuffed(job, machine, claim, now)
+
+
+def weigh_with_rebuffs(job: Applicant, machine: Machine, now: Instant) -> Resources | str:
+    """As `weigh`, but for the other jobs that are there."""
+    claim = weigh_if_empty(job, machine, now.wall)
+    return claim if isinstance(claim, str) else _unless_rebuffed(job, machine, claim, now)
+
+
+def _unless_rebuffed(job: Applicant, machine: Machine, claim: Resources, now: Instant) -> Resources | str:
     rebuff = machine.rebuffs.get(job.cluster.record.id)
     if rebuff and rebuff.until > now.steady:
         return f"gave the job back ({rebuff.reason})"

@@ -30,12 +30,14 @@ class CannotSave(Exception):
     pass
 
 
-def load_core(store: QueueStore, lease_seconds: float, now: clock.Instant) -> ManagerCore:
+def load_core(store: QueueStore, lease_seconds: float, now: clock.Instant, seed: bytes | None = None) -> ManagerCore:
+    """`seed` is for a run that must replay exactly."""
     queue = store.load()
     leases = Leases(lease_seconds, queue.placed, now.steady, earlier_seconds=store.setting("lease_seconds") or 0)
     accountant = Accountant(store.kept("account", Account), store.kept("rule", float).get("half_life"), now.steady)
     ledger = Ledger(queue, accountant, Limits(store.kept("limit", int)), now.steady)
-    return ManagerCore(queue, leases, ledger, Roster(store.kept("machine", Entry)), store.setting("epoch"), now)
+    roster = Roster(store.kept("machine", Entry))
+    return ManagerCore(queue, leases, ledger, roster, store.setting("epoch"), seed or secrets.token_bytes(32), now)
 
 
 class Hub:

@@ -36,8 +36,15 @@ class Limits:
         for name, amount in self._held.pop(job).items():
             self._in_use[name] -= amount
 
-    def obstacle(self, ad: ClassAd) -> str | None:
-        for name, amount in wanted_by(ad).items() if self.most else ():
+    def obstacle(self, *ads: ClassAd) -> str | None:
+        """To starting all these jobs at once."""
+        if not self.most:
+            return None
+        wanted: defaultdict[str, float] = defaultdict(float)
+        for ad in ads:
+            for name, amount in wanted_by(ad).items():
+                wanted[name] = round(wanted[name] + amount, 6)
+        for name, amount in wanted.items():
             if name not in self.most:
                 continue
             most, used = self.most[name], self.in_use(name)

@@ -6,50 +6,123 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 
 from idlepool.clock import Instant
-from idlepool.manager import preference
+from idlepool.manager import preference, seating
 from idlepool.manager.accountant import account_of
 from idlepool.manager.collector import Machine
-from idlepool.manager.fit import Applicant, Match, bytes_saved, free, rank_of, weigh
+from idlepool.manager.fit import Applicant, Match, bytes_saved, free, rank_of, usable, weigh, weigh_with_rebuffs
 from idlepool.manager.ledger import Ledger
 from idlepool.manager.outlook import Need, Outlook
 from idlepool.manager.preference import Bid, Promise
+from idlepool.manager.reserving import Reservations
 from idlepool.manager.schedd.queue import JobQueue
-from idlepool.manager.schedd.records import Job
+from idlepool.manager.schedd.records import Cluster, Job
 from idlepool.manager.schedd.waiting import Group
+from idlepool.manager.seating import Seating
 from idlepool.manager.suitors import Regard
 from idlepool.text import count_of
 
 
 class Negotiator:
-    def __init__(self, ledger: Ledger, outlook: Outlook) -> None:
-        self._ledger, self._outlook = ledger, outlook
+    def __init__(self, ledger: Ledger, outlook: Outlook, reservations: Reservations) -> None:
+        self._ledger, self._outlook, self._reservations = ledger, outlook, reservations
         self._regards: dict[str, Regard] = {}
 
-    def decisions(self, queue: JobQueue, machines: dict[str, Machine], now: Instant) -> Iterator[Match | Promise]:
+    def decisions(
+        self, queue: JobQueue, machines: dict[str, Machine], now: Instant
+    ) -> Iterator[Match | Seating | Promise]:
         """The caller carries out each before it asks for the next."""
         yield from preference.lapsed_promises(queue, machines)
+        self._reservations.begin_pass(queue, now.steady)
         if not queue.waiting.groups:
             self._regards = {}
             return
         ranking = [machine for machine in machines.values() if machine.ranks_jobs and machine.is_available]
         self._regards = {machine.id: self._regard(machine, now) for machine in ranking}
         unsettled: Iterable[Machine] = machines.values()
+        hopes: dict[int, bool] = {}
+
+        def has_hope(gang: Cluster) -> bool:
+            if (number := gang.record.id) not in hopes:
+                is_resting = self._reservations.rest_left(number, now.steady) > 0
+                hopes[number] = not is_resting and self._seating(queue, gang, machines.values(), now) is not None
+            return hopes[number]
+
         while True:
             bids: dict[str, Bid] = {}
             for machine_id, regard in self._regards.items():
-                if bid := (yield from preference.serve(queue, self._ledger, regard, now)):
+                if bid := (yield from preference.serve(queue, self._ledger, regard, has_hope, now)):
                     bids[machine_id] = bid
             # A machine with a bid takes nothing meanwhile: it might have to send it away again at once.
-            takers = (each for each in unsettled if each.id not in bids)
+            takers = [each for each in unsettled if each.id not in bids]
             placed = False
-            for match in _in_fair_order(queue, self._ledger, self._outlook, takers, now):
+            for match in self._in_fair_order(queue, takers, now):
                 placed = True
                 yield match
             if not (bids or (placed and ranking)):
                 return
             if not placed:
                 yield from _settle(queue, self._ledger, self._outlook, bids.values(), now)
-            unsettled = ranking
+            unsettled = ranking if self._reservations.holder is None else machines.values()
+            self._reservations.begin_pass(queue, now.steady)
+
+    def _in_fair_order(self, queue: JobQueue, machines: list[Machine], now: Instant) -> Iterator[Match | Seating]:
+        """Users take turns as the accountant says. Each user's jobs go by priority, then by age."""
+        accountant, open_machines = self._ledger.accountant, _open(queue, machines)
+        if not open_machines:
+            return
+        lines: dict[str, list[tuple[float, int, int, Group]]] = {}
+        for group in queue.waiting.groups:
+            heapq.heappush(lines.setdefault(account_of(group.cluster, group.first()), []), _place_in_line(group))
+        gangs_seen: set[int] = set()
+        while lines and open_machines:
+            turns = accountant.turns(lines)
+            owner = min(lines, key=lambda owner: (turns[owner], lines[owner][0][1]))
+            group = heapq.heappop(lines[owner])[-1]
+            number, holder = group.cluster.record.id, self._reservations.holder
+            found: Match | Seating | None = None
+            if not group.cluster.is_gang:
+                found = self._serve_job(queue, group, open_machines, now)
+            elif number not in gangs_seen:
+                gangs_seen.add(number)
+                found = self._serve_gang(queue, group.cluster, machines, now)
+            if found:
+                accountant.level(lines)
+                self._reservations.note_start(number)
+                yield found
+                if group.procs:
+                    heapq.heappush(lines[owner], _place_in_line(group))
+            if isinstance(found, Seating) or holder != self._reservations.holder:
+                open_machines = _open(queue, open_machines)
+            elif found and free(queue, found.machine).cpus <= 0:
+                open_machines.remove(found.machine)
+            if not lines[owner]:
+                del lines[owner]
+
+    def _serve_job(self, queue: JobQueue, group: Group, machines: list[Machine], now: Instant) -> Match | None:
+        match = _best_match(queue, self._ledger, self._outlook, group, machines, now)
+        if match is None and self._reservations.is_open_to(group.cluster.record.id, now.steady):
+            self._reservations.keep(queue, _nearest_room(queue, self._ledger, self._outlook, group, machines, now))
+        return match
+
+    def _serve_gang(self, queue: JobQueue, gang: Cluster, machines: list[Machine], now: Instant) -> Seating | None:
+        may_keep = self._reservations.is_open_to(gang.record.id, now.steady)
+        if not may_keep and sum(max(free(queue, machine).cpus, 0) for machine in machines) < len(gang.jobs):
+            return None
+        best = self._seating(queue, gang, machines, now)
+        if best is None or best.is_free:
+            return best
+        if may_keep:
+            self._reservations.keep(queue, best.matches)
+        return None
+
+    def _seating(self, queue: JobQueue, gang: Cluster, machines: Collection[Machine], now: Instant) -> Seating | None:
+        """None unless other jobs are all that could stand in its way."""
+        if sum(usable(machine).cpus for machine in machines if machine.grants.network) < len(gang.jobs):
+            return None
+        groups, limits = seating.waiting_groups(queue, gang), self._ledger.limits
+        if not groups or (limits.most and limits.obstacle(*map(gang.ad_of, gang.jobs.values()))):
+            return None
+        return seating.best_seating(queue, seating.kinds_of(groups, self._outlook, machines, now))
 
     def _regard(self, machine: Machine, now: Instant) -> Regard:
         regard = self._regards.get(machine.id)
@@ -75,31 +148,6 @@ def obstacle_on(queue: JobQueue, need: Need, machine: Machine, now: Instant) -> 
     return need.obstacle if need.passes_over(machine) else "has room for it"
 
 
-def _in_fair_order(
-    queue: JobQueue, ledger: Ledger, outlook: Outlook, machines: Iterable[Machine], now: Instant
-) -> Iterator[Match]:
-    """Users take turns as the accountant says. Each user's jobs go by priority, then by age."""
-    open_machines = _open(queue, machines)
-    if not open_machines:
-        return
-    lines: dict[str, list[tuple[float, int, int, Group]]] = {}
-    for group in queue.waiting.groups:
-        heapq.heappush(lines.setdefault(account_of(group.cluster, group.first()), []), _place_in_line(group))
-    while lines and open_machines:
-        turns = ledger.accountant.turns(lines)
-        owner = min(lines, key=lambda owner: (turns[owner], lines[owner][0][1]))
-        group = heapq.heappop(lines[owner])[-1]
-        if match := _best_match(queue, ledger, outlook, group, open_machines, now):
-            ledger.accountant.level(lines)
-            yield match
-            if free(queue, match.machine).cpus <= 0:
-                open_machines.remove(match.machine)
-            if group.procs:
-                heapq.heappush(lines[owner], _place_in_line(group))
-        if not lines[owner]:
-            del lines[owner]
-
-
 def _settle(
     queue: JobQueue, ledger: Ledger, outlook: Outlook, bids: Collection[Bid], now: Instant
 ) -> Iterator[Match | Promise]:
@@ -120,6 +168,26 @@ def _settle(
 
 def _open(queue: JobQueue, machines: Iterable[Machine]) -> list[Machine]:
     return [machine for machine in machines if machine.is_available and free(queue, machine).cpus > 0]
+
+
+def _nearest_room(
+    queue: JobQueue, ledger: Ledger, outlook: Outlook, group: Group, machines: list[Machine], now: Instant
+) -> list[Match]:
+    """For a job of several cores, the machine that lacks the fewest of them, if one lacks any."""
+    job = group.first()
+    if job.room_on or job.differences.get("RequestCpus", group.cluster.record.ad.get("RequestCpus", 1)) == 1:
+        return []
+    applicant = Applicant.of(group.cluster, job)
+    if ledger.limits.obstacle(applicant.ad):
+        return []
+    need = outlook.need_of(applicant, now)
+    matches = [
+        Match(job, machine, claim)
+        for machine in machines
+        if not need.passes_over(machine) and not isinstance(claim := weigh_with_rebuffs(applicant, machine, now), str)
+        if free(queue, machine).cpus < claim.cpus <= usable(machine).cpus
+    ]
+    return heapq.nsmallest(1, matches, key=lambda match: match.claim.cpus - free(queue, match.machine).cpus)
 
 
 def _place_in_line(group: Group) -> tuple[float, int, int, Group]:

@@ -5,7 +5,7 @@ machine's suitors from the top, so a promise lasts only while it can be kept and
 """
 
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from functools import reduce
 from itertools import groupby
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from idlepool.manager.fit import Applicant, Match, free, weigh_if_empty
 from idlepool.manager.ledger import Ledger
 from idlepool.manager.limits import Limits
 from idlepool.manager.schedd.queue import JobQueue
-from idlepool.manager.schedd.records import Job
+from idlepool.manager.schedd.records import Cluster, Job
 from idlepool.manager.schedd.waiting import Group
 from idlepool.manager.suitors import Guest, Regard, Suitor
 from idlepool.protocol.resources import Resources
@@ -39,7 +39,7 @@ class Bid(NamedTuple):
     displaced: list[Guest]
 
     def cost(self, now: float) -> tuple[int, float]:
-        return len(self.displaced), sum(_age(guest, now) for guest in self.displaced)
+        return sum(guest.jobs_at_stake for guest in self.displaced), sum(_age(guest, now) for guest in self.displaced)
 
 
 def lapsed_promises(queue: JobQueue, machines: dict[str, Machine]) -> Iterator[Promise]:
@@ -54,9 +54,12 @@ def lapsed_promises(queue: JobQueue, machines: dict[str, Machine]) -> Iterator[P
 
 
 def serve(
-    queue: JobQueue, ledger: Ledger, regard: Regard, now: Instant
+    queue: JobQueue, ledger: Ledger, regard: Regard, has_hope: Callable[[Cluster], bool], now: Instant
 ) -> Generator[Match | Promise, None, Bid | None]:
-    """Sets `machine.kept`. Jobs of the lowest rank that is waiting are left to the fair order."""
+    """Sets `machine.kept`. Jobs of the lowest rank that is waiting are left to the fair order.
+
+    So are a parallel job that `has_hope` of starting and all below it, since no one machine can give it what it needs.
+    """
     machine = regard.machine
     machine.kept = None
     best = next(regard.suitors(queue), None)
@@ -66,7 +69,7 @@ def serve(
     if not promised and (best is None or (best.rank <= lowest_guest and free(queue, machine).cpus <= 0)):
         return None
 
-    suitors = list(regard.suitors(queue))
+    suitors = [each for each in regard.suitors(queue) if not each.group.cluster.is_gang or has_hope(each.group.cluster)]
     suited = {suitor.group for suitor in suitors}
     yield from [Promise(job, None) for job in promised.values() if queue.waiting.group_of(job.id) not in suited]
     room = _Room(queue, ledger.limits, machine, guests)
@@ -75,12 +78,13 @@ def serve(
         for job in promised.values():
             if (group := queue.waiting.group_of(job.id)) in tier:
                 yield from _honour(job, tier[group], room, now)
-        line = [suitor for suitor in tier.values() if suitor.group.procs]
+        line = [suitor for suitor in tier.values() if suitor.group.procs and not suitor.group.cluster.is_gang]
+        is_last = rank == suitors[-1].rank or any(group.cluster.is_gang for group in tier)
         while line:
             suitor = _next_in_line(ledger.accountant, line)
             job = suitor.group.first()
             if room.has_now(suitor.claim) and job.room_on != machine.id and _is_welcome(job, suitor, room, now):
-                if rank == suitors[-1].rank:
+                if is_last:
                     return None
                 yield Match(job, machine, suitor.claim)
                 if suitor.group.procs:
@@ -88,6 +92,8 @@ def serve(
             elif rank > lowest_guest and (bid := _bid(job, suitor, room, now)):
                 return bid
             line.remove(suitor)
+        if is_last:
+            break
     return None
 
 
@@ -144,10 +150,10 @@ def _is_welcome(job: Job, suitor: Suitor, room: _Room, now: Instant) -> bool:
 
 
 def _fewest(guests: list[Guest], shortfall: Resources, now: float) -> list[Guest] | None:
-    """Greedily by what each frees of the shortfall, then the lowest in rank, then the youngest."""
+    """Greedily by what each frees of the shortfall, then the lowest in rank, one that goes alone, and the youngest."""
     if any(_left_by(guests, shortfall)):
         return None
-    others = sorted(guests, key=lambda guest: (guest.rank, _age(guest, now)))
+    others = sorted(guests, key=lambda guest: (guest.rank, guest.jobs_at_stake, _age(guest, now)))
     chosen: list[Guest] = []
     while any(left := _left_by(chosen, shortfall)):
         shares = [_share_freed(guest.placement.claim, left) for guest in others]

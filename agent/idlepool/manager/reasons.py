@@ -8,8 +8,10 @@ from idlepool.manager.accountant import account_of
 from idlepool.manager.collector import Machine
 from idlepool.manager.core import ManagerCore
 from idlepool.manager.fit import Applicant, awaits_build, suits_with_owner_away
+from idlepool.manager.gang_reasons import why_gang_waits
 from idlepool.manager.misses import analyse
 from idlepool.manager.negotiator import obstacle_on, why_waiting
+from idlepool.manager.schedd import gangs
 from idlepool.manager.schedd.records import Cluster, Job
 from idlepool.protocol.fairness import Explanation, Prospects, Verdict
 from idlepool.protocol.ids import JobId, JobStatus
@@ -18,9 +20,15 @@ from idlepool.text import count_of
 
 def idle_reason(core: ManagerCore, job: Job, now: Instant) -> str:
     """The short form, for a job that waits for a machine."""
-    applicant = Applicant.of(core.queue.cluster_of(job), job)
+    if (cluster := core.queue.cluster_of(job)).is_gang and core.collector.machines:
+        return why_gang_waits(core, cluster, now)
+    applicant = Applicant.of(cluster, job)
     if limited := core.ledger.limits.obstacle(applicant.ad):
         return limited
+    if (kept := core.reservations.matches) and kept[0].job is job:
+        _, machine, claim = kept[0]
+        cores = f"{machine.reserved.cpus if machine.reserved else 0} of the {claim.cpus} cores"
+        return f"{machine.name} is keeping room for it as other jobs end, and so far has {cores} that it needs"
     reason = why_waiting(core.queue, core.outlook, job, core.collector.machines.values(), now)
     offline = core.roster.offline(core.collector.machines)
     if fitting := sum(suits_with_owner_away(applicant, machine, now.wall) for machine in offline):
@@ -56,9 +64,13 @@ def situation(core: ManagerCore, job: Job) -> str:
         return f"is held: {ad.get('HoldReason')}; `idlepool release {job.id}` lets it go on"
     if placement and placement.is_local:
         return f"{'is running on' if job.status == JobStatus.RUNNING else 'waits for'} the computer that submitted it"
+    if job.provisional:
+        return f"has ended on {job.provisional.run.machine_name}; its result counts once the other nodes have ended too"
     if placement is None:
         return "is waiting"
     name, machine = placement.machine_name, core.collector.machines.get(placement.machine)
+    if gangs.is_being_stopped(placement):
+        return f"is being stopped on {name}, since node 0 has ended"
     if placement.is_leaving:
         return f"is being stopped on {name}, and will run again"
     if machine is None:

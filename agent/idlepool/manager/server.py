@@ -149,5 +149,7 @@ def _named_by_jobs(hub: Hub) -> set[str]:
     queue = hub.core.queue
     named = {entry.sha256 for cluster in queue.clusters.values() for entry in cluster.record.stored()}
     named.update(entry.sha256 for each in hub.store.undelivered_outputs() for entry in each.stored())
+    results = (node.provisional.outcome.outputs for node in queue.provisional.values() if node.provisional)
+    named.update(entry.sha256 for each in results if each for entry in each.stored())
     saving = (job for jobs in queue.with_checkpoints.values() for job in jobs.values())
     return named.union(*(kept.hashes for job in saving for kept in job.kept))

@@ -26,6 +26,8 @@ class Guest(NamedTuple):
     rank: float
     job: Job
     placement: Placement
+    jobs_at_stake: int
+    """With a node of a parallel job, all the others go too."""
 
 
 class Regard:
@@ -60,7 +62,8 @@ class Regard:
             job = queue.clusters[job_id.cluster].jobs[job_id.proc]
             if job_id not in self._guest_ranks:
                 self._guest_ranks[job_id] = self._rank(queue, job)
-            guests.append(Guest(self._guest_ranks[job_id], job, placement))
+            cluster = queue.cluster_of(job)
+            guests.append(Guest(self._guest_ranks[job_id], job, placement, len(cluster.jobs) if cluster.is_gang else 1))
         return guests
 
     def _rank(self, queue: JobQueue, job: Job) -> float:

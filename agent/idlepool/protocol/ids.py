@@ -52,6 +52,10 @@ class JobPattern(NamedTuple):
         return str(self.cluster) if self.proc is None else f"{self.cluster}.{self.proc}"
 
 
+PARALLEL_UNIVERSE = 11
+"""Each cluster of it is one gang, and each of the cluster's jobs is a node."""
+
+
 class JobStatus(IntEnum):
     IDLE = 1
     RUNNING = 2

@@ -28,8 +28,7 @@ def seconds_executing(run: Placement, now: float) -> float:
     return max(_seconds_running(run, until) - _seconds_suspended(run, until), 0)
 
 
-def times_so_far(job: Job, now: float) -> dict[str, float]:
-    run = job.placement
+def times_so_far(job: Job, run: Placement | None, now: float) -> dict[str, float]:
     if run is None or run.started_at is None:
         return {}
     return {
@@ -69,11 +68,12 @@ def close_run(job: Job, run: Placement, usage: RunUsage, at: float, *, is_commit
     usage = msgspec.structs.replace(usage, peak_memory_kib=max(usage.peak_memory_kib, run.usage.peak_memory_kib))
     job.total_usage = note_usage(job, usage)
     if run.started_at is not None:
-        job.facts.update(times_so_far(job, at), LastRemoteWallClockTime=_seconds_running(run, at))
+        job.facts.update(times_so_far(job, run, at), LastRemoteWallClockTime=_seconds_running(run, at))
         if run.suspended_at is not None:
             job.facts["LastSuspensionTime"] = 0
         if is_committed:
-            job.count("CommittedTime", max(round(_seconds_running(run, at)) - run.seconds_kept, 0))
+            # Rounded down, as is all that is kept or lost, so that the parts never add up to more than the whole.
+            job.count("CommittedTime", max(int(_seconds_running(run, at)) - run.seconds_kept, 0))
             job.count("CommittedSuspensionTime", round(_seconds_suspended(run, at)))
     return usage
 

@@ -6,7 +6,7 @@ from idlepool.classad import ClassAd
 from idlepool.formats import userlog
 from idlepool.formats.userlog import RunUsage
 from idlepool.manager.instructions import Send
-from idlepool.manager.schedd import accounting, checkpoints, endings, match_values
+from idlepool.manager.schedd import accounting, checkpoints, endings, gangs, match_values
 from idlepool.manager.schedd.policy import Verdict
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Job, Placement
@@ -18,7 +18,9 @@ _DISPLACED = "the workstation's owner prefers another job (RANK), so this one ma
 _GROWTH_WORTH_LOGGING = 1.1
 
 
-def offer(queue: JobQueue, job: Job, placement: Placement, now: float, machine_ad: ClassAd) -> None:
+def offer(
+    queue: JobQueue, job: Job, placement: Placement, now: float, machine_ad: ClassAd, gang: channel.Gang | None = None
+) -> None:
     """Or holds the job, if the machine cannot fill in its `$$()`."""
     cluster = queue.cluster_of(job)
     try:
@@ -38,7 +40,7 @@ def offer(queue: JobQueue, job: Job, placement: Placement, now: float, machine_a
     queue.place(job, placement)
     queue.save(job)
     inputs = replace(cluster.record.input_sets[job.input_set], software=cluster.software_offered(job))
-    queue.send(placement, channel.Offer(placement.attempt, ad, inputs, placement.claim, checkpoints.newest(job)))
+    queue.send(placement, channel.Offer(placement.attempt, ad, inputs, placement.claim, checkpoints.newest(job), gang))
 
 
 def displace(queue: JobQueue, job: Job) -> None:
@@ -71,7 +73,7 @@ def apply_report(queue: JobQueue, job: Job, report: channel.Report, now: float) 
         # The agent restarted, and only the result survived.
         _start(queue, job, run, at)
     if isinstance(report.news, channel.Outcome):
-        endings.end(queue, job, run, report.news, at)
+        _end(queue, job, run, report.news, at)
     elif not run.cancelled:
         _progress(queue, job, run, report.news, at)
     queue.save(job)
@@ -108,8 +110,12 @@ def abandon(queue: JobQueue, machine: str, reason: str, now: float, keep: frozen
         if run.attempt not in keep:
             if run.is_lost and not run.cancelled:
                 queue.log(job, userlog.ReconnectFailed(reason, run.slot_name), now)
-            endings.end(queue, job, run, channel.Evicted(reason, VacateCode.RECONNECT_FAILED, RunUsage()), now)
+            _end(queue, job, run, channel.Evicted(reason, VacateCode.RECONNECT_FAILED, RunUsage()), now)
             queue.save(job)
+
+
+def _end(queue: JobQueue, job: Job, run: Placement, outcome: channel.Outcome, at: float) -> None:
+    (gangs if queue.cluster_of(job).is_gang else endings).end(queue, job, run, outcome, at)
 
 
 def _progress(queue: JobQueue, job: Job, run: Placement, news: channel.News, at: float) -> None:

@@ -16,7 +16,7 @@ def commit(queue: JobQueue, job: Job, run: Placement, news: channel.Checkpointed
     """The generation's files are known to be in the store."""
     run.usage = news.usage
     accounting.note_usage(job, news.usage)
-    seconds_kept = max(round(min(news.generation.seconds_run, accounting.seconds_executing(run, at))), run.seconds_kept)
+    seconds_kept = max(int(min(news.generation.seconds_run, accounting.seconds_executing(run, at))), run.seconds_kept)
     gained = seconds_kept - run.seconds_kept
     new = Kept(news.generation, job.seconds_kept + gained)
     others = _others_of_its_user(queue, job)

@@ -38,6 +38,7 @@ _FIXED_AT_SUBMIT = frozenset(
                 "SuccessCheckpointExitCode",
                 "CheckpointSig",
             ),
+            *("GangSize", "MinHosts", "MaxHosts"),
             *("SoftwareFile", "SoftwarePackages", "WantContainer", "ContainerImage", "WantDocker", "DockerImage"),
         ),
     )

@@ -6,7 +6,7 @@ from idlepool.formats.userlog import RunUsage
 from idlepool.manager.schedd import accounting, checkpoints, first_failures, lost_work, memory, policy
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Job, Placement
-from idlepool.manager.schedd.transitions import carry_out, fit_for_an_ad
+from idlepool.manager.schedd.transitions import carry_out, carry_out_alone, fit_for_an_ad
 from idlepool.protocol import channel
 from idlepool.protocol.files import Outputs
 from idlepool.protocol.ids import JobStatus, VacateCode
@@ -17,12 +17,15 @@ _KILLED_FROM_OUTSIDE = "something on the workstation killed the job"
 
 
 def end(queue: JobQueue, job: Job, run: Placement, outcome: channel.Outcome, at: float) -> None:
-    outcome = _as_understood(job, run, outcome)
+    queue.unplace(job, run)
+    conclude(queue, job, run, as_understood(job, run, outcome), at)
+
+
+def conclude(queue: JobQueue, job: Job, run: Placement, outcome: channel.Outcome, at: float) -> None:
     usage = RunUsage()
     if not isinstance(outcome, channel.Declined):
         is_committed = isinstance(outcome, channel.Finished) and not run.cancelled
         usage = accounting.close_run(job, run, outcome.usage, at, is_committed=is_committed)
-    queue.unplace(job, run)
     if not run.cancelled:
         _decide(queue, job, run, outcome, usage, at)
     if isinstance(outcome, channel.Evicted) and outcome.failed_generation is not None:
@@ -31,11 +34,10 @@ def end(queue: JobQueue, job: Job, run: Placement, outcome: channel.Outcome, at:
         lost_work.note_cut_short(
             queue, job, run, at, is_evicted=isinstance(outcome, channel.Evicted) and not run.cancelled
         )
-    if "RemoteHost" in job.facts:
-        job.facts["LastRemoteHost"] = job.facts.pop("RemoteHost")
+    job.forget_host()
 
 
-def _as_understood(job: Job, run: Placement, outcome: channel.Outcome) -> channel.Outcome:
+def as_understood(job: Job, run: Placement, outcome: channel.Outcome) -> channel.Outcome:
     if isinstance(outcome, channel.Declined) and run.started_at is not None:
         # An agent that has restarted no longer knows that the job ran.
         return channel.Evicted(outcome.reason, VacateCode.STARTER_ERROR, RunUsage())
@@ -59,22 +61,24 @@ def _deserves_another_run(job: Job, finished: channel.Finished) -> bool:
 def _decide(queue: JobQueue, job: Job, run: Placement, outcome: channel.Outcome, usage: RunUsage, at: float) -> None:
     match outcome:
         case channel.Finished():
-            _exited(queue, job, run, outcome, usage, at)
+            note_exit(queue, job, outcome, at)
+            verdict = policy.on_exit(job, queue.cluster_of(job).ad_of(job), Meter(at))
+            leave(queue, job, run, outcome, verdict, usage, at)
             memory.note_enough(queue, job, run, at)
             first_failures.note_ending(queue, job, run, outcome, at)
         case channel.Faulted() if memory.ran_out(outcome) and (more := memory.grow(queue, job, run, at)):
             reason = f"the job outgrew {run.claim.memory_mib} MiB of memory, and will run again with {more} MiB"
-            _evicted(queue, job, run, channel.Evicted(reason, outcome.code, usage), at, outcome.outputs)
+            requeue(queue, job, run, channel.Evicted(reason, outcome.code, usage), at, outcome.outputs)
         case channel.Faulted(reason, code, subcode):
             carry_out(queue, job, policy.Verdict("hold", reason, code, subcode), at, outcome.outputs)
             first_failures.note_ending(queue, job, run, outcome, at)
         case channel.Evicted(reason, code):
-            _evicted(queue, job, run, channel.Evicted(reason, code, usage), at)
+            requeue(queue, job, run, channel.Evicted(reason, code, usage), at)
         case _:
             job.enter(JobStatus.IDLE, at)
 
 
-def _evicted(
+def requeue(
     queue: JobQueue, job: Job, run: Placement, evicted: channel.Evicted, at: float, outputs: Outputs | None = None
 ) -> None:
     job.enter(JobStatus.IDLE, at)
@@ -86,7 +90,7 @@ def _evicted(
         queue.log(job, event, at, outputs)
 
 
-def _exited(queue: JobQueue, job: Job, run: Placement, finished: channel.Finished, usage: RunUsage, at: float) -> None:
+def note_exit(queue: JobQueue, job: Job, finished: channel.Finished, at: float) -> None:
     code, signal = finished.exit_code, finished.signal
     # Any further run starts from the beginning: a checkpoint may hold the very state that made this one fail.
     queue.keep(job, [])
@@ -98,8 +102,19 @@ def _exited(queue: JobQueue, job: Job, run: Placement, finished: channel.Finishe
     if finished.left_behind:
         job.facts["OutputsLeftBehind"] = fit_for_an_ad(finished.left_behind)
         queue.log(job, userlog.Remark(job.facts["OutputsLeftBehind"]), at)
-    verdict = policy.on_exit(job, queue.cluster_of(job).ad_of(job), Meter(at))
-    slot = _slot(run, at)
+
+
+def leave(
+    queue: JobQueue,
+    job: Job,
+    run: Placement,
+    finished: channel.Finished,
+    verdict: policy.Verdict | None,
+    usage: RunUsage,
+    at: float,
+) -> None:
+    """With no verdict, the job is complete."""
+    code, signal, slot = finished.exit_code, finished.signal, _slot(run, at)
     if verdict is None:
         job.enter(JobStatus.COMPLETED, at)
         job.facts["CompletionDate"] = int(at)
@@ -108,7 +123,7 @@ def _exited(queue: JobQueue, job: Job, run: Placement, finished: channel.Finishe
         job.enter(JobStatus.IDLE, at)
         queue.log(job, userlog.Requeued(code, signal, fit_for_an_ad(verdict.reason), usage, slot), at, finished.outputs)
     else:
-        carry_out(queue, job, verdict, at, finished.outputs)
+        carry_out_alone(queue, job, verdict, at, finished.outputs)
 
 
 def _slot(run: Placement, at: float) -> userlog.Slot:

@@ -19,7 +19,7 @@ def note_ending(
     queue: JobQueue, job: Job, run: Placement, ending: channel.Finished | channel.Faulted, now: float
 ) -> None:
     cluster = queue.cluster_of(job)
-    if (seen := cluster.first_failures) is None:
+    if (seen := cluster.first_failures) is None or cluster.is_gang:
         return
     manner = _manner_of_failure(cluster.ad_of(job), ending)
     if manner is None or seen.manner not in ("", manner) or cluster.record.size < _ENOUGH_FAILURES + _WORTH_HOLDING:

@@ -5,6 +5,7 @@ from idlepool.formats import userlog
 from idlepool.manager.schedd import accounting
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Job, Placement
+from idlepool.protocol.ids import PARALLEL_UNIVERSE
 from idlepool.text import rough_duration
 
 _RUNS_BEFORE_ADVICE = 3
@@ -12,7 +13,7 @@ _WORTH_COUNTING_SECONDS = 60
 
 
 def note_cut_short(queue: JobQueue, job: Job, run: Placement, at: float, *, is_evicted: bool) -> None:
-    lost = round(accounting.seconds_executing(run, at)) - run.seconds_kept
+    lost = int(accounting.seconds_executing(run, at)) - run.seconds_kept
     if lost <= 0:
         return
     job.count("LostTime", lost)
@@ -29,6 +30,8 @@ def note_cut_short(queue: JobQueue, job: Job, run: Placement, at: float, *, is_e
 def _remedy(ad: ClassAd) -> str:
     if "your quota" in str(ad.get("CheckpointProblem", "")):
         return "Its checkpoints do not fit in your quota: save less, or ask the administrator for more."
+    if ad.get("JobUniverse") == PARALLEL_UNIVERSE:
+        return "Any one owner's return ends a parallel job's run: use fewer machines, or split it into shorter jobs."
     if "CheckpointSig" in ad:
         return "It left each machine before a checkpoint was made: shorten checkpoint_interval."
     if "SuccessCheckpointExitCode" in ad:

@@ -44,6 +44,13 @@ def note_enough(queue: JobQueue, job: Job, run: Placement, now: float) -> None:
         _teach(queue, cluster, run.claim.memory_mib, now)
 
 
+def catch_up(queue: JobQueue, job: Job, now: float) -> None:
+    """For a job that was running when its batch was taught."""
+    cluster = queue.cluster_of(job)
+    if cluster.memory_taught and _has_default(ad := cluster.ad_of(job)) and _request(ad, now) < cluster.memory_taught:
+        job.facts["RequestMemory"] = cluster.memory_taught
+
+
 def _next_default(queue: JobQueue, run: Placement) -> int | None:
     """All of a machine that is known to suit the job comes before a size that only others have."""
     had = run.claim.memory_mib

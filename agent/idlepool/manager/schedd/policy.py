@@ -26,7 +26,7 @@ def while_queued(job: Job, ad: ClassAd, meter: Meter) -> Verdict | None:
     if job.facts.get("HoldReasonCode") == HoldCode.JOB_POLICY_UNDEFINED:
         return None
     # As in HTCondor's shadow, the run under way counts.
-    ad = ClassAd(accounting.times_so_far(job, meter.now), ad)
+    ad = ClassAd(accounting.times_so_far(job, job.placement, meter.now), ad)
     return _unless_too_costly(_overran(job, ad, meter) or _periodic(job, ad, meter), meter)
 
 

@@ -39,6 +39,8 @@ class JobQueue:
         """The holding keys of what each machine's jobs bring, which it has by now or is getting."""
         self.promised: dict[str, dict[JobId, Job]] = {}
         """The waiting jobs for which each machine is making room."""
+        self.provisional: dict[JobId, Job] = {}
+        """The nodes of parallel jobs that have ended, and wait for the rest."""
         self.cores_in_use: Counter[str] = Counter()
         self.checkpoint_quota = checkpoint_quota or _DEFAULT_CHECKPOINT_QUOTA
         """In bytes, for each user."""
@@ -171,6 +173,10 @@ class JobQueue:
 
     def _index(self, job: Job) -> None:
         cluster = self.cluster_of(job)
+        if job.provisional:
+            self.provisional[job.id] = job
+        else:
+            self.provisional.pop(job.id, None)
         if _is_finished_with(job):
             cluster.left_in_queue.add(job.id.proc)
         if _is_finished_with(job) or (not job.is_over and cluster.has_periodic_policy(job)):

@@ -12,10 +12,10 @@ from idlepool.classad.analysis import is_true
 from idlepool.classad.metering import Meter
 from idlepool.formats.userlog import RunUsage
 from idlepool.manager.schedd.baggage import Baggage, Editions
-from idlepool.protocol.channel import AdJson
+from idlepool.protocol.channel import AdJson, Faulted, Finished
 from idlepool.protocol.checkpoints import Generation
 from idlepool.protocol.files import FileEntry
-from idlepool.protocol.ids import AttemptId, JobId, JobStatus
+from idlepool.protocol.ids import PARALLEL_UNIVERSE, AttemptId, JobId, JobStatus
 from idlepool.protocol.inputs import Inputs
 from idlepool.protocol.resources import Resources
 from idlepool.protocol.software import Software
@@ -100,6 +100,15 @@ class Placement(Struct, omit_defaults=True):
         return f"{'local' if self.is_local else 'slot1'}@{self.machine_name}"
 
 
+class Provisional(Struct, frozen=True):
+    """How a node of a parallel job ended. Its machine is rid of it, but whether it counts depends on the others."""
+
+    run: Placement
+    outcome: Finished | Faulted
+    at: float
+    was_stopped: bool = False
+
+
 class Kept(Struct, frozen=True, dict=True):
     generation: Generation
     seconds_of_work: int
@@ -123,6 +132,9 @@ class Job(Struct, omit_defaults=True):
     placement: Placement | None = None
     room_on: str | None = None
     """The machine that is making room for this job, while it waits."""
+    provisional: Provisional | None = None
+    gang_port: int = 0
+    """For node 0 of a parallel job: that of its latest round."""
     events_logged: int = 0
     events_delivered: int = 0
     total_usage: RunUsage = RunUsage()
@@ -150,6 +162,10 @@ class Job(Struct, omit_defaults=True):
         if status != self.status:
             self.facts.update(LastJobStatus=int(self.status), EnteredCurrentStatus=int(now))
             self.status = status
+
+    def forget_host(self) -> None:
+        if "RemoteHost" in self.facts:
+            self.facts["LastRemoteHost"] = self.facts.pop("RemoteHost")
 
     def count(self, fact: str, more: int = 1) -> None:
         self.facts[fact] = self.facts.get(fact, 0) + more
@@ -183,11 +199,16 @@ class Cluster:
         self.shared_ad["EnteredCurrentStatus"] = self.record.queued_at
         self._all_have_periodic_policy = _has_periodic_policy(self.record.ad)
 
+    @property
+    def is_gang(self) -> bool:
+        return self.record.ad.get("JobUniverse") == PARALLEL_UNIVERSE
+
     def has_periodic_policy(self, job: Job) -> bool:
         return self._all_have_periodic_policy or _has_periodic_policy(job.differences)
 
     def is_local(self, job: Job) -> bool:
-        return job.differences.get("JobUniverse", self.record.ad.get("JobUniverse")) in _LOCAL_UNIVERSES
+        universe = job.differences.get("JobUniverse", self.record.ad.get("JobUniverse"))
+        return universe in _LOCAL_UNIVERSES and not self.is_gang
 
     def software_set_of(self, job: Job) -> int:
         return self.record.software_set_of[job.input_set] if self.record.software_set_of else 0

@@ -9,7 +9,7 @@ from idlepool.manager.schedd import edits
 from idlepool.manager.schedd.policy import Verdict
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Cluster, ClusterRecord, Job
-from idlepool.manager.schedd.transitions import HOLD_FACTS, carry_out, fit_for_an_ad
+from idlepool.manager.schedd.transitions import HOLD_FACTS, carry_out, carry_out_alone, fit_for_an_ad
 from idlepool.protocol.channel import AdJson
 from idlepool.protocol.ids import HoldCode, JobId, JobStatus, VacateCode
 from idlepool.protocol.software import Software
@@ -44,11 +44,13 @@ def submit(queue: JobQueue, event: JobsSubmitted, now: float) -> None:
         )
         cluster = queue.clusters[given.id] = Cluster(record)
         queue.instruct(SaveCluster(record))
+        held = [each.differences.get("JobStatus", given.ad.get("JobStatus")) == JobStatus.HELD for each in given.procs]
+        is_held_whole = cluster.is_gang and any(held)
         for proc, details in enumerate(given.procs):
             job = cluster.jobs[proc] = Job(JobId(given.id, proc), _without_hold(details.differences), details.input_set)
             queue.log(job, submitted, now)
-            if details.differences.get("JobStatus", given.ad.get("JobStatus")) == JobStatus.HELD:
-                carry_out(queue, job, _SUBMITTED_ON_HOLD, now)
+            if held[proc] or is_held_whole:
+                carry_out_alone(queue, job, _SUBMITTED_ON_HOLD, now)
             queue.save(job)
 
 

@@ -1,16 +1,18 @@
 """Holding, releasing, removing and vacating a job, whoever asks for it. The caller saves the job."""
 
 from idlepool.formats import userlog
+from idlepool.manager.schedd import accounting, lost_work
 from idlepool.manager.schedd.policy import Verdict
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Job
 from idlepool.protocol.channel import Cancel, Vacate
 from idlepool.protocol.files import Outputs
-from idlepool.protocol.ids import JobStatus
+from idlepool.protocol.ids import HoldCode, JobStatus
 from idlepool.text import printable
 
 HOLD_FACTS = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode")
 _LONGEST_REASON = 2000
+_BY_A_PERSON = (HoldCode.USER_REQUEST, HoldCode.SUBMITTED_ON_HOLD)
 
 
 def fit_for_an_ad(reason: str) -> str:
@@ -19,15 +21,41 @@ def fit_for_an_ad(reason: str) -> str:
 
 
 def carry_out(queue: JobQueue, job: Job, verdict: Verdict, now: float, outputs: Outputs | None = None) -> None:
+    """What befalls one node of a parallel job befalls them all."""
+    cluster = queue.cluster_of(job)
+    peers = [node for node in cluster.jobs.values() if node is not job] if cluster.is_gang and not job.is_over else []
+    carry_out_alone(queue, job, verdict, now, outputs)
+    is_the_nodes_doing = verdict.verb == "hold" and verdict.code not in _BY_A_PERSON
+    for peer in peers:
+        if verdict.verb != "vacate" or (peer.placement and not peer.placement.is_leaving):
+            carry_out_alone(queue, peer, naming_node(job, verdict) if is_the_nodes_doing else verdict, now)
+            queue.save(peer)
+
+
+def naming_node(node: Job, verdict: Verdict) -> Verdict:
+    return verdict._replace(reason=f"Node {node.id.proc}: {verdict.reason}")
+
+
+def call_off(queue: JobQueue, job: Job) -> None:
+    """Nothing is to come of the job's run, whether it is under way or has left a provisional result."""
+    if job.placement and not job.placement.cancelled:
+        job.placement.cancelled = True
+        queue.send(job.placement, Cancel(job.placement.attempt))
+    if result := job.provisional:
+        job.provisional = None
+        result.run.usage = accounting.close_run(job, result.run, result.outcome.usage, result.at, is_committed=False)
+        lost_work.note_cut_short(queue, job, result.run, result.at, is_evicted=False)
+        job.forget_host()
+
+
+def carry_out_alone(queue: JobQueue, job: Job, verdict: Verdict, now: float, outputs: Outputs | None = None) -> None:
     reason = fit_for_an_ad(verdict.reason)
     if verdict.verb == "vacate":
         assert job.placement is not None
         job.placement.sent_away = (reason, int(verdict.code))
         queue.send(job.placement, Vacate(job.placement.attempt, reason, verdict.code))
         return
-    if job.placement and not job.placement.cancelled:
-        job.placement.cancelled = True
-        queue.send(job.placement, Cancel(job.placement.attempt))
+    call_off(queue, job)
     job.facts.update({f"Last{name}": job.facts.pop(name) for name in HOLD_FACTS if name in job.facts})
     if verdict.verb == "hold":
         _hold(queue, job, userlog.Held(reason, int(verdict.code), verdict.subcode), now, outputs)

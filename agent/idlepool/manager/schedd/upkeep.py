@@ -1,7 +1,7 @@
 """What the schedd does as time passes: it looks at periodic policies, with a bounded effort each time."""
 
 from idlepool.classad.metering import Meter
-from idlepool.manager.schedd import policy
+from idlepool.manager.schedd import gangs, policy
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.transitions import carry_out
 
@@ -13,7 +13,10 @@ def tick(queue: JobQueue, now: float) -> bool:
     """`now` is the wall clock. True if matching is worth while."""
     queue.now = now
     steps = 0
-    changed = False
+    ending = len(queue.provisional)
+    for number in sorted({node.cluster for node in queue.provisional}):
+        gangs.review(queue, queue.clusters[number], now)
+    changed = len(queue.provisional) != ending
     while steps < _STEPS_PER_TICK and (job_id := queue.watch.take_due(now)):
         job = queue.find(job_id)
         assert job is not None
