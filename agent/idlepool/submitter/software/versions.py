@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from idlepool.formats.software_conda import is_system_library
 from idlepool.protocol.software import Environment
 
-_PACKAGE = re.compile(r"conda/(.+)-([^-]+)-[^-]+\.(?:conda|tar\.bz2)|wheels/([^-]+)-([^-]+)-.*")
+_PACKAGE = re.compile(r"(.+)-([^-]+)-[^-]+\.(?:conda|tar\.bz2)|([^-]+)-([^-]+)-.*\.whl")
 
 
 def versions_in(by_platform: Mapping[str, Environment]) -> str:
@@ -19,7 +19,7 @@ def versions_in(by_platform: Mapping[str, Environment]) -> str:
 
 
 def _pins(environment: Environment) -> set[str]:
-    packages = filter(None, (_PACKAGE.fullmatch(part.name) for part in environment.parts))
+    packages = filter(None, (_PACKAGE.fullmatch(part.name.rpartition("/")[2]) for part in environment.parts))
     return {
         f"{each[1]}={each[2]}" if each[1] else f"{each[3].replace('_', '-')}=={each[4]}"
         for each in packages
