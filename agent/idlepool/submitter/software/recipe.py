@@ -48,9 +48,12 @@ class Ingredients:
 def environment_of(request: Request, given: Ingredients, cache: Cache) -> Environment:
     on_windows = request.platform.system == WINDOWS
     under = "\\" if on_windows else "/"
+    # micromamba unpacks below a folder named after a package's address, and a real one would make paths too long for
+    # Windows. So the packages lie in its cache already, where it finds them by their hash.
     packages = [replace(each, name=f"conda/{each.name}") for each in given.packages]
+    addresses = [f"file:///p/{each.name}#{each.sha256}" for each in given.packages]
     wheels = [replace(each, name=f"wheels/{each.name}") for each in given.wheels]
-    parts = [*given.installer, *packages, *wheels, _listing("conda.txt", ["@EXPLICIT"], packages, cache)]
+    parts = [*given.installer, *packages, *wheels, _listing("conda.txt", ["@EXPLICIT", *addresses], cache)]
     steps: list[tuple[str, ...]] = [
         (
             *(f"./{given.installer[0].name}", "create", "--yes", "--no-rc", "--offline", "--always-copy", "--no-pyc"),
@@ -62,7 +65,7 @@ def environment_of(request: Request, given: Ingredients, cache: Cache) -> Enviro
     if wheels:
         if not (pips := given.contents.ending_in(".whl")):
             raise Unresolved("the Python that conda chose carries no pip, which installs the PyPI packages")
-        parts.append(_listing("wheels.txt", [], wheels, cache))
+        parts.append(_listing("wheels.txt", [f"./{each.name}" for each in wheels], cache))
         steps.append(
             (
                 *(*python, "-c", _RUN_PIP, f"{PREFIX}/{pips[0]}", "install", "--isolated", "--no-index", "--no-deps"),
@@ -90,16 +93,16 @@ def environment_of(request: Request, given: Ingredients, cache: Cache) -> Enviro
         _disk_bytes(parts, given, cache) >> 10,
         tuple(steps),
         activation,
-        (("IDLEPOOL_PREFIX", PREFIX), *((name, PARTS) for name in homes)),
+        (("IDLEPOOL_PREFIX", PREFIX), ("CONDA_PKGS_DIRS", f"{PARTS}{under}conda"), *((name, PARTS) for name in homes)),
     )
 
 
-def _listing(name: str, heading: list[str], files: list[FileEntry], cache: Cache) -> FileEntry:
-    return cache.add(name, "".join(f"{line}\n" for line in (*heading, *(f"./{each.name}" for each in files))).encode())
+def _listing(name: str, lines: list[str], cache: Cache) -> FileEntry:
+    return cache.add(name, "".join(f"{line}\n" for line in lines).encode())
 
 
 def _disk_bytes(parts: list[FileEntry], given: Ingredients, cache: Cache) -> int:
-    """micromamba copies each package to its own cache, unpacks it there, and copies its files to the prefix."""
+    """Each conda package is unpacked, then copied to the prefix. Counting it twice covers what file systems add."""
     conda = given.contents.footprint
     wheels = [wheel_footprint(cache.path(wheel.sha256)) for wheel in given.wheels]
     return (
