@@ -68,6 +68,7 @@ PARTS = {
     "skopeo": _program("skopeo", "skopeo"),
     "registry": _program("docker-registry", "docker-registry"),
     "git": _program("git", "git"),
+    "graphviz": _program("dot", "graphviz"),
     "bash": _program("bash", "bash"),
     "nsis": _program("makensis", "nsis"),
     "utmpdump": _program("utmpdump", "util-linux"),

@@ -10,6 +10,8 @@ _MOST_NAMED = 12
 
 
 def refuse_cycles(dag: Dag, place_of_link: Callable[[int], Place]) -> None:
+    if all(max(link.parents) < min(link.children) for link in dag.links):  # most files define parents first
+        return
     stuck = set(range(len(dag.nodes))) - {dag.final}
     readiness = Readiness(dag, done=())
     pending = readiness.ready()

@@ -1,5 +1,6 @@
 """A DAG while it is being read, and the limits on its size."""
 
+from array import array
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from idlepool.formats.macros import Place, excerpt
 MAX_NODES = 500_000
 MAX_LINKED = 4_000_000
 MAX_CHARACTERS = 128 * 2**20
+MAX_LINES = 4_000_000
 MAX_FILES = 20_000
 MAX_DEPTH = 20
 MAX_NAME_CHARACTERS = 1000
@@ -57,7 +59,7 @@ class Scope:
         if name in self.splices:
             fix = "Name its nodes in its own file, or make it a SUBDAG EXTERNAL."
             return error(f"{statement.keyword} cannot be used on {excerpt(name)}, which is a splice", fix)
-        if name.startswith("#"):
+        if name.startswith(("#", "//")):
             return statement.malformed()
         if name.partition("+")[0] in self.splices:
             fix = "The nodes of a splice can be named only in its own file."
@@ -82,7 +84,8 @@ class Draft:
     sources: dict[str, int] = field(default_factory=dict)
     nodes: list[Node] = field(default_factory=list)
     links: list[Link] = field(default_factory=list)
-    link_places: list[Place] = field(default_factory=list)
+    link_files: list[str] = field(default_factory=list)
+    link_lines: "array[int]" = field(default_factory=lambda: array("L"))
     descriptions: list[Description] = field(default_factory=list)
     final: int | None = None
     category_limits: dict[str, tuple[int, Place]] = field(default_factory=dict)
@@ -96,24 +99,35 @@ class Draft:
     _characters: int = 0
     _linked: int = 0
     _files: int = 0
+    _lines: int = 0
 
-    def add_node(self, node: Node, place: Place) -> int:
+    def add_node(self, node: Node, statement: Statement) -> int:
         if len(self.nodes) >= MAX_NODES:
-            raise place.error(f"there are more nodes than the limit of {MAX_NODES:,}", _DIVIDE)
+            raise statement.place.error(f"there are more nodes than the limit of {MAX_NODES:,}", _DIVIDE)
         self.nodes.append(node)
         return len(self.nodes) - 1
 
-    def count_linked(self, nodes: int, place: Place) -> None:
-        self._linked += nodes
+    def add_link(self, parents: tuple[int, ...], children: tuple[int, ...], statement: Statement) -> None:
+        self._linked += len(parents) + len(children)
         if self._linked > MAX_LINKED:
             fix = "Name many parents or children on one line."
-            raise place.error(f"the PARENT lines name more nodes than the limit of {MAX_LINKED:,}", fix)
+            raise statement.place.error(f"the PARENT lines name more nodes than the limit of {MAX_LINKED:,}", fix)
+        if parents and children:
+            self.links.append(Link(parents, children))
+            self.link_files.append(statement.file)
+            self.link_lines.append(statement.line)
 
-    def count_file(self, characters: int, place: Place) -> None:
+    def place_of_link(self, link: int) -> Place:
+        return Place(self.link_files[link], self.link_lines[link])
+
+    def count_file(self, text: str, place: Place) -> None:
         self._files += 1
         if self._files > MAX_FILES:
             raise place.error(f"there are more includes and splices than the limit of {MAX_FILES:,}", _DIVIDE)
-        self.count_text(characters, place)
+        self._lines += max(text.count("\n"), text.count("\r"))
+        if self._lines > MAX_LINES:
+            raise place.error(f"with includes and splices, the DAG is over the limit of {MAX_LINES:,} lines", _DIVIDE)
+        self.count_text(len(text), place)
 
     def count_text(self, characters: int, place: Place) -> None:
         self._characters += characters

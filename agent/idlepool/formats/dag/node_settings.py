@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 
 from idlepool.formats.dag.draft import Draft, Scope
-from idlepool.formats.dag.graph import Abort, Kind, Link, Node, Script
+from idlepool.formats.dag.graph import Abort, Kind, Node, Script
 from idlepool.formats.dag.statements import ALL_NODES, Statement
 from idlepool.formats.dag.substitution import POST_MACROS, SCRIPT_MACROS
 from idlepool.formats.macros import excerpt
@@ -15,9 +15,9 @@ _VARS_START = re.compile(r"(\S+)\s+(?:(PREPEND|APPEND)\s+(?![\s=]))?", re.IGNORE
 _VARIABLE = re.compile(
     r"""(\+?[\w.]++)\s*+=\s*+(?:"((?:[^"\\]++|\\.)*+)"|'([^']*+)'|([^\s"'\u201c\u201d\u2018][^\s"]*+))(?:\s++|$)"""
 )
-_ESCAPE = re.compile(r'\\(["\\])')
+_ESCAPE = re.compile(r'\\([\'"\\])')
 _SCRIPT = re.compile(
-    r'(?:DEFER\s+(\S+)\s+(\S+)\s+)?(?:DEBUG\s+("[^"]+"|\S+)\s+(STDOUT|STDERR|ALL)\s+)?'
+    r'(?:DEFER\s+(\S+)\s+(\S+)\s+|DEBUG\s+("[^"]+"|[^"\s]\S*)\s+(STDOUT|STDERR|ALL)\s+){0,2}'
     r'(PRE|POST|HOLD)\s+(\S+)\s+("[^"]+"|[^"\s]\S*)(?:\s+(.*))?',
     re.IGNORECASE,
 )
@@ -47,16 +47,14 @@ def _parent(statement: Statement, scope: Scope, draft: Draft) -> None:
     if not 0 < middle < len(words) - 1:
         raise statement.malformed()
     parents = _side(words[:middle], statement, scope, draft, are_parents=True)
-    children = _side(words[middle + 1 :], statement, scope, draft, are_parents=False)
-    draft.count_linked(len(parents) + len(children), statement.place)
-    if parents and children:
-        draft.links.append(Link(parents, children))
-        draft.link_places.append(statement.place)
+    draft.add_link(parents, _side(words[middle + 1 :], statement, scope, draft, are_parents=False), statement)
 
 
 def _side(names: list[str], statement: Statement, scope: Scope, draft: Draft, *, are_parents: bool) -> tuple[int, ...]:
+    if len(names) == 1 and (index := scope.nodes.get(names[0])) is not None and index != draft.final:
+        return (index,)
     side: list[int] = []
-    for name in names if len(names) == 1 else dict.fromkeys(names):
+    for name in dict.fromkeys(names):
         if (index := scope.nodes.get(name)) is not None:
             if index == draft.final:
                 fix = "It runs after all the others anyway."

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,7 +32,7 @@ def read_dag(path: Path, *, folder: Path) -> Dag:
     if not draft.nodes:
         draft.warnings.add(Place(str(path)), "the DAG has no nodes", "Define one with JOB.")
     dag = draft.finish()
-    refuse_cycles(dag, draft.link_places.__getitem__)
+    refuse_cycles(dag, draft.place_of_link)
     return dag
 
 
@@ -48,13 +49,15 @@ class _Reader:
 
     def read_scope(self, file: str, scope: Scope, named_at: Place) -> None:
         self._read_file(file, scope, named_at)
+        if not scope.prefix:
+            self._files.clear()
         if scope.descriptions:
             for index in scope.nodes.values():
                 node = self._draft.nodes[index]
                 if node.file in scope.descriptions and node.kind is not Kind.SUBDAG:
                     node.description, node.file = scope.descriptions[node.file], ""
         scope.later.reverse()
-        while scope.later:  # popped, so that the text is freed as the nodes grow
+        while scope.later:  # the text is freed as the nodes grow
             statement = scope.later.pop()
             node_settings.HANDLERS[statement.keyword](statement, scope, self._draft)
 
@@ -66,7 +69,7 @@ class _Reader:
             raise named_at.error(f"these files include or splice each other in a loop: {' -> '.join(circle)}")
         if len(self._open) > MAX_DEPTH:
             raise named_at.error(f"includes and splices go deeper than the limit of {MAX_DEPTH}", "Is there a loop?")
-        self._draft.count_file(len(text), named_at)
+        self._draft.count_file(text, named_at)
         self._open[visit] = file
         source = self._draft.sources.setdefault(file, len(self._draft.sources))
         statements = Statements(text, file)
@@ -102,32 +105,34 @@ class _Reader:
         return self._files[file]
 
     def _define_node(self, statement: Statement, statements: Statements, scope: Scope, source: int) -> None:
-        draft, kind, words, place = self._draft, _KINDS[statement.keyword], statement.words(), statement.place
+        draft, kind, words = self._draft, _KINDS[statement.keyword], statement.words()
         if kind is Kind.SUBDAG and (not words or words.pop(0).upper() != "EXTERNAL"):
             raise statement.malformed()
         if len(words) < 2:
             raise statement.malformed()
         name, file, *options = words
-        self._check_name(name, scope, place)
-        node = Node(scope.prefix + name, file, place.line or 0, source, kind, folder=scope.folder)
+        self._check_name(name, scope, statement)
+        node = Node(scope.prefix + name, sys.intern(file), statement.line, source, kind, folder=scope.folder)
         if file[0] in "{@" and kind is not Kind.SUBDAG:
             if opens_description(file) and "}" not in options:
                 node.file = ""
                 node.description, closing = self._description(file, statement, statements, source)
                 options += closing.words()
             elif file[0] == "{":
-                raise place.error("an inline description begins on the line after `{`", "Put `}` on a line of its own.")
+                raise statement.place.error(
+                    "an inline description begins on the line after `{`", "Put `}` on a line of its own."
+                )
         if options:
             folder, flags = _options(options, _FLAGS[kind], statement)
             node.folder, node.noop, node.done = _under(scope.folder, folder), "NOOP" in flags, "DONE" in flags
         if scope.prefix:
-            draft.count_text(len(scope.prefix) + len(scope.folder), place)
-        scope.nodes[name] = draft.add_node(node, place)
+            draft.count_text(len(scope.prefix) + len(scope.folder), statement.place)
+        scope.nodes[name] = draft.add_node(node, statement)
         if kind is Kind.FINAL:
             if scope.prefix:
-                raise place.error("a splice cannot have a FINAL node", "Make it a SUBDAG EXTERNAL.")
+                raise statement.place.error("a splice cannot have a FINAL node", "Make it a SUBDAG EXTERNAL.")
             if draft.final is not None:
-                raise place.error(f"there is a FINAL node already, at {self._place_of(draft.final)}")
+                raise statement.place.error(f"there is a FINAL node already, at {self._place_of(draft.final)}")
             draft.final = scope.nodes[name]
 
     def _define_description(self, statement: Statement, statements: Statements, scope: Scope, source: int) -> None:
@@ -142,15 +147,15 @@ class _Reader:
 
     def _description(self, opening: str, start: Statement, lines: Statements, source: int) -> tuple[int, Statement]:
         text, closing = lines.description(opening, start)
-        self._draft.descriptions.append(Description(text, source, (closing.place.line or 0) - text.count("\n") - 1))
-        return len(self._draft.descriptions) - 1, Statement(start.keyword, *closing)
+        self._draft.descriptions.append(Description(text, source, closing.line - text.count("\n") - 1))
+        return len(self._draft.descriptions) - 1, closing
 
     def _splice(self, statement: Statement, scope: Scope) -> None:
         draft, words = self._draft, statement.words()
         if len(words) < 2:
             raise statement.malformed()
         name, file, *options = words
-        self._check_name(name, scope, statement.place)
+        self._check_name(name, scope, statement)
         inner = Scope(f"{scope.prefix}{name}+", _under(scope.folder, _options(options, (), statement)[0]))
         nodes_before, links_before = len(draft.nodes), len(draft.links)
         self.read_scope(os.path.join(inner.folder, file), inner, statement.place)
@@ -160,16 +165,16 @@ class _Reader:
         first, last = (tuple(node for node in nodes if node not in linked) for linked in (children, parents))
         scope.splices[name] = Splice(statement.place, first, last)
 
-    def _check_name(self, name: str, scope: Scope, place: Place) -> None:
+    def _check_name(self, name: str, scope: Scope, statement: Statement) -> None:
         if name in scope.nodes or name in scope.splices:
             earlier = scope.splices[name].place if name in scope.splices else self._place_of(scope.nodes[name])
-            raise place.error(f"{excerpt(name)} is defined already, at {earlier}", "Give each its own name.")
+            raise statement.place.error(f"{excerpt(name)} is defined already, at {earlier}", "Give each its own name.")
         if name.upper() in _RESERVED:
-            raise place.error(f"{excerpt(name)} is a keyword, and cannot be a name")
+            raise statement.place.error(f"{excerpt(name)} is a keyword, and cannot be a name")
         if _NOT_IN_NAMES.search(name) or not name.isprintable():
-            raise place.error(f"the name {excerpt(name)} has a character that names cannot have", _NAME_RULE)
+            raise statement.place.error(f"the name {excerpt(name)} has a character that names cannot have", _NAME_RULE)
         if len(scope.prefix) + len(name) > MAX_NAME_CHARACTERS:
-            raise place.error(f"the name is longer than the limit of {MAX_NAME_CHARACTERS:,} characters")
+            raise statement.place.error(f"the name is longer than the limit of {MAX_NAME_CHARACTERS:,} characters")
 
     def _place_of(self, index: int) -> Place:
         node = self._draft.nodes[index]

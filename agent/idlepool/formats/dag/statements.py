@@ -1,14 +1,16 @@
 """A DAG file's lines, their words, and the form that each keyword takes."""
 
+import bisect
 import difflib
 import itertools
 import re
+import sys
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+
+import msgspec
 
 from idlepool.errors import UserError
-from idlepool.formats.macros import Line, Place, excerpt, split_lines
-from idlepool.formats.macros.lines import logical_lines
+from idlepool.formats.macros import Place, excerpt
 
 MAX_LINE_CHARACTERS = 8 * 2**20
 ALL_NODES = "ALL_NODES"
@@ -36,27 +38,34 @@ FORMS = {
 }
 _LARGEST = 2**31 - 1
 _MOST_COMPARED = 5000
-_WORD = re.compile(r'"([^"]*)"(?!\S)|(\S+)')
+_BATCH_CHARACTERS = 2**16
+_COMMENTS = ("#", "//")
+_WORD = re.compile(r"""(["'])((?:(?!\1).)++)\1(?!\S)|(\S+)""")
 _WHOLE_NUMBER = re.compile(r"[-+]?[0-9]{1,10}")
 
 
-class Statement(NamedTuple):
+class Statement(msgspec.Struct, gc=False):
     keyword: str
     """In upper case."""
     rest: str
-    place: Place
+    file: str
+    line: int
+
+    @property
+    def place(self) -> Place:
+        return Place(self.file, self.line)
 
     def words(self) -> list[str]:
-        """Double quotes around a word let it hold spaces."""
-        if '"' not in self.rest:
+        """Quotes around a word let it hold spaces."""
+        if '"' not in self.rest and "'" not in self.rest and "\u201c" not in self.rest:
             return self.rest.split()
         found = _WORD.findall(self.rest)
-        if any(not quoted and (not bare or bare.startswith('"')) for quoted, bare in found):
-            raise self.malformed("a quoted word is empty or never closed")
-        return [quoted or bare for quoted, bare in found]
+        if any(bare.startswith(('"', "'", "\u201c")) for _, _, bare in found):
+            raise self.malformed("a word in quotes is empty or never closed")
+        return [quoted or bare for _, quoted, bare in found]
 
     def malformed(self, cause: str = "") -> UserError:
-        if any(word.startswith("#") for word in self.rest.split()):
+        if any(word.startswith(_COMMENTS) for word in self.rest.split()):
             fix = "A comment needs a line of its own."
         elif "\u201c" in self.rest or "\u201d" in self.rest:
             fix = 'Replace the curly quotes with plain ones (").'
@@ -73,28 +82,56 @@ class Statement(NamedTuple):
 
 
 class Statements:
+    """A large DAG has a hundred times a submit file's lines, so this makes only one small object for each."""
+
     def __init__(self, text: str, file: str) -> None:
-        self._physical = split_lines(text, file)
+        self._file = file
+        self._lines = enumerate(itertools.chain.from_iterable(_batches_of_lines(text)), start=1)
 
     def __iter__(self) -> Iterator[Statement]:
-        for text, place in logical_lines(self._physical):
+        for number, line in self._lines:
+            text = line.strip()
+            if not text or text.startswith(_COMMENTS):
+                continue
+            if text[-1] == "\\":
+                text = self._continued(text)
             if len(text) > MAX_LINE_CHARACTERS:
-                raise place.error(f"the line is longer than the limit of {MAX_LINE_CHARACTERS:,} characters")
-            words = text.split(None, 1)
-            yield Statement(words[0].upper(), words[1] if len(words) > 1 else "", place)
+                cause = f"the line is longer than the limit of {MAX_LINE_CHARACTERS:,} characters"
+                raise Place(self._file, number).error(cause)
+            if words := text.split(None, 1):
+                yield Statement(sys.intern(words[0].upper()), words[1] if len(words) > 1 else "", self._file, number)
 
-    def description(self, opening: str, start: Statement) -> tuple[str, Line]:
+    def _continued(self, first: str) -> str:
+        pieces = [first[:-1]]
+        for _, line in self._lines:
+            if not (text := line.strip()).startswith(_COMMENTS):
+                pieces.append(text.removesuffix("\\"))
+                if not text.endswith("\\"):
+                    break
+        return "".join(pieces).strip()
+
+    def description(self, opening: str, start: Statement) -> tuple[str, Statement]:
         """The lines up to the `}` or `@tag` that ends an inline description, and what follows that on its line."""
         closing = "}" if opening == "{" else f"@{opening[2:]}"
         body: list[str] = []
-        for text, place in self._physical:
-            words = text.split(None, 1)
-            if words[:1] == [closing]:
-                return "".join(body), Line("".join(words[1:]), place)
-            if words and text.rstrip().endswith("{") and "=" not in text and words[0].upper() in FORMS:
+        for number, line in self._lines:
+            first, *rest = line.strip().split(None, 1) or [""]
+            if first == closing:
+                return "".join(body), Statement(start.keyword, "".join(rest), self._file, number)
+            if first.upper() in FORMS and line.rstrip().endswith("{") and "=" not in line:
                 break
-            body.append(f"{text}\n")
+            body.append("\n" if first.startswith("//") else f"{line.rstrip()}\n")
         raise start.place.error("this description is never closed", f"End it with a line {excerpt(closing)}.")
+
+
+def _batches_of_lines(text: str) -> Iterator[list[str]]:
+    """No-break spaces come with pasted text, and byte order marks with files that were joined."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ").replace("\ufeff", "")
+    start = 0
+    while (end := text.find("\n", start + _BATCH_CHARACTERS)) >= 0:
+        yield text[start:end].split("\n")
+        start = end + 1
+    yield text[start:].split("\n")
 
 
 def opens_description(word: str) -> bool:
@@ -102,12 +139,14 @@ def opens_description(word: str) -> bool:
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    """The nearest choice, as a question. Among very many, only those of about the same length are tried."""
+    """The nearest choice, as a question. Among very many, only its neighbours in the alphabet are tried."""
     lowered = word.lower()
     alike = {choice.lower(): choice for choice in choices if abs(len(choice) - len(word)) <= 3}
     if lowered in alike:
-        return f"Did you mean {excerpt(alike[lowered])}? Names keep their case."
+        return f"Did you mean {excerpt(alike[lowered])}? Upper and lower case differ."
     if len(word) > 100:
         return ""
-    close = difflib.get_close_matches(lowered, list(itertools.islice(alike, _MOST_COMPARED)), n=1, cutoff=0.7)
+    ordered = sorted(alike)
+    start = max(bisect.bisect(ordered, lowered) - _MOST_COMPARED // 2, 0)
+    close = difflib.get_close_matches(lowered, ordered[start : start + _MOST_COMPARED], n=1, cutoff=0.7)
     return f"Did you mean {excerpt(alike[close[0]])}?" if close else ""
