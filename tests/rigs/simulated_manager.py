@@ -90,7 +90,7 @@ class SimulatedManager:
         self._world.within(1, 1, self._tick)
 
     def _start(self):
-        self.core = load_core(self.store, LEASE_SECONDS, self.clock.now())
+        self.core = load_core(self.store, LEASE_SECONDS, self.clock.now(), self._world.random.randbytes(32))
 
     def _crash(self):
         if self.core is not None:

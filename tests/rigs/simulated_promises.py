@@ -4,6 +4,7 @@ from functools import reduce
 
 from idlepool.formats import userlog
 from idlepool.manager.instructions import QueueEvent
+from idlepool.protocol.ids import JobStatus
 from idlepool.protocol.resources import Resources
 from rigs.simulated_workstation import QUIET_SECONDS, TICK_SECONDS
 
@@ -36,15 +37,18 @@ class Promises:
             if isinstance(write, QueueEvent):
                 self._check_event(write)
         self._check_store_holds_the_queue()
+        self._check_gangs_are_whole(writes)
 
     def check_step(self):
-        places = {}
+        places, rounds = {}, {}
         for workstation in self._pool.workstations:
             live = [starter for starter in workstation.folders.values() if starter.processes]
             for starter in live:
                 job = starter.offer.attempt.job
                 assert job not in places, f"{job} runs in two places: {places[job]} and {workstation.name}"
                 places[job] = workstation.name
+                if gang := starter.offer.gang:
+                    assert rounds.setdefault(job.cluster, gang.secret) == gang.secret, f"{job}: two rounds at once"
             if live:
                 claimed = reduce(Resources.plus, (starter.offer.claim for starter in live))
                 assert not workstation.total.lacks(claimed), f"{workstation.name} is oversubscribed"
@@ -75,12 +79,40 @@ class Promises:
             return
         assert type(write.event) in _LEGAL_STORY[stage], f"{write.job} has an impossible story: {story}"
         self._stages[write.job] = _LEGAL_STORY[stage][type(write.event)]
-        if isinstance(write.event, userlog.Terminated):
+        if isinstance(write.event, userlog.Terminated) and write.outputs.stdout is None:
+            self._pool.world.count("node stopped", write.job)
+            assert write.job.proc > 0, f"{write.job} ended with no result"
+        elif isinstance(write.event, userlog.Terminated):
             attempt = write.outputs.stdout.name
             host = next(event.host for event in reversed(story) if isinstance(event, userlog.Executing))
             workstation = next(each for each in self._pool.workstations if each.name == host)
             is_genuine = attempt.startswith(f"{write.job}.") and attempt in workstation.ran_to_the_end
             assert is_genuine, f"the result of {write.job} is not that of its last run, run to the end"
+
+    def _check_gangs_are_whole(self, writes):
+        for number, cluster in self._pool.manager.core.queue.clusters.items():
+            if not cluster.is_gang:
+                continue
+            nodes = cluster.jobs.values()
+            placed = {bool(node.provisional or (node.placement and not node.placement.cancelled)) for node in nodes}
+            assert len(placed) == 1, f"gang {number} is partly placed"
+            assert len({(node.is_over, node.status == JobStatus.HELD) for node in nodes}) == 1, (
+                f"gang {number} is split"
+            )
+            results = [
+                write.outputs.stdout.name
+                for write in writes
+                if isinstance(write, QueueEvent)
+                and write.job.cluster == number
+                and write.outputs
+                and write.outputs.stdout
+            ]
+            if results:
+                self._pool.world.count("gang completed", number)
+                rounds = (
+                    {str(each.offer.attempt) for each in one.values()} for one in self._pool.world.rounds.values()
+                )
+                assert any(map(set(results).issubset, rounds)), f"the results of gang {number} are of several rounds"
 
     def _check_store_holds_the_queue(self):
         manager = self._pool.manager
@@ -103,5 +135,5 @@ def _contents(queue):
         {number: cluster.record for number, cluster in queue.clusters.items()},
         jobs,
         {job for job in jobs if queue.waiting.group_of(job)},
-        (queue.placed, queue.claimed, +queue.cores_in_use),
+        (queue.placed, queue.claimed, queue.provisional, +queue.cores_in_use),
     )

@@ -19,6 +19,14 @@ class SimulatedStarter:
         self._running_since = 0.0
         self._doomed = False
         self._plan = None
+        self._exit_code = 0
+        self._peers = world.rounds[offer.gang.secret] if offer.gang else {}
+        if offer.gang:
+            self._peers[offer.gang.node] = self
+
+    @property
+    def has_run_to_the_end(self):
+        return str(self._attempt) in self._workstation.ran_to_the_end
 
     def stage(self):
         if self._world.mishap("inputs could not be fetched", 0.04):
@@ -40,6 +48,7 @@ class SimulatedStarter:
             case Act.THAW, "frozen":
                 self._run()
             case Act.SOFT_KILL, "running" | "frozen":
+                self._leave_peers()
                 self.processes = "vacating"
                 self._next(0, self._world.random.choice((1, 1000)), self._exit)
             case Act.KILL, "running" | "frozen" | "vacating":
@@ -55,6 +64,7 @@ class SimulatedStarter:
         self._transfer(lambda: self._conclude(channel.Declined("an output has changed") if spoiled else self.result))
 
     def stop(self):
+        self._leave_peers()
         self.processes = self._plan = None
 
     def _next(self, least, most, step, *arguments):
@@ -82,12 +92,21 @@ class SimulatedStarter:
         self.processes, self._running_since = "running", self._world.now
         self._next(self._work_left, self._work_left, self._exit)
 
+    def _leave_peers(self):
+        """The other nodes may notice at once and fail, unless node 0 has told them that all is done."""
+        if self.processes in ("running", "frozen") and not (0 in self._peers and self._peers[0].has_run_to_the_end):
+            for peer in self._peers.values():
+                if peer is not self and peer.processes == "running" and self._world.mishap("a peer went", 0.7):
+                    peer._exit_code = 1
+                    peer._next(0, 0.05, peer._exit)
+
     def _kill(self):
+        self._leave_peers()
         self.processes = "dying"
         self._next(0, 1, self._exit)
 
     def _exit(self):
-        if self.processes == "running":
+        if self.processes == "running" and not self._exit_code:
             self._workstation.ran_to_the_end.add(str(self._attempt))
         self.processes = None
         self._next(0, 0.3, self._tell, events.Exited(self._attempt, RunUsage()))
@@ -97,5 +116,5 @@ class SimulatedStarter:
             self._conclude(channel.Evicted("a disk error", VacateCode.STARTER_ERROR, RunUsage()))
             return
         # The output is named after the attempt, so that an accepted result can be traced to its run.
-        self.result = channel.Finished(0, None, RunUsage(), Outputs(FileEntry(str(self._attempt))))
+        self.result = channel.Finished(self._exit_code, None, RunUsage(), Outputs(FileEntry(str(self._attempt))))
         self._transfer(lambda: self._conclude(self.result))

@@ -13,10 +13,12 @@ class SimulatedUser:
         self._world, self._manager, self.name, self._home = world, manager, name, f"home-of-{name}"
         self.acknowledged = []
         self.removed = set()
+        self._gangs = set()
         self.logs = {}
         self.unanswered = self._submissions = 0
         world.within(0, 5, self._submit)
         world.now_and_then(80, self._submit)
+        world.now_and_then(90, self._submit_gang)
         world.now_and_then(25, self._change_mind)
         self._fetch_events()
 
@@ -27,9 +29,20 @@ class SimulatedUser:
         procs = [
             ProcSubmission({"Seconds": each, "RequestMemory": choose.choice((100, 100, 600))}, 0) for each in lengths
         ]
+        self._send_anew({"RequestCpus": choose.choice((1, 1, 2)), "JobUniverse": 5}, procs)
+
+    def _submit_gang(self):
+        choose = self._world.random
+        # Any machine takes a short node, and the first takes two long ones. A large node has a machine to itself.
+        nodes, lengths, memory = choose.choice(((3, (1, 3, 10), 600), (4, (1, 10), 100), (2, (3, 20, 60), 100)))
+        ad = {"JobUniverse": 11, "RequestMemory": memory, "WantJobNetworking": True}
+        ad["ParallelShutdownPolicy"] = choose.choice(("WAIT_FOR_NODE0", "WAIT_FOR_NODE0", "WAIT_FOR_ALL"))
+        self._send_anew(ad, [ProcSubmission({"Seconds": choose.choice(lengths)}, 0) for _ in range(nodes)])
+
+    def _send_anew(self, ad, procs):
         self._submissions += 1
         self.unanswered += 1
-        self._send(f"key {self._submissions}", {"RequestCpus": choose.choice((1, 1, 2)), "JobUniverse": 5}, procs)
+        self._send(f"key {self._submissions}", ad, procs)
 
     def _send(self, key, ad, procs):
         """Repeats under the same key until it is answered."""
@@ -39,6 +52,7 @@ class SimulatedUser:
             fresh = [] if store.owner_of(cluster) else [ClusterSubmission(cluster, ad, [Inputs()], procs)]
             if self._manager.request(JobsSubmitted(self.name, self._home, Submission("laptop", fresh))):
                 self.acknowledged += [JobId(cluster, proc) for proc in range(len(procs))]
+                self._gangs |= {cluster} if ad["JobUniverse"] == 11 else set()
                 self.unanswered -= 1
                 return
         self._world.within(1, 5, self._send, key, ad, procs)
@@ -48,7 +62,10 @@ class SimulatedUser:
             job = self._world.random.choice(open_jobs)
             verb = self._world.random.choice(("hold", "hold", "remove"))
             if verb == "remove":
-                self.removed.add(job)
+                peers = [
+                    each for each in self.acknowledged if each.cluster == job.cluster and job.cluster in self._gangs
+                ]
+                self.removed.update([job, *peers])
             self._act(verb, job)
             if verb == "hold":
                 self._world.within(0, self._world.random.choice((0.2, 10)), self._act, "release", job)

@@ -3,6 +3,7 @@
 from collections import deque
 from functools import cache
 
+from idlepool.protocol.grants import Grants
 from idlepool.protocol.resources import Resources
 from idlepool.workstation.pause import Pause
 from idlepool.workstation.presence.reading import Reading
@@ -117,6 +118,7 @@ class SimulatedWorkstation:
         hardware = self.total.plus(Resources(memory_mib=_OWNERS_RESERVE_MIB))
         self.startd = Startd(Machine(identity, hardware, self.pause, now.steady), now)
         self.tell(events.PolicyLoaded(self._policy))
+        self.tell(events.Granted(Grants(network=True), ""))
         self.folders = {attempt: starter for attempt, starter in self.folders.items() if starter.result}
         for starter in self.folders.values():
             self._world.count("result recovered", self.name)

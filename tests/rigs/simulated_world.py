@@ -4,7 +4,7 @@ import hashlib
 import heapq
 import itertools
 import random
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 
 import msgspec
 
@@ -21,6 +21,8 @@ class World:
         self.random = random.Random(seed)
         self.now = 0.0
         self.happened = Counter()
+        self.rounds = defaultdict(dict)
+        """The starters of each round of a parallel job, by its secret and then by node."""
         self.recent = deque(maxlen=60)
         self.fingerprint = hashlib.sha256()
         self._due = []

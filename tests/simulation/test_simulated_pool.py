@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from idlepool.manager.schedd import attempts
+from idlepool.manager.schedd import attempts, gangs
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.workstation.slots.machine import Machine
 from idlepool.workstation.startd.uplink import Uplink
@@ -19,6 +19,7 @@ MUST_HAPPEN = {
     *("owner returned", "owner paused", "sensor failed", "hold", "release", "remove", "result recovered"),
     *("inputs could not be fetched", "job could not be started", "outputs could not be read"),
     *("shadow's acknowledgement lost", "FREEZE", "THAW", "SOFT_KILL", "KILL", "COLLECT"),
+    *("gang completed", "node stopped", "a peer went"),
 }
 
 
@@ -46,6 +47,7 @@ PLANTED_BUGS = {
     "a silent sensor goes unnoticed": (Machine, "sensor_fault", lambda *_: "", "while the owner"),
     "a change to a job is not saved": (JobQueue, "save", JobQueue._index, "the store differs"),
     "a returning agent is not questioned": (attempts, "reconcile", lambda *_: None, "never drained"),
+    "a node's eviction leaves the rest running": (gangs, "_void", lambda *_: None, "partly placed"),
 }
 
 

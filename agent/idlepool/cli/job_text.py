@@ -21,7 +21,7 @@ ATTRIBUTES = [
     *("Owner", "QDate", "JobStatus", "JobPrio", "Cmd", "Arguments", "Args", "MemoryUsage", "RemoteHost"),
     *("RemoteWallClockTime", "JobCurrentStartDate", "EnteredCurrentStatus", "CompletionDate"),
     *("IdleReason", "HoldReason", "DeliveryProblem", "DisconnectReason", "ExitBySignal", "ExitSignal", "ExitCode"),
-    *("NumCkpts", "CommittedTime", "CommittedSuspensionTime", "LostTime", "WaitingForFile", *WARNINGS),
+    *("NumCkpts", "CommittedTime", "CommittedSuspensionTime", "LostTime", "WaitingForFile", "GangSize", *WARNINGS),
 ]
 """All that this module reads."""
 
@@ -118,6 +118,8 @@ def totals(counts: Mapping[str, int]) -> str:
 def _command(job: AdJson) -> str:
     program = re.split(r"[/\\]", str(job.get("Cmd", "")))[-1]
     command = f"{program} {job.get('Arguments') or job.get('Args', '')}".strip()
+    if "GangSize" in job:
+        command = f"[node {job['ProcId']} of {job['GangSize']}] {command}"
     return command if len(command) <= _LONGEST_COMMAND else command[: _LONGEST_COMMAND - 1] + "…"
 
 

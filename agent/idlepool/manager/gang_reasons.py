@@ -5,7 +5,8 @@ from idlepool.manager import seating
 from idlepool.manager.collector import Machine
 from idlepool.manager.core import ManagerCore
 from idlepool.manager.fit import Applicant, suits_with_owner_away, whole_ad
-from idlepool.manager.schedd.records import Cluster
+from idlepool.manager.schedd.queue import JobQueue
+from idlepool.manager.schedd.records import Cluster, Job
 from idlepool.manager.schedd.waiting import Group
 from idlepool.manager.seating import Host, Kind
 from idlepool.protocol.resources import Resources, requested
@@ -21,21 +22,17 @@ def why_gang_waits(core: ManagerCore, gang: Cluster, now: Instant) -> str:
     return f"it needs {count_of(len(gang.jobs), 'slot')} at once; {_supply(core, gang, groups, now)}"
 
 
-def lasting_shortage(core: ManagerCore, gang: Cluster, machines: list[Machine], now: Instant) -> str | None:
-    """What would keep the gang from starting even with every owner away and no other job in the pool."""
+def lasting_shortage(
+    queue: JobQueue, gang: Cluster, alike: list[list[Job]], machines: list[Machine], now: Instant
+) -> str | None:
+    """What would keep these nodes from starting even with every owner away and no other job in the pool."""
     if not any(machine.grants.network for machine in machines):
         return "no owner grants the network, which its nodes need to reach each other"
-    kinds: dict[object, Kind] = {}
-    for node in gang.jobs.values():
-        # A gang that is only being weighed for a forecast is in no group.
-        alike = core.queue.waiting.group_of(node.id) or repr({**node.differences, "Node": 0})
-        if alike not in kinds:
-            kinds[alike] = Kind([], _hosts_with_owners_away(Applicant.of(gang, node), machines, now))
-        kinds[alike].nodes.append(node)
-    most = seating.most_seated(core.queue, list(kinds.values()))
-    if most == len(gang.jobs):
+    kinds = [Kind(nodes, _hosts_with_owners_away(Applicant.of(gang, nodes[0]), machines, now)) for nodes in alike]
+    most = seating.most_seated(queue, kinds)
+    if most == sum(map(len, alike)):
         return None
-    platforms = {seating.platform_of(host.machine) for kind in kinds.values() for host in kind.hosts}
+    platforms = {seating.platform_of(host.machine) for kind in kinds for host in kind.hosts}
     of_a_kind = " on one system and processor" if len(platforms) > 1 else ""
     return f"even with every owner away, the pool has {f'only {most}' if most else 'none'} for it{of_a_kind}"
 
@@ -55,7 +52,8 @@ def _supply(core: ManagerCore, gang: Cluster, groups: list[Group], now: Instant)
         return f"{_are(kept)} free and being kept for it, and {len(gang.jobs) - kept} more will be as other jobs end"
     kinds = seating.kinds_of(groups, core.outlook, connected.values(), now)
     if (best := seating.best_seating(queue, kinds)) is None:
-        if shortage := lasting_shortage(core, gang, [*connected.values(), *core.roster.offline(connected)], now):
+        known = [*connected.values(), *core.roster.offline(connected)]
+        if shortage := lasting_shortage(queue, gang, [kind.nodes for kind in kinds], known, now):
             return shortage
         most = seating.most_seated(queue, kinds)
         return f"the machines that are available now have {most or 'none'}, so it waits for more, and keeps none idle"

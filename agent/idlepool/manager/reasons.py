@@ -8,7 +8,7 @@ from idlepool.manager.accountant import account_of
 from idlepool.manager.collector import Machine
 from idlepool.manager.core import ManagerCore
 from idlepool.manager.fit import Applicant, awaits_build, suits_with_owner_away
-from idlepool.manager.gang_reasons import why_gang_waits
+from idlepool.manager.gang_reasons import lasting_shortage, why_gang_waits
 from idlepool.manager.misses import analyse
 from idlepool.manager.negotiator import obstacle_on, why_waiting
 from idlepool.manager.schedd import gangs
@@ -16,6 +16,8 @@ from idlepool.manager.schedd.records import Cluster, Job
 from idlepool.protocol.fairness import Explanation, Prospects, Verdict
 from idlepool.protocol.ids import JobId, JobStatus
 from idlepool.text import count_of
+
+_MOST_NODES_WEIGHED = 1024
 
 
 def idle_reason(core: ManagerCore, job: Job, now: Instant) -> str:
@@ -100,6 +102,11 @@ def prospects(core: ManagerCore, cluster: Cluster, sample: Job, now: Instant) ->
     if not machines:
         return Prospects(0, 0, "The pool has no machines yet, so it will wait for one.")
     suitable = [machine for machine in machines if suits_with_owner_away(job, machine, now.wall)]
+    # The sample stands only for the nodes of its own machine_count.
+    if cluster.is_gang and type(nodes := job.ad.get("MaxHosts")) is int and 0 < nodes <= _MOST_NODES_WEIGHED:
+        alike = [[sample] * nodes]
+        if shortage := lasting_shortage(core.queue, cluster, alike, machines, now):
+            return Prospects(0, len(machines), f"It needs {count_of(nodes, 'slot')} at once, but {shortage}.")
     pool = f"of the pool's {count_of(len(machines), 'machine')}"
     if suitable:
         available = sum(machine.is_available for machine in suitable)

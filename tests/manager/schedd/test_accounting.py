@@ -82,3 +82,13 @@ def test_a_local_job_runs_only_at_its_home_needs_no_lease_and_can_be_vacated(ben
     tell(listed()[0].attempt, 1, FINISHED)
     assert bench.story(job) == ["Submitted", "Executing", "Evicted", "Executing", "Terminated"]
     assert listed() == bench.messages(channel.Offer) == []
+
+
+def test_what_was_kept_and_lost_never_adds_up_to_more_than_the_run_time(bench):
+    job, attempt = bench.start()
+    bench.wait(6.6)
+    bench.report("desk", attempt, channel.Evicted("back", 1011, USED))
+    bench.report("desk", bench.attempt_of(job), channel.Started())
+    bench.wait(6.6)
+    bench.report("desk", bench.attempt_of(job), channel.Finished(0, None, USED, Outputs()))
+    assert facts(bench, job, "RemoteWallClockTime", "CommittedTime", "LostTime") == [pytest.approx(13.2), 6, 6]

@@ -59,11 +59,20 @@ def _without_hold(ad: AdJson) -> AdJson:
     return {name: value for name, value in ad.items() if name not in HOLD_FACTS}
 
 
+def with_their_gangs(queue: JobQueue, jobs: list[Job]) -> list[Job]:
+    """The jobs, and the other nodes of any that is part of a parallel job."""
+    gangs = {job.id.cluster: cluster for job in jobs if (cluster := queue.cluster_of(job)).is_gang}
+    nodes = (node for gang in gangs.values() for node in gang.jobs.values())
+    return [*(job for job in jobs if job.id.cluster not in gangs), *nodes]
+
+
 def applies(verb: str, job: Job) -> bool:
     if verb == "release":
         return job.status == JobStatus.HELD
     if verb == "hold":
         return not job.is_over and job.status != JobStatus.HELD
+    if verb == "vacate" and job.provisional:
+        return True  # to the other nodes
     if verb == "vacate":
         return job.status != JobStatus.IDLE and job.placement is not None and not job.placement.is_leaving
     return job.status != JobStatus.REMOVED

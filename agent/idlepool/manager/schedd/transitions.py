@@ -24,7 +24,8 @@ def carry_out(queue: JobQueue, job: Job, verdict: Verdict, now: float, outputs: 
     """What befalls one node of a parallel job befalls them all."""
     cluster = queue.cluster_of(job)
     peers = [node for node in cluster.jobs.values() if node is not job] if cluster.is_gang and not job.is_over else []
-    carry_out_alone(queue, job, verdict, now, outputs)
+    if verdict.verb != "vacate" or job.placement:
+        carry_out_alone(queue, job, verdict, now, outputs)
     is_the_nodes_doing = verdict.verb == "hold" and verdict.code not in _BY_A_PERSON
     for peer in peers:
         if verdict.verb != "vacate" or (peer.placement and not peer.placement.is_leaving):
