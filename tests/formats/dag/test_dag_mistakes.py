@@ -35,7 +35,7 @@ SPLICED = {"s.dag": "JOB N n.sub"}
         ("JOB C {\nx = 1\nJOB D {\n}", "this description is never closed"),
         ("JOB C { executable = x }", "begins on the line after"),
         ("JBO C c.sub", "`JBO` is not a DAG keyword"),
-        ("ABORT_DAG_ON B 1", "Did you mean `ABORT-DAG-ON`?"),
+        ("ABORT-DAG B 1", "Did you mean `ABORT-DAG-ON`?"),
         ("executable = x", "Submit commands belong in a submit file"),
         ("SUBDAG inner i.dag", "SUBDAG EXTERNAL name file"),
         ("FINAL G g.sub", "there is a FINAL node already, at x.dag:3"),

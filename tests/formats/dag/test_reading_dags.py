@@ -65,8 +65,8 @@ def test_the_later_line_holds_and_all_nodes_leaves_out_the_final_node_and_splice
 
 
 def test_scripts_and_what_their_statuses_mean(read):
-    lines = "SCRIPT DEFER 4 30 DEBUG out.txt stderr PRE A pre.sh $JOB 1\nscript post A 'p'\nPRE_SKIP A 3\n"
-    node = read(ABC + lines.replace("'p'", '"my post"') + "ABORT-DAG-ON A -9 RETURN 0").nodes[0]
+    lines = "SCRIPT DEFER 4 30 DEBUG out.txt stderr PRE A pre.sh $JOB 1\nscript post A 'p'\nPRE-SKIP A 3\n"
+    node = read(ABC + lines.replace("'p'", '"my post"') + "ABORT_DAG_ON A -9 RETURN 0").nodes[0]
     assert node.pre == Script(("pre.sh", "$JOB", "1"), 4, 30, "out.txt", debug_stderr=True)
     assert (node.post, node.pre_skip, node.abort) == (Script(("my post",)), 3, Abort(-9, 0))
 

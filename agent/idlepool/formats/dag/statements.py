@@ -4,7 +4,6 @@ import bisect
 import difflib
 import itertools
 import re
-import sys
 from collections.abc import Iterable, Iterator
 
 import msgspec
@@ -36,6 +35,7 @@ FORMS = {
     "ENV": "ENV SET name=value;name=value` or `ENV GET name...",
     "SET_JOB_ATTR": "SET_JOB_ATTR name = expression",
 }
+_SPELLINGS = {word.replace(*swap): word for word in FORMS for swap in (("-", "_"), ("_", "-"))}
 _LARGEST = 2**31 - 1
 _MOST_COMPARED = 5000
 _BATCH_CHARACTERS = 2**16
@@ -99,7 +99,10 @@ class Statements:
                 cause = f"the line is longer than the limit of {MAX_LINE_CHARACTERS:,} characters"
                 raise Place(self._file, number).error(cause)
             if words := text.split(None, 1):
-                yield Statement(sys.intern(words[0].upper()), words[1] if len(words) > 1 else "", self._file, number)
+                keyword = words[0].upper()
+                yield Statement(
+                    _SPELLINGS.get(keyword, keyword), words[1] if len(words) > 1 else "", self._file, number
+                )
 
     def _continued(self, first: str) -> str:
         pieces = [first[:-1]]
