@@ -19,6 +19,8 @@ _UNWANTED = (
     *("PIL._avif", "PIL._webp", "PIL._imagingcms", "PIL.ImageQt"),
     *("rattler", "uv"),  # The extra `environments`, which is larger than all the rest.
 )
+# No Python program can import from a bundle.
+_LIBRARY = ("idlepool.events", "idlepool.submitter.api", "idlepool.submitter.executor", "cloudpickle")
 _OTHER_SYSTEMS = {
     "linux": ("PIL", "pystray", "idlepool.workstation.windows", "idlepool.workstation.macos"),
     "windows": ("Xlib", "jeepney", "uvloop"),
@@ -32,7 +34,7 @@ _BACKEND = {"linux": "xorg", "windows": "win32", "macos": "darwin"}
 
 
 def excluded(target: Target) -> list[str]:
-    return [*_UNWANTED, *_OTHER_SYSTEMS[target]]
+    return [*_UNWANTED, *_LIBRARY, *_OTHER_SYSTEMS[target]]
 
 
 def imported_by_name(target: Target) -> list[str]:
@@ -42,7 +44,7 @@ def imported_by_name(target: Target) -> list[str]:
         ".".join(file.relative_to(ROOT / "agent").with_suffix("").parts).removesuffix(".__init__") for file in files
     )
     backends = (f"{package}._{_BACKEND[target]}" for package in ("pynput.keyboard", "pynput.mouse", "pystray"))
-    return [name for name in (*ours, *backends) if not name.startswith(_OTHER_SYSTEMS[target])]
+    return [name for name in (*ours, *backends) if not name.startswith((*_LIBRARY, *_OTHER_SYSTEMS[target]))]
 
 
 def is_needless(bundled_path: str) -> bool:

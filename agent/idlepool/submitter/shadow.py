@@ -19,7 +19,7 @@ from idlepool.protocol.backoff import retry_delays
 from idlepool.protocol.https import Unreachable
 from idlepool.protocol.ids import JobId
 from idlepool.protocol.pool_client import PoolClient
-from idlepool.submitter import notices
+from idlepool.submitter import feeds, notices, tenancy
 from idlepool.submitter.courier import Receipt, deliver
 from idlepool.submitter.ledger import Ledger
 from idlepool.submitter.local.runner import LocalRunner
@@ -50,6 +50,7 @@ class _Rounds:
         patience = min(max(self._retry_at - clock.steady(), 0), _POLL_SECONDS) if self._passed_over else _POLL_SECONDS
         if self._is_first:  # Local jobs that an earlier shadow was told of are no news, and would not end the poll.
             self._is_first, patience = False, 0
+        tenancy.clear_abandoned(self._ledger.home, self._client)
         # Read before asking: a cluster that is confirmed meanwhile is missing from the answer, but not finished.
         confirmed = self._ledger.confirmed()
         acknowledged = list(self._receipt.delivered.items()), list(self._receipt.failed.items())
@@ -70,7 +71,8 @@ class _Rounds:
         return bool(answer.open_clusters)
 
     def _announce(self, deliveries: list[Delivery]) -> None:
-        on_disk = (each for each in deliveries if each.number <= self._receipt.delivered.get(each.job, -1))
+        on_disk = [each for each in deliveries if each.number <= self._receipt.delivered.get(each.job, -1)]
+        feeds.add(self._ledger.home, on_disk)
         for notice in self._ledger.watchlist.hear((each.job, each.event) for each in on_disk):
             notices.show(notice)
 

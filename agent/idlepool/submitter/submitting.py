@@ -6,7 +6,7 @@ import secrets
 import socket
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -68,11 +68,12 @@ def submit(
     *,
     bar: inputs.Progress = inputs.unshown,
     on_checked: Callable[[list[Cluster]], None] | None = None,
+    connection: PoolClient | None = None,
 ) -> list[Cluster]:
     """Once this returns, the jobs and their inputs are on the manager's disk."""
     source = Source(source) if isinstance(source, Path) else source
     submit_file = _read(source)
-    with _client(home, submit_file) as client:
+    with nullcontext(connection) if connection else _client(home, submit_file) as client:
         with _reservations(client) as next_cluster:
             machines = cache(client.machines)
             advertised = cache(lambda: {name.lower() for machine in machines() for name in machine})

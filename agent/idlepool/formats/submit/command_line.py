@@ -17,15 +17,17 @@ class CommandLine(NamedTuple):
     """Lines that count as standing just above each queue statement."""
     queue: str | None = None
     """What follows the word `queue`, for a file that has no such statement."""
-    first: Sequence[tuple[str, str]] = ()
+    first: Sequence[tuple[str, str] | Macro] = ()
     """Macros defined before the file's first line. The file may change them."""
     last: Sequence[tuple[str, str]] = ()
     """Macros defined just above each queue statement, before `appended`."""
+    items: Sequence[Sequence[str]] = ()
+    """With `queue` as a count: a row of variables' names, and then each item's values."""
 
     def settings(self, table: MacroTable) -> dict[str, Macro]:
         """Defines the overrides, and returns them under their lower-case names."""
-        for name, text in self.first:
-            table.define(name, text)
+        for macro in self.first:
+            table.define(*macro)
         return {macro.name.lower(): macro for macro in _assign(self.overrides, table)}
 
     def finished(self, table: MacroTable, settings: dict[str, Macro]) -> MacroTable:

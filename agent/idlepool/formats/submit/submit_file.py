@@ -65,6 +65,9 @@ def read_submit_file(
             raise queues[0][0].place.error("the file has a queue statement, and so has the command line", "Keep one.")
         macros = command_line.finished(table, settings)
         queue = read_queue(statement, macros, reader.trace, folder, findings)
+        if command_line.items:
+            names, *rows = map(list, command_line.items)
+            queue = queue._replace(names=tuple(names), rows=list(enumerate(rows)))
         if (jobs := jobs + queue.jobs) > MAX_JOBS:
             cause = f"this makes {jobs:,} jobs, and one submit may make at most {MAX_JOBS:,}"
             raise queue.place.error(cause, "Submit them in parts, or give each job more to do.")
