@@ -15,6 +15,7 @@ from idlepool.classad import ClassAd
 from idlepool.errors import UserError
 from idlepool.formats.submit import Cluster, SubmitFile, read_submit_file
 from idlepool.formats.submit.command_line import CommandLine
+from idlepool.formats.submit.gangs import as_written
 from idlepool.home import Home
 from idlepool.protocol.api import ClusterSubmission, ProcSubmission, Submission
 from idlepool.protocol.backoff import retry_delays
@@ -49,7 +50,7 @@ def dry_run(source: Source, warn: Warn) -> list[Cluster]:
         from idlepool.submitter.software.asking import check_images
 
         check_images(cluster)
-    return clusters
+    return list(map(as_written, clusters))
 
 
 def first_cluster(source: Source, warn: Warn) -> Cluster:

@@ -8,7 +8,7 @@ from idlepool.formats.submit import values
 from idlepool.formats.submit.file_lists import is_url, split_file_list, with_slashes
 from idlepool.formats.submit.file_rules import Attributes
 from idlepool.formats.submit.job import Job
-from idlepool.formats.submit.universes import AT_HOME, STANDARD, universe_of
+from idlepool.formats.submit.universes import AT_HOME, PARALLEL, STANDARD, universe_of
 from idlepool.text import parse_duration
 
 _DEFAULT_INTERVAL_SECONDS = 1800
@@ -24,6 +24,9 @@ def checkpoints(job: Job) -> Attributes:
     if universe == STANDARD:
         _refuse_any(job, _OWN_SAVING, "the standard universe, which saves the whole program")
         made: Attributes = dict(_OF_THE_LIBRARY)
+    elif universe == PARALLEL:
+        _refuse_any(job, (*_OWN_SAVING, "checkpoint_interval"), "a parallel job, whose nodes all start afresh together")
+        return {}
     else:
         if universe in AT_HOME:
             _refuse_any(job, _OWN_SAVING, "a job that runs on this machine, which no owner evicts")

@@ -45,6 +45,9 @@ class Cluster:
 class ClusterBuilder:
     def __init__(self, cluster_id: int) -> None:
         self.id = cluster_id
+        self.procs = 0
+        """As $(Process) counts them: in a parallel job, one for all the nodes of a machine_count."""
+        self.is_gang = False
         self.differences: list[dict[str, Any]] = []
         self._first: dict[str, Any] = {}
         self._fixed: dict[str, Any] = {}
@@ -77,6 +80,8 @@ class ClusterBuilder:
             for difference in self.differences:
                 if difference.setdefault(name, value) is _ABSENT:
                     del difference[name]
+        if self.is_gang:
+            self._first["GangSize"] = len(self.differences)
         return Cluster(self.id, ClassAd.from_json({"ClusterId": self.id, **self._first}), self.differences)
 
 

@@ -69,6 +69,7 @@ _TABLE = [
     Command("request_memory", attribute="RequestMemory"),
     Command("request_disk", attribute="RequestDisk"),
     Command("request_gpus", attribute="RequestGpus"),
+    Command("machine_count", aliases=("node_count", "nodecount")),
     Command("want_job_networking", attribute="WantJobNetworking"),
     Command("readable_folders", attribute="WantReadableFolders"),
     Command("writable_folders", attribute="WantWritableFolders"),
@@ -138,7 +139,6 @@ _TABLE = [
         "cuda_version",
         "No machine offers a GPU.",
     ),
-    *_no_effect("machine_count node_count", "Each job runs on one machine.", ("1",)),
     *_no_effect(
         "concurrency_limits_expr max_materialize max_idle materialize_max_idle next_job_start_delay",
         "As many jobs start as there is room for.",

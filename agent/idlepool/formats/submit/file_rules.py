@@ -257,8 +257,8 @@ def stream(command: str, attribute: str) -> Rule:
     def rule(job: Job) -> Attributes:
         destination = _destination(job, command)
         if destination:
-            jobs = 1 if job.varied else job.queue.jobs
-            job.findings.count_writers(job.place(command), command, absolute(*destination), destination[1], jobs)
+            jobs, path = 1 if job.varied else job.count, absolute(*destination)
+            job.findings.count_writers(job.place(command), command, path, destination[1], jobs, are_nodes=job.is_node)
         return {attribute: destination[1] if destination else NO_FILE}
 
     return rule

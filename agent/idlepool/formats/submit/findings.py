@@ -18,7 +18,7 @@ class Findings:
         self._warned: dict[Place, set[str]] = {}
         self._refused: set[Place] = set()
         self._writers: dict[tuple[str, str], int] = {}
-        self._shared: dict[tuple[str, str], tuple[Place, str]] = {}
+        self._shared: dict[tuple[str, str], tuple[Place, str, bool]] = {}
 
     def warn(self, place: Place, cause: str, fix: str = "") -> None:
         causes = self._warned.setdefault(place, set())
@@ -31,16 +31,18 @@ class Findings:
         if warning not in self.warnings:
             self.warnings.append(warning)
 
-    def count_writers(self, place: Place, stream: str, path: str, name: str, jobs: int) -> None:
+    def count_writers(self, place: Place, stream: str, path: str, name: str, jobs: int, *, are_nodes: bool) -> None:
         writers = self._writers[stream, path] = self._writers.get((stream, path), 0) + jobs
         if writers > 1:
-            self._shared.setdefault((stream, path), (place, name))
+            self._shared.setdefault((stream, path), (place, name, are_nodes))
 
     def warn_of_shared_streams(self) -> None:
         """Once every queue statement's jobs are counted."""
-        for (stream, path), (place, name) in self._shared.items():
-            cause = f"{self._writers[stream, path]:,} jobs write their {stream} to {excerpt(name)}, so only one is kept"
-            self.warn(place, cause, "Put $(Process) in the name.")
+        for (stream, path), (place, name, are_nodes) in self._shared.items():
+            writers, counter = ("nodes", "Node") if are_nodes else ("jobs", "Process")
+            count = self._writers[stream, path]
+            cause = f"{count:,} {writers} write their {stream} to {excerpt(name)}, so only one is kept"
+            self.warn(place, cause, f"Put $({counter}) in the name.")
 
     def refuse(self, place: Place, cause: str, fix: str = "") -> None:
         if place not in self._refused:

@@ -16,7 +16,7 @@ from idlepool.formats.submit.queue_statement import Queue
 
 T = TypeVar("T")
 
-COUNTERS = ("process", "procid", "step", "row", "itemindex")
+COUNTERS = ("process", "procid", "step", "row", "itemindex", "node")
 """The macros that count jobs and items, in the order in which `Job.become` takes them."""
 _OURS_ALONE = ("software", "packages")
 _COMPUTED = re.compile(r"\$(?!\([\w.]+\))")  # any form but $(name)
@@ -27,6 +27,16 @@ TOO_LATE = (
     "`$$()` is filled in when a machine is matched, and this value is needed at submit",
     "Use it in `arguments` or `environment`; for a program for each system, queue each with its own `executable`.",
 )
+
+
+class Turn(NamedTuple):
+    """Which of a queue statement's jobs is being made."""
+
+    proc: int
+    step: int
+    item: int
+    row: list[str]
+    node: int = 0
 
 
 class _Setting(NamedTuple):
@@ -46,6 +56,10 @@ class Job:
         self.findings = findings
         self.environ = table.environment
         self.varied = False
+        self.turn = Turn(0, 0, 0, [])
+        self.is_node = False
+        self.count = queue.jobs
+        """Of the jobs that the statement makes, with each node as one."""
         self._table = table.overlay({name: str(cluster) for name in ("cluster", "clusterid") if name not in table})
         for name in queue.names:
             self._table.define(name, f"<{name}>", queue.place)  # a variable may be a command: `queue input in ...`
@@ -70,8 +84,15 @@ class Job:
         self.plain_macros = {name: self.macros.pop(name) for name in _OURS_ALONE if self._is_plain_macro(name)}
         """A file written for HTCondor, which lacks these commands, may have macros of the same names."""
 
-    def become(self, proc: int, step: int, index: int, row: list[str]) -> None:
-        self._own_values = (proc, proc, step, index, index, *row)
+    def number_nodes(self) -> None:
+        """From now on $(Node) counts, unless the file has a macro of that name."""
+        self.is_node = True
+        if (macro := self._table.get("node")) and not macro.text:
+            self._positions.setdefault("node", COUNTERS.index("node"))
+
+    def become(self, turn: Turn) -> None:
+        proc, step, item, row, node = self.turn = turn
+        self._own_values = (proc, proc, step, item, item, node, *row)
         self._own_table = None
 
     def text(self, name: str) -> str:

@@ -9,7 +9,15 @@ from idlepool.errors import UserError
 from idlepool.formats.arguments import join_arguments, join_environment
 from idlepool.formats.macros import Macro
 from idlepool.formats.macros.lines import excerpt
-from idlepool.formats.submit import checkpoint_rules, file_rules, policy_rules, software_rules, standard_rules, values
+from idlepool.formats.submit import (
+    checkpoint_rules,
+    file_rules,
+    gangs,
+    policy_rules,
+    software_rules,
+    standard_rules,
+    values,
+)
 from idlepool.formats.submit.commands import COMMANDS, Command, Standing
 from idlepool.formats.submit.file_rules import Attributes, Rule
 from idlepool.formats.submit.job import Job
@@ -29,6 +37,9 @@ _RESERVED_ATTRIBUTES = {
     "clusterid": "The pool numbers clusters.",
     "procid": "The pool numbers jobs.",
     "jobstatus": "Write `hold = true` to submit a job on hold.",
+    "gangsize": "Write `machine_count = ...`.",
+    "minhosts": "Write `machine_count = ...`.",
+    "maxhosts": "Write `machine_count = ...`.",
     "args": "Write `arguments = ...`.",
     "env": "Write `environment = ...`.",
 }
@@ -45,6 +56,7 @@ def rules_for(job: Job) -> list[Rule]:
         lambda job: {"JobUniverse": universe_of(job)},
         *(partial(_not_carried_out, command) for command in commands if command.standing is not Standing.WORKS),
         *_RULES,
+        *gangs.rules(job),
         *(partial(_request_in_words, command.name) for command in commands if command.name.startswith("request_")),
         *(_custom_attribute(macro) for key, macro in job.macros.items() if key not in COMMANDS),
     ]

@@ -3,22 +3,23 @@
 import itertools
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from idlepool.errors import UserError
 from idlepool.formats.macros import Macro, MacroTable, StatementReader, Trace
 from idlepool.formats.macros.lines import text_of
-from idlepool.formats.submit import values
+from idlepool.formats.submit import gangs, values
 from idlepool.formats.submit.cluster import Cluster, ClusterBuilder
 from idlepool.formats.submit.command_line import CommandLine
 from idlepool.formats.submit.file_rules import Attributes
 from idlepool.formats.submit.findings import Findings
-from idlepool.formats.submit.job import Job
+from idlepool.formats.submit.job import Job, Turn
 from idlepool.formats.submit.local_files import LocalFiles
 from idlepool.formats.submit.proofreading import look_for_misspelt_executable, proofread
 from idlepool.formats.submit.queue_statement import Queue, read_queue
 from idlepool.formats.submit.rules import rules_for
+from idlepool.formats.submit.universes import PARALLEL, universe_of
 from idlepool.formats.systems import LINUX, THIS_SYSTEM, WINDOWS, this_processor
 
 MAX_JOBS = 200_000
@@ -130,9 +131,8 @@ class SubmitFile:
 
 
 def _add_jobs(job: Job, cluster: ClusterBuilder) -> None:
-    queue = job.queue
-    turns = ((step, index, row) for index, row in queue.rows for step in range(queue.repeats))
-    job.become(len(cluster.differences), *next(turns))
+    turns = _turns(job, cluster)
+    job.become(next(turns))
     attributes: Attributes = {}
     varying_rules = []
     varying_names: set[str] = set()
@@ -147,12 +147,29 @@ def _add_jobs(job: Job, cluster: ClusterBuilder) -> None:
             varying_rules.append(rule)
     cluster.begin_queue(attributes, varying_names)
 
-    for proc, (step, index, row) in enumerate(turns, start=len(cluster.differences)):
-        job.become(proc, step, index, row)
+    for turn in turns:
+        job.become(turn)
         attributes = {}
         for rule in varying_rules:
             attributes |= rule(job)
         cluster.add(attributes)
+
+
+def _turns(job: Job, cluster: ClusterBuilder) -> Iterator[Turn]:
+    queue, procs = job.queue, itertools.count(cluster.procs)
+    cluster.procs += queue.jobs
+    rest = (Turn(next(procs), step, item, row) for item, row in queue.rows for step in range(queue.repeats))
+    job.become(first := next(rest))
+    turns, is_gang = itertools.chain([first], rest), universe_of(job) == PARALLEL
+    if cluster.differences and cluster.is_gang != is_gang:
+        raise gangs.mixed_universes(job)
+    if not is_gang:
+        return turns
+    cluster.is_gang = True
+    job.number_nodes()
+    nodes = list(gangs.node_turns(job, turns, len(cluster.differences)))
+    job.count = len(nodes)
+    return iter(nodes)
 
 
 def _built_in_macros(path: Path) -> dict[str, str]:

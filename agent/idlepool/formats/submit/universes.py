@@ -11,6 +11,7 @@ _NUMBERS = {
 }  # fmt: skip
 _CONTAINERS = ("docker", "container")
 STANDARD = _NUMBERS["standard"]
+PARALLEL = _NUMBERS["parallel"]
 AT_HOME = (_NUMBERS["scheduler"], _NUMBERS["local"])
 """Their jobs run on the machine that they were submitted from, so nothing travels."""
 
@@ -26,7 +27,7 @@ def universe_of(job: Job) -> int:
     if name not in _NUMBERS:
         fix = values.did_you_mean(name, list(_NUMBERS)) or "Write `universe = vanilla`."
         raise job.blame("universe", name, UserError(f"{excerpt(name)} is not a universe", fix=fix))
-    if name not in ("vanilla", "standard") and _NUMBERS[name] not in AT_HOME:
+    if name not in ("vanilla", "standard", "parallel") and _NUMBERS[name] not in AT_HOME:
         job.findings.refuse(job.place("universe"), f"the {name} universe is not supported", "Use `universe = vanilla`.")
     if name != "vanilla" and (image := image_command(job)):
         job.findings.refuse(job.place(image), f"a job of the {name} universe cannot have a {image}", "Remove one line.")
