@@ -16,6 +16,7 @@ from idlepool.protocol.api import Role, Selection
 from idlepool.protocol.channel import AdJson
 from idlepool.protocol.ids import JobId, JobPattern, JobStatus
 from idlepool.protocol.pool_client import PoolClient
+from idlepool.submitter import software_hints
 from idlepool.text import count_of, parse_duration, printable, rough_duration
 
 _NAMES_SHOWN = 4
@@ -30,27 +31,30 @@ def why(job: str, as_json: bool) -> None:
     client = PoolClient(Home.current(), Role.ADMIN, Role.USER)
     explanations = fairness.explanations(client, pattern)
     stalled = Selection(patterns=[pattern], constraint="isString(WaitingForFile)", attributes=job_text.ATTRIBUTES)
-    waits = job_text.situations(job for job in client.jobs(stalled) if job["JobStatus"] == JobStatus.RUNNING)
+    waiting = [job for job in client.jobs(stalled) if job["JobStatus"] == JobStatus.RUNNING]
     is_warned = " || ".join(f"isString({name})" for name in job_text.WARNINGS)
     warned = client.jobs(
         Selection(patterns=[pattern], constraint=is_warned, attributes=["JobStatus", *job_text.WARNINGS])
     )
     if as_json:
-        print_json(_with_warnings(explanations, warned))
+        print_json(_with_warnings(explanations, waiting, warned))
         return
     print_lines([printable(line) for each in explanations for line in ("", *_told(each))][1:])
-    for lines in (waits, job_text.work_warnings(warned)):
+    for lines in (job_text.situations(waiting), job_text.work_warnings(warned)):
         if lines:
             print_lines(["", *lines])
 
 
-def _with_warnings(explanations: list[fairness.Explanation], jobs: list[AdJson]) -> list[dict[str, object]]:
+def _with_warnings(
+    explanations: list[fairness.Explanation], waiting: list[AdJson], warned: list[AdJson]
+) -> list[dict[str, object]]:
     """A job that is only counted among the alike has its warnings in the first entry."""
     warnings: dict[JobId, list[dict[str, object]]] = {each.job: [] for each in explanations}
-    for job in jobs:
+    told = [(job, {"text": f"It {job_text.situation(job)}.", "file": job["WaitingForFile"]}) for job in waiting]
+    told += [(job, {"text": text}) for job in warned for text in job_text.warnings_for(job)]
+    for job, warning in told:
         job_id = JobId(job["ClusterId"], job["ProcId"])
-        entry = warnings[job_id if job_id in warnings else explanations[0].job]
-        entry += [{"job": job_id, "text": text} for text in job_text.warnings_for(job)]
+        warnings[job_id if job_id in warnings else explanations[0].job].append({"job": job_id, **warning})
     return [{**msgspec.to_builtins(each), "warnings": warnings[each.job]} for each in explanations]
 
 
@@ -67,6 +71,9 @@ def _told(told: fairness.Explanation) -> list[str]:
     for heading, rows in sections.items():
         if rows:
             lines += ["", heading, *(f"  {row}" for row in rows)]
+    package = software_hints.missing_interpreter(" ".join(each.text for each in told.clauses))
+    if cure := software_hints.cure(package, {}):
+        lines += ["", cure]
     return lines
 
 
