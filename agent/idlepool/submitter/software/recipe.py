@@ -22,6 +22,8 @@ _RUN_PIP = (
     "import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); "
     "runpy.run_module('pip', run_name='__main__', alter_sys=True)"
 )
+# On Windows, a folder made for its owner alone shuts the sandbox out: https://github.com/python/cpython/issues/134587
+_IGNORE_MODES = "import os; mkdir = os.mkdir; os.mkdir = lambda path, *_, **__: mkdir(path); "
 # Packages ship files that are not meant to compile, such as templates, so a failure here is none.
 _COMPILE = (
     "import compileall, sys; "
@@ -65,10 +67,11 @@ def environment_of(request: Request, given: Ingredients, cache: Cache) -> Enviro
     if wheels:
         if not (pips := given.contents.ending_in(".whl")):
             raise Unresolved("the Python that conda chose carries no pip, which installs the PyPI packages")
+        run_pip = _IGNORE_MODES + _RUN_PIP if on_windows else _RUN_PIP
         parts.append(_listing("wheels.txt", [f"./{each.name}" for each in wheels], cache))
         steps.append(
             (
-                *(*python, "-c", _RUN_PIP, f"{PREFIX}/{pips[0]}", "install", "--isolated", "--no-index", "--no-deps"),
+                *(*python, "-c", run_pip, f"{PREFIX}/{pips[0]}", "install", "--isolated", "--no-index", "--no-deps"),
                 *("--no-cache-dir", "--no-compile", "--disable-pip-version-check", "--no-warn-script-location"),
                 *("--quiet", "--requirement", "wheels.txt"),
             )
