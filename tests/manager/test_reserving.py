@@ -74,6 +74,16 @@ def test_room_that_is_kept_in_vain_is_let_go_and_later_kept_for_longer(bench):
     assert not bench.where(second)
 
 
+def test_a_batch_that_runs_elsewhere_does_not_keep_a_machine_idle_for_ever(bench):
+    connect(bench, a=4)
+    (endless,) = bench.submit()
+    connect(bench, b=4)
+    wide = bench.submit("RequestCpus = 4", [""] * 50)
+    (small,) = bench.submit()
+    bench.work(1000, lambda _, job: (100 if job in wide else 5000, FINISHED), step=10)
+    assert bench.where(small) == bench.where(endless) == "a"
+
+
 def test_no_room_is_kept_out_of_turn(bench):
     connect(bench, a=2)
     bench.submit(owner="bob")

@@ -87,7 +87,8 @@ class Negotiator:
                 found = self._serve_gang(queue, group.cluster, machines, now)
             if found:
                 accountant.level(lines)
-                self._reservations.note_start(number)
+                for match in found.matches if isinstance(found, Seating) else [found]:
+                    self._reservations.note_start(match)
                 yield found
                 if group.procs:
                     heapq.heappush(lines[owner], _place_in_line(group))
@@ -106,7 +107,8 @@ class Negotiator:
 
     def _serve_gang(self, queue: JobQueue, gang: Cluster, machines: list[Machine], now: Instant) -> Seating | None:
         may_keep = self._reservations.is_open_to(gang.record.id, now.steady)
-        if not may_keep and sum(max(free(queue, machine).cpus, 0) for machine in machines) < len(gang.jobs):
+        cores = sum(free(queue, machine).cpus for machine in _open(queue, _networked(machines)))
+        if cores < (1 if may_keep else len(gang.jobs)):
             return None
         best = self._seating(queue, gang, machines, now)
         if best is None or best.is_free:
@@ -117,7 +119,7 @@ class Negotiator:
 
     def _seating(self, queue: JobQueue, gang: Cluster, machines: Collection[Machine], now: Instant) -> Seating | None:
         """None unless other jobs are all that could stand in its way."""
-        if sum(usable(machine).cpus for machine in machines if machine.grants.network) < len(gang.jobs):
+        if sum(usable(machine).cpus for machine in _networked(machines)) < len(gang.jobs):
             return None
         groups, limits = seating.waiting_groups(queue, gang), self._ledger.limits
         if not groups or (limits.most and limits.obstacle(*map(gang.ad_of, gang.jobs.values()))):
@@ -164,6 +166,10 @@ def _settle(
     for bid in sorted(bids, key=lambda bid: bid.cost(now.wall)):
         if not elsewhere[bid.group] and (job := bid.group.first()).room_on is None:
             yield Promise(job, bid.machine.id, tuple(guest.job for guest in bid.displaced))
+
+
+def _networked(machines: Iterable[Machine]) -> Iterator[Machine]:
+    return (machine for machine in machines if machine.grants.network and machine.is_available)
 
 
 def _open(queue: JobQueue, machines: Iterable[Machine]) -> list[Machine]:

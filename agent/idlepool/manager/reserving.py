@@ -24,6 +24,7 @@ class _Effort:
     most_cores: int = 0
     seconds_in_vain: float = 0
     rests_until: float = 0
+    machines: frozenset[str] = frozenset()
 
 
 class Reservations:
@@ -65,8 +66,12 @@ class Reservations:
         for machine in self._machines:
             machine.reserved = kept[machine.id]
         effort = self._efforts.setdefault(self.holder, _Effort())
+        effort.machines = frozenset(machines)
         if cores > effort.most_cores:
             effort.most_cores, effort.seconds_in_vain = cores, 0
 
-    def note_start(self, cluster: int) -> None:
-        self._efforts.pop(cluster, None)
+    def note_start(self, match: Match) -> None:
+        """A batch whose jobs start elsewhere may still be keeping room in vain."""
+        cluster = match.job.id.cluster
+        if (effort := self._efforts.get(cluster)) and match.machine.id in effort.machines:
+            del self._efforts[cluster]

@@ -1,9 +1,13 @@
+from types import SimpleNamespace
+
 import pytest
 
 from idlepool.formats import userlog
 from idlepool.formats.userlog import RunUsage
 from idlepool.manager.events import AgentLeft
+from idlepool.manager.server import _named_by_jobs
 from idlepool.protocol import channel
+from idlepool.protocol.files import FileEntry, Outputs
 from idlepool.protocol.ids import HoldCode, JobStatus, VacateCode
 from rigs.gangs import OWNER_BACK, connect, exited, networked, submit_gang, tell
 from rigs.manager_bench import LEASE_SECONDS
@@ -63,6 +67,27 @@ def test_no_result_counts_until_every_node_has_ended_even_across_a_crash(bench):
     assert results(bench) == ["zero", "one", "two"]
     assert values(bench, gang, "ExitCode") == [0, 0, 3]
     assert [bench.story(node) for node in gang] == [["Submitted", "Executing", "Terminated"]] * 3
+
+
+def test_the_files_of_a_provisional_result_are_kept_for_as_long_as_it_may_count(bench):
+    gang = running(bench)
+    tell(bench, gang[1], channel.Finished(0, None, RunUsage(), Outputs(FileEntry("out", "a" * 64, 1 << 20))))
+    bench.restart()
+    hub = SimpleNamespace(core=bench.core, store=bench.store)
+    assert "a" * 64 in _named_by_jobs(hub)
+    bench.act("hold", gang[0])
+    assert "a" * 64 not in _named_by_jobs(hub)
+
+
+def test_nodes_that_are_killed_are_excused_twice_in_all_and_not_twice_each(bench):
+    gang = running(bench)
+    for killed in gang[:2]:
+        tell(bench, killed, exited(137))
+        obey(bench, gang)
+        start(bench, gang)
+    for node in reversed(gang):
+        tell(bench, node, exited(137))
+    assert values(bench, gang, "ExitCode") == [137] * 3
 
 
 def test_once_node_0_has_ended_the_rest_get_a_few_seconds_and_count_as_completed(bench):

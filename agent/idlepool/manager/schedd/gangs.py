@@ -38,6 +38,10 @@ def end(queue: JobQueue, job: Job, run: Placement, outcome: channel.Outcome, at:
     if not run.cancelled and job.status == JobStatus.IDLE:
         assert not isinstance(outcome, channel.Finished)
         code = VacateCode.STARTER_ERROR if isinstance(outcome, channel.Declined) else outcome.code
+        if kills := job.facts.get("NumOutsideKills"):
+            # Or a gang whose nodes kill each other would be excused afresh for each of them.
+            for node in cluster.jobs.values():
+                node.facts["NumOutsideKills"] = kills
         _void(queue, cluster, f"node {job.id.proc} left {run.machine_name} ({outcome.reason})", code, at)
 
 
