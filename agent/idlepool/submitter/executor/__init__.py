@@ -1,0 +1,1 @@
+"""`idlepool.Executor`: Python calls as jobs."""
