@@ -6,6 +6,7 @@ Debian packages: xvfb and xdotool; for the tray also dbus, xfce4-panel and fonts
 import os
 import random
 import subprocess
+import threading
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
@@ -258,6 +259,24 @@ class Desktop(Login):
             now = self._row_texts()
             return len(now) == len(texts) and now[len(above)] == label
         return False
+
+
+@contextmanager
+def owner_at(desktop):
+    left = threading.Event()
+
+    def fidget():
+        while not left.wait(0.1):
+            desktop.move_mouse()
+
+    desktop.move_mouse()
+    hand = threading.Thread(target=fidget)
+    hand.start()
+    try:
+        yield
+    finally:
+        left.set()
+        hand.join()
 
 
 def _shown(label):

@@ -56,9 +56,11 @@ class Account:
         self.env["IDLEPOOL_ROOT"] = str(folder / "no-system")
         self.env["DBUS_SYSTEM_BUS_ADDRESS"] = f"unix:path={folder / 'no-bus'}"
         self.process = None
+        self.launcher = ()
+        """What its commands are run through, such as `nsenter`."""
 
     def attempt(self, *arguments):
-        command = [IDLEPOOL, *map(str, arguments)]
+        command = [*self.launcher, IDLEPOOL, *map(str, arguments)]
         done = subprocess.run(command, cwd=self.folder, env=self.env, capture_output=True, text=True, timeout=120)
         assert "Traceback" not in done.stderr, done.stderr
         return done
@@ -78,7 +80,7 @@ class Account:
 
     def spawn(self, *arguments):
         with self.log_file.open("ab") as log:
-            command = [IDLEPOOL, *map(str, arguments)]
+            command = [*self.launcher, IDLEPOOL, *map(str, arguments)]
             self.process = subprocess.Popen(command, env=self.env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
     def stop(self, how=signal.SIGTERM):

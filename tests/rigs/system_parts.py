@@ -46,6 +46,11 @@ PARTS = {
     "g++": _program("g++", "g++"),
     "gfortran": _program("gfortran", "gfortran"),
     "qemu-user": _program("qemu-x86_64", "qemu-user"),
+    "mpich": _program("mpicc.mpich", "mpich libmpich-dev"),
+    "networks": (
+        lambda: _succeeds("unshare", "--net", "--mount", "ip", "link", "add", "type", "veth"),
+        "apt-get install iproute2, and run as root",
+    ),
     "R": _program("Rscript", "r-base-core"),
     "micromamba": (
         lambda: shutil.which("micromamba") is not None and os.path.exists("/usr/bin/python3"),

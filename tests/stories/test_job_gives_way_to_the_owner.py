@@ -1,12 +1,10 @@
 """The product's main job, from the first invite to the last log event, with nothing faked."""
 
 import os
-import threading
-from contextlib import contextmanager
 
 import pytest
 
-from rigs.desktop import Desktop
+from rigs.desktop import Desktop, owner_at
 from rigs.pool import Marker, Researcher, Workstation, desk_policy
 from rigs.waiting import wait_until
 
@@ -34,24 +32,6 @@ request_disk = 20MB
 request_memory = 100MB
 queue
 """
-
-
-@contextmanager
-def owner_at(desktop):
-    left = threading.Event()
-
-    def fidget():
-        while not left.wait(0.1):
-            desktop.move_mouse()
-
-    desktop.move_mouse()
-    hand = threading.Thread(target=fidget)
-    hand.start()
-    try:
-        yield
-    finally:
-        left.set()
-        hand.join()
 
 
 def joined(pool, kind, name, *invitation):

@@ -24,6 +24,7 @@ MAX_PEEK_BYTES = 64 << 10
 
 AdJson = dict[str, Any]
 WallTime = Annotated[float, Meta(ge=0, le=1e11)]
+Port = Annotated[int, Meta(ge=1, le=65535)]
 
 
 class _Message(Struct, frozen=True, tag=True):
@@ -119,6 +120,8 @@ class Advert(_Message, frozen=True):
     """A `holding_key` for each software and large input that is kept here. Not in the ad, which any user may read."""
     address: str = ""
     """Where the other nodes of a parallel job reach this machine. Not in the ad either."""
+    ports: tuple[Port, Port] = (20000, 29999)
+    """The first and the last that a node 0 may be given here."""
 
 
 class Hello(_Message, frozen=True):

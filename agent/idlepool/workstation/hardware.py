@@ -10,12 +10,14 @@ from pathlib import Path
 import psutil
 
 from idlepool.home import machine_root
-from idlepool.protocol.platforms import this_platform
+from idlepool.protocol.platforms import find_interpreter, this_platform
 from idlepool.protocol.resources import Resources
 from idlepool.workstation.conditions.memory import MemoryGauge
 from idlepool.workstation.disk_reserve import reserve_kib
 
 _DISK_SHARE = 0.9
+_FOR_MPICH = ("mpiexec.hydra", "cc")
+"""`parallel.old_mpich` says what the compiler is for."""
 _USED_BY_PROGRAMS = re.compile(
     r"(s?sse|avx|amx|fma|bmi|xsave|sha)\w*"
     r"|pni|popcnt|abm|movbe|f16c|cx16|lahf_lm|adx|v?aes|v?pclmulqdq|gfni|rdrand|rdseed|fsgsbase|erms|fsrm|rtm|fxsr|xop"
@@ -39,13 +41,13 @@ def measure(scratch_root: Path) -> Resources:
     )
 
 
-def platform_attributes() -> dict[str, str]:
+def platform_attributes() -> dict[str, object]:
     if sys.platform == "win32":
         from idlepool.workstation.windows.sandbox import interpreters
 
         major, minor = sys.getwindowsversion()[:2]
         names = {"OpSysName": "Windows", "OpSysAndVer": f"WINDOWS{major}{minor:02}"}
-        return this_platform(interpreters()) | names | {"CpuFeatures": ""}
+        return {**this_platform(interpreters()), **names, "CpuFeatures": "", "HasMpich": False}
     if sys.platform == "darwin":
         name, version = "macOS", platform.mac_ver()[0]
     else:
@@ -55,7 +57,8 @@ def platform_attributes() -> dict[str, str]:
             release = {}
         name, version = release.get("NAME", platform.system()).split()[0], release.get("VERSION_ID", "")
     names = {"OpSysName": name, "OpSysAndVer": name + version.split(".")[0]}
-    return this_platform() | names | {"CpuFeatures": cpu_features(Path("/proc/cpuinfo"))}
+    has_mpich = sys.platform == "linux" and all(map(find_interpreter, _FOR_MPICH))
+    return {**this_platform(), **names, "CpuFeatures": cpu_features(Path("/proc/cpuinfo")), "HasMpich": has_mpich}
 
 
 def cpu_features(cpuinfo: Path) -> str:

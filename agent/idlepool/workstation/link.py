@@ -19,6 +19,7 @@ from idlepool.protocol.backoff import retry_delays
 from idlepool.protocol.credentials import Credentials, find_credentials, home_id
 from idlepool.protocol.https import ManagerConnection, Refused, plain_cause
 from idlepool.protocol.tls import MANAGER_NAME, client_context, is_loopback
+from idlepool.workstation.parallel.addresses import own_address
 from idlepool.workstation.startd import events
 from idlepool.workstation.starter.transfers import in_background
 from idlepool.workstation.waiting_invite import InviteIsDead, has_invite, redeem_invite
@@ -191,7 +192,7 @@ class ManagerLink:
     async def _converse(self, socket: ClientConnection) -> None:
         self._outbox = asyncio.Queue()
         sender = asyncio.create_task(self._send_all(socket))
-        self._tell(events.Connected(self.home_id))
+        self._tell(events.Connected(self.home_id, own_address(socket.local_address[0])))
         try:
             with suppress(ConnectionClosed, msgspec.DecodeError):
                 async for frame in socket:

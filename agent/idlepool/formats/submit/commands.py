@@ -115,6 +115,7 @@ _TABLE = [
     Command("want_checkpoint_signal", attribute="WantCheckpointSignal"),
     Command("checkpoint_interval", attribute="CheckpointInterval"),
     Command("expected_run_time", attribute="ExpectedRunTime"),
+    _text("mpi_start", "MpiStart"),
     _text("software", "SoftwareFile"),
     _text("packages", "SoftwarePackages"),
     _text("container_image", "ContainerImage"),

@@ -61,7 +61,7 @@ class Namespaces:
     async def start(self, orders: Orders, space: Space, clock: CpuClock) -> tuple[int, ProcessTree]:
         self._launcher = Launcher(orders)  # First, so that Python starts while bubblewrap works.
         clock.follow(self._launcher.process.pid)
-        files = _made_up_files(*orders.account or (os.getuid(), os.getgid()), space.grants.network)
+        files = _made_up_files(*orders.account or (os.getuid(), os.getgid()), space)
         if space.software and space.software.is_root:
             orders.root = _IMAGE
             mounts = await asyncio.to_thread(_image_mounts, space.software.path, space, list(files))
@@ -130,9 +130,10 @@ class Namespaces:
 
 
 def _isolation(space: Space) -> list[str]:
+    host_name = space.peers.own_name if space.peers else _HOST_NAME
     return [
         *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--disable-userns"),
-        *("--cap-drop", "ALL", "--hostname", _HOST_NAME, "--as-pid-1", "--die-with-parent"),
+        *("--cap-drop", "ALL", "--hostname", host_name, "--as-pid-1", "--die-with-parent"),
         *(() if space.grants.network else ("--unshare-net",)),
     ]
 
@@ -141,7 +142,7 @@ def _usual_mounts(space: Space) -> list[str]:
     mounts = [*_system_mounts(), "--symlink", "../tmp", "/var/tmp", *_own_mounts(space, "")]
     if space.software:
         mounts += ["--bind" if space.software.is_writable else "--ro-bind", str(space.software.path), SOFTWARE]
-    return mounts + _granted(space, "")
+    return mounts + _interface(space) + _granted(space, "")
 
 
 def _image_mounts(image: Path, space: Space, files: list[str]) -> list[str]:
@@ -172,6 +173,15 @@ def _own_mounts(space: Space, root: str) -> list[str]:
     ]
 
 
+def _interface(space: Space) -> list[str]:
+    """MPIs look in /sys for a network. They are shown only the one that leads to their peers."""
+    if not space.peers:
+        return []
+    link = f"/sys/class/net/{space.peers.interface}"
+    real = os.path.realpath(link)
+    return ["--ro-bind", real, real, "--symlink", real, link]
+
+
 def _granted(space: Space, root: str) -> list[str]:
     options = []
     for option, folders in ("--ro-bind", space.grants.readable), ("--bind", space.grants.writable):
@@ -180,13 +190,15 @@ def _granted(space: Space, root: str) -> list[str]:
     return options
 
 
-def _made_up_files(user: int, group: int, network: bool) -> dict[str, str]:
+def _made_up_files(user: int, group: int, space: Space) -> dict[str, str]:
     files = {
         "/etc/passwd": f"job:x:{user}:{group}::{_SCRATCH}:/bin/sh\n",
         "/etc/group": f"job:x:{group}:\n",
         "/etc/hosts": f"127.0.0.1 localhost {_HOST_NAME}\n::1 localhost\n",
     }
-    if network:
+    if space.peers:
+        files["/etc/hosts"] += "".join(f"{address} {name}\n" for name, address in space.peers.addresses.items())
+    if space.grants.network:
         for path, source in granting.NAME_FILES.items():
             with suppress(OSError):
                 files[path] = files.get(path, "") + source.read_text(errors="replace")

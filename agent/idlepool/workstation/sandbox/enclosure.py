@@ -9,7 +9,7 @@ assert sys.platform == "linux"
 
 from idlepool.protocol.grants import Grants
 from idlepool.workstation.sandbox.cpu_clock import CpuClock
-from idlepool.workstation.sandbox.interface import SoftwareFolder, Usage
+from idlepool.workstation.sandbox.interface import Peers, SoftwareFolder, Usage
 from idlepool.workstation.sandbox.launcher.orders import Orders
 from idlepool.workstation.sandbox.launcher.process_tree import ProcessTree
 
@@ -34,6 +34,7 @@ class Space:
     shared_memory_mib: int
     grants: Grants = field(default_factory=Grants)
     software: SoftwareFolder | None = None
+    peers: Peers | None = None
 
 
 class Enclosure(Protocol):

@@ -46,6 +46,16 @@ class SoftwareFolder:
 
 
 @dataclass(frozen=True)
+class Peers:
+    """What an MPI must be able to find out about its place in the network."""
+
+    own_name: str
+    addresses: Mapping[str, str]
+    """By host name."""
+    interface: str
+
+
+@dataclass(frozen=True)
 class Launch:
     scratch: Path
     """The job's working folder, somewhere below the sandbox's `scratch_root`, with its inputs in place.
@@ -78,6 +88,13 @@ class Launch:
     software: SoftwareFolder | None = None
     errand: str = ""
     """A module of ours that does the work in place of a program: see `launcher.main`. Only on Linux."""
+    peers: Peers | None = None
+    """Only Linux's full sandbox takes them, for a job with the network and no image."""
+
+    @property
+    def temporary(self) -> Path:
+        """The job's own /tmp, on Linux."""
+        return self.scratch.with_name(f"{self.scratch.name}.tmp")
 
 
 @dataclass(frozen=True)

@@ -81,8 +81,7 @@ class LinuxSandbox:
 
     async def _start(self, launch: Launch, idle: bool, trial: list[Feat] | None) -> Job:
         enclosure, cgroup = self._enclose(), None
-        temporary = launch.scratch.with_name(f"{launch.scratch.name}.tmp")
-        space = Space(launch.scratch, temporary, launch.memory_mib, launch.grants, launch.software)
+        space = Space(launch.scratch, launch.temporary, launch.memory_mib, launch.grants, launch.software, launch.peers)
         seen = enclosure.as_seen_by_job(space)
         orders = _orders(launch, seen)
         if launch.files:
@@ -110,7 +109,7 @@ class LinuxSandbox:
             handed = _handed_back(ours, held)
             memory = MemoryUse(enclosure.shared_memory, handed.get(b"segments"))
             held.callback(memory.forget_segments)
-            patrol = Patrol(launch, tree, memory, DiskUse(launch, temporary))
+            patrol = Patrol(launch, tree, memory, DiskUse(launch, launch.temporary))
             files = FileCalls(launch.files, seen.scratch) if launch.files else None
             job = Job(enclosure, first, tree, cgroup, clock, patrol, handed.get(b"gate"), files, held.pop_all())
         self._hold(job.ending)

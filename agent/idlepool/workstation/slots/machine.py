@@ -33,7 +33,7 @@ _LEVELS = (Level.NONE, Level.REDUCED, Level.FULL)
 class Identity:
     name: str
     home: str
-    platform: Mapping[str, str]
+    platform: Mapping[str, object]
     sandbox: Level
     sandbox_advice: str
     policy_file: str
@@ -67,6 +67,8 @@ class Machine:
     """Those of the policy's that the sandbox can enforce."""
     grants_problem: str = ""
     holds: tuple[str, ...] = ()
+    address: str = ""
+    """By which it reaches the manager."""
     has_had_jobs_since: float | None = None
     usually_free_seconds: int | None = None
     """From now, by its owner's habits."""

@@ -25,7 +25,7 @@ OPTIONS = (
     *("WorkingHours", "MaxJobCpus", "MaxJobMemory", "MaxJobDisk", "MaxTransferRate", "MaxJobProcesses"),
     *("MemoryReserve", "MaxTemperature", "NoHeatSensorCpuPercent", "RunOnBattery", "MinBatteryPercent", "KeepAwake"),
     *USER_LISTS,
-    "AllowNetwork",
+    *("AllowNetwork", "ParallelPorts", "ParallelAddress"),
     *FOLDER_LISTS,
     *("MinimumSandbox", "OwnerPrograms", "UseInputTripwire", "WatchTerminals"),
 )
@@ -47,7 +47,7 @@ MACHINE_ATTRIBUTES = (
     *("State", "Activity", "Name", "Machine", "SlotID", "Sandbox", "OpSys", "OpSysAndVer", "Arch", "CpuFeatures"),
     *("Cpus", "Memory", "Disk", "TotalCpus", "TotalMemory", "TotalDisk", "Gpus", "TotalGpus"),
     *("OpSysName", "HasFileTransfer", "Interpreters", "EmulatedArchs", "HasJobNetworking", *FOLDER_LISTS, IN_HOURS),
-    *("HasSoftware", "HasContainer", "HasDocker", "GlibcVersion"),
+    *("HasSoftware", "HasContainer", "HasDocker", "HasMpich", "GlibcVersion"),
 )
 RESERVED_ATTRIBUTES = (
     *("Requirements", "MyType", "TargetType"),

@@ -11,6 +11,7 @@ from idlepool.formats.macros import excerpt
 from idlepool.protocol.grants import Grants
 from idlepool.workstation.slots import policy_amounts as amounts
 from idlepool.workstation.slots import policy_names as names
+from idlepool.workstation.slots.parallel_settings import read_address, read_ports
 from idlepool.workstation.slots.policy_hours import hours_expression
 from idlepool.workstation.slots.policy_values import Values
 from idlepool.workstation.slots.settings import Settings
@@ -54,6 +55,8 @@ def read_settings(values: Values, warnings: list[UserError]) -> Settings:
             tuple(_folders(values, "ReadableFolders", warnings)),
             tuple(_folders(values, "WritableFolders", warnings)),
         ),
+        parallel_ports=values.typed("ParallelPorts", read_ports),
+        parallel_address=values.typed("ParallelAddress", read_address),
     )
     for name in ("MaxJobMemory", "MaxJobDisk", "MemoryReserve"):
         if (reading := values.read(name)).text.isdecimal() and 0 < int(reading.text) <= 64:

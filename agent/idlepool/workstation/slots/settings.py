@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from idlepool.protocol.grants import Grants
+from idlepool.workstation.slots.parallel_settings import Ports
 
 
 @dataclass(frozen=True)
@@ -23,3 +24,5 @@ class Settings:
     keep_awake: bool = False
     owner_programs: tuple[str, ...] = ()
     grants: Grants = field(default_factory=Grants)
+    parallel_ports: Ports = field(default_factory=Ports)
+    parallel_address: str = ""

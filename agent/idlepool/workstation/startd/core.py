@@ -40,7 +40,8 @@ class Startd:
 
     def handle(self, event: events.Event, now: Instant) -> list[Instruction]:
         match event:
-            case events.Connected(home):
+            case events.Connected(home, address):
+                self.machine.address = address
                 self.machine.identity = replace(self.machine.identity, home=home or self.machine.identity.home)
                 self.uplink.connect()
             case events.Disconnected(problem, joined):
@@ -136,7 +137,8 @@ class Startd:
             slot.grants = self.machine.grants.narrowed_to(Grants.for_use_by(job))
             slot.moves_urls = job.evaluate("WantUrlTransfers", now=0) is True
             processes, memory_mib = self.machine.settings.max_job_processes, self.machine.total.memory_mib
-            self._instructions.append(Stage(offer, slot.grants, processes, slot.moves_urls, memory_mib))
+            ports = self.machine.settings.parallel_ports.for_mpi
+            self._instructions.append(Stage(offer, slot.grants, processes, slot.moves_urls, memory_mib, ports))
 
     def _objection(self, job: ClassAd, claim: Resources, now: Instant) -> str:
         ad, availability = self._assess(now)

@@ -67,6 +67,8 @@ class Ticked:
 class Connected:
     home: str = ""
     """This home's id in the pool, which changes when it joins one."""
+    address: str = ""
+    """This machine's, on that connection."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ from idlepool.protocol.channel import FromAgent, Offer
 from idlepool.protocol.grants import Grants
 from idlepool.protocol.ids import AttemptId
 from idlepool.workstation.guest_book import Visit
+from idlepool.workstation.slots.parallel_settings import Ports
 from idlepool.workstation.slots.states import Act
 
 
@@ -17,6 +18,7 @@ class Stage:
     may_move_urls: bool = False
     lent_memory_mib: int = 1 << 20
     """All that the owner lends. Installing the job's software may take more than the job itself."""
+    mpi_ports: range = Ports().for_mpi
 
 
 @dataclass(frozen=True, slots=True)

@@ -64,8 +64,17 @@ def advert(machine: Machine, ad: ClassAd, availability: Availability, slots: Col
     for name in reachable_names((availability.start, availability.start_when_away, rank), ad):
         if name in ad and name not in shown:
             shown[name] = _blurred(ad, name)
-    total = machine.total
-    return Advert(shown.to_json(), total, total.cpus - machine.usable_cpus, machine.settings.keep_awake, machine.holds)
+    total, settings = machine.total, machine.settings
+    ports = settings.parallel_ports.for_meeting
+    return Advert(
+        ad=shown.to_json(),
+        total=total,
+        resting_cpus=total.cpus - machine.usable_cpus,
+        wants_demand=settings.keep_awake,
+        holds=machine.holds,
+        address=settings.parallel_address or machine.address,
+        ports=(ports[0], ports[-1]),
+    )
 
 
 def status(

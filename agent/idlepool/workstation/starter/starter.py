@@ -4,7 +4,7 @@ import asyncio
 import errno
 import logging
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -38,6 +38,7 @@ from idlepool.workstation.starter.web import Web
 from idlepool.workstation.starter.workspace import Workspace
 
 if TYPE_CHECKING:
+    from idlepool.workstation.parallel.node import Node
     from idlepool.workstation.software.provision import Provision
 
 log = logging.getLogger(__name__)
@@ -54,9 +55,10 @@ class Starter:
         conduit: Conduit,
         tell: Callable[[events.StarterEvent], None],
         software: "Provision | None" = None,
+        node: "Node | None" = None,
     ) -> None:
         self._order, self._offer, self._attempt = order, order.offer, order.offer.attempt
-        self._tell, self._software = tell, software
+        self._tell, self._software, self._node = tell, software, node
         self._transfers = Transfers(conduit, self._attempt)
         self._web = Web(conduit.network)
         self._workspace = Workspace(sandbox.scratch_root / str(self._attempt), self._transfers.hashed)
@@ -103,10 +105,14 @@ class Starter:
             under_way.call_off()
         if self._software:
             self._software.call_off()
+        if self._node:
+            self._node.call_off()
         self._remote.close()
         self._run.kill()
         if self._step:
             await self._step
+        if self._node:
+            self._node.close()
         if self._software:
             await self._software.release()
         await self._keeper.finish()
@@ -172,6 +178,8 @@ class Starter:
         if spec.shared_folder and THIS_SYSTEM != LINUX:
             self._give_up(f"should_transfer_files = NO does not work on {in_words(THIS_SYSTEM)}")
             return
+        if self._node:
+            await self._node.gather()
         try:
             with updates.transferring("input", self._note):
                 inputs, fetch, disk_kib = self._offer.inputs, self._transfers.fetch, disk_kib_for(self._order, spec)
@@ -232,7 +240,8 @@ class Starter:
             return
         self._tell(events.Launched(self._attempt))
         with updates.progressing(self._usage, self._note):
-            self._ending = await self._restarts.follow(launch)
+            async with self._node.accompanying(self._run.told_to_leave) if self._node else nullcontext():
+                self._ending = await self._restarts.follow(launch)
         ended = self._ending.exit
         if ended.code != 0 and not self._run.told_to_leave.is_set() and (damage := await self._damage()):
             self._give_up(damage)
@@ -258,6 +267,7 @@ class Starter:
 
     def _launch(self) -> Launch:
         launch = launch_for(self._order, self._spec, self._workspace, self._software)
+        launch = self._node.apply_to(launch) if self._node else launch
         return self._remote.apply_to(launch) if self._spec.checkpointing.is_standard else launch
 
     async def _collect(self) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from idlepool.protocol.channel import Gang
 from idlepool.protocol.grants import Grants
 from idlepool.protocol.https import ManagerConnection
 from idlepool.protocol.ids import AttemptId
@@ -28,6 +29,7 @@ from idlepool.workstation.starter.transfers import Conduit, in_background
 from idlepool.workstation.starter.workspace import Workspace
 
 if TYPE_CHECKING:
+    from idlepool.workstation.parallel.node import Node
     from idlepool.workstation.software.library import Library
     from idlepool.workstation.software.provision import Provision
 
@@ -126,8 +128,14 @@ class Starters:
         self.review_cache()
         conduit = replace(self._conduit, user=str(offer.ad.get("Owner", "")))
         software = self._provision(order, conduit) if is_to_run and offer.inputs.software else None
-        starter = self._starters[offer.attempt] = Starter(order, self._sandbox, conduit, self._tell, software)
+        node = self._node(order, offer.gang) if is_to_run and offer.gang else None
+        starter = self._starters[offer.attempt] = Starter(order, self._sandbox, conduit, self._tell, software, node)
         return starter
+
+    def _node(self, order: Stage, gang: Gang) -> "Node":
+        from idlepool.workstation.parallel.node import node_for
+
+        return node_for(order, gang, self._conduit.manager().addresses[0])
 
     def _provision(self, order: Stage, conduit: Conduit) -> "Provision":
         from idlepool.workstation.software.provision import Provision  # Late: an idle agent is spared its memory.
