@@ -1,6 +1,6 @@
 import pytest
 
-from idlepool.classad import ClassAd, parse
+from idlepool.classad import ClassAd
 
 PARALLEL = "universe = parallel\nmachine_count = 2\n"
 FILES = {
@@ -43,9 +43,10 @@ def test_how_an_mpi_starts_is_told_from_the_program(folder, commands, start):
 def test_it_goes_only_where_it_will_have_an_mpi(folder, commands, machines):
     folder.add(FILES)
     job, _ = folder.jobs(f"{PARALLEL}executable = ranks.py\n{commands}\nqueue")
+    needs = ClassAd.from_json(job)["Requirements"]
     ads = {"with": ("LINUX", True), "without": ("LINUX", False), "windows": ("WINDOWS", False)}
     ads = {name: ClassAd({"OpSys": system, "HasMpich": has, "Memory": 1}) for name, (system, has) in ads.items()}
-    assert [name for name, ad in ads.items() if parse(job["Requirements"]).evaluate(None, ad) is True] == machines
+    assert [name for name, ad in ads.items() if needs.evaluate(None, ad) is True] == machines
 
 
 def test_open_mpi_is_refused_by_name(folder):
