@@ -1,13 +1,11 @@
 """A researcher maps a function over the pool. Most of these use the workstation's own Python, which is quicker."""
 
-import io
 import os
 import shutil
 import signal
 import sys
 import threading
 import time
-import zipfile
 from concurrent.futures import as_completed, wait
 from importlib import metadata
 from pathlib import Path
@@ -15,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import idlepool
-from rigs.package_sources import package_sources, python_version
+from rigs.package_sources import python_version
 from rigs.python_programs import leftovers, output_of, start_file, start_program
 from rigs.waiting import wait_until
 
@@ -77,7 +75,8 @@ def test_results_and_every_kind_of_failure_come_back(desk, researcher, capsys):
         assert [next(quotients) for _ in range(3)] == [10, 10, 10]
         with pytest.raises(ZeroDivisionError) as caught:
             next(quotients)
-        assert "in <lambda>" in str(caught.value.__cause__)
+        assert f'File "{__file__}"' in str(caught.value.__cause__)
+        assert "lambda a, b: a // b" in str(caught.value.__cause__)
         for future in as_completed(failures, timeout=120):
             with pytest.raises(failures[future][0], match=failures[future][1]):
                 future.result()
@@ -122,12 +121,17 @@ def test_calls_that_no_machine_matches_say_so_and_make_few_clusters(desk, resear
     assert future.cancelled() and leftovers(researcher) == []
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_a_program_that_is_stopped_leaves_nothing(researcher, how):
-    text = """
+@pytest.mark.parametrize(
+    ("how", "waiting"),
+    [(signal.SIGINT, "future.result()"), (signal.SIGINT, "executor.shutdown()"), (signal.SIGKILL, "future.result()")],
+)
+def test_a_program_that_is_stopped_leaves_nothing(researcher, how, waiting):
+    text = f"""
         import signal, idlepool
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        idlepool.Executor(bring_python=False).submit(abs, 1).result()
+        executor = idlepool.Executor(bring_python=False)
+        future = executor.submit(abs, 1)
+        {waiting}
     """
     with start_program(researcher, text) as program:
         try:
@@ -137,27 +141,19 @@ def test_a_program_that_is_stopped_leaves_nothing(researcher, how):
         finally:
             program.kill()
     if how == signal.SIGKILL:
-        researcher.run("hold", "1")  # News ends the shadow's long poll, which would take half a minute.
+        researcher.attempt("hold", "1")  # If the shadow is in its long poll, news saves half a minute.
         wait_until(lambda: not leftovers(researcher), "the shadow to clear up")
         assert "Python program that was waiting for it has died" in researcher.run("history", "-af", "RemoveReason")
     assert leftovers(researcher) == []
 
 
-@same_python
-@pytest.mark.needs("bubblewrap", "micromamba")
-def test_the_example_runs_in_an_environment_that_it_brings(desk, researcher):
+@pytest.mark.needs("bubblewrap")
+def test_the_example_runs_with_a_python_that_it_brings(desk, researcher):
     shutil.copytree(EXAMPLE, researcher.folder, dirs_exist_ok=True)
-    cloudpickle, wheel = metadata.distribution("cloudpickle"), io.BytesIO()
-    with zipfile.ZipFile(wheel, "w") as archive:
-        for file in cloudpickle.files:
-            if file.suffix != ".pyc":
-                archive.writestr(str(file), file.read_binary())
-    with package_sources() as sources:
-        sources.add_file("cloudpickle", f"cloudpickle-{cloudpickle.version}-py3-none-any.whl", wheel.getvalue())
-        researcher.env |= sources.env
-        assert output_of(start_file(researcher, "count.py")) == "9592 primes\n"
+    assert output_of(start_file(researcher, "count.py")) == "9592 primes\n"
     versions = researcher.run("history", "1.0", "-af", "SoftwareVersions").split()
-    assert versions == [f"cloudpickle=={cloudpickle.version}", f"python={python_version()}"]
+    assert f"cloudpickle=={metadata.version('cloudpickle')}" in versions
+    assert any(each.startswith("python={}.{}.".format(*sys.version_info)) for each in versions)
 
 
 @pytest.mark.slow

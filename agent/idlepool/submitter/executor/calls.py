@@ -1,6 +1,8 @@
 """A job's worth of calls, its future, and reading what the job sent back."""
 
+import linecache
 import pickle
+import re
 import signal
 import sys
 from concurrent.futures import Future, InvalidStateError
@@ -14,6 +16,7 @@ from idlepool.submitter.api.exceptions import JobError, RemoteError
 from idlepool.submitter.executor.packages import Packages
 
 _LAST_WORDS = 2000
+_BARE_FRAME = re.compile(r'(?m)^  File "(.*)", line (\d+), in .*\n(?!    )')
 
 
 class RemoteTraceback(Exception):
@@ -100,9 +103,15 @@ def _read(path: Path, ending: Finished, packages: Packages) -> Outcome:
         _, content, summary, story = record
         raised = _exception(content, summary, packages)
         if story:
-            raised.__cause__ = RemoteTraceback(f"in job {ending.job}\n{story.rstrip()}")
+            raised.__cause__ = RemoteTraceback(f"in job {ending.job}\n{_BARE_FRAME.sub(_with_source, story).rstrip()}")
         return Outcome(values, raised)
     return Outcome(values, None)
+
+
+def _with_source(frame: re.Match[str]) -> str:
+    """The job has no source for what was pickled by value."""
+    line = linecache.getline(frame[1], int(frame[2])).strip()
+    return f"{frame[0]}    {line}\n" if line else frame[0]
 
 
 def _exception(content: bytes | None, summary: str, packages: Packages) -> BaseException:

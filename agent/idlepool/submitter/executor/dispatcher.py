@@ -1,6 +1,7 @@
 """The Executor's one thread: it submits calls in clusters, settles their futures, and removes what is not wanted."""
 
 import logging
+import os
 import shutil
 import tempfile
 import threading
@@ -52,6 +53,8 @@ class Dispatcher:
         self._unsent: deque[Call] = deque()
         self._open: set[Call] = set()
         self._is_closing = False
+        self._has_ended = threading.Event()
+        self._process = os.getpid()
         # The rest belong to the thread.
         self._batches: dict[int, _Batch] = {}
         self._in_doubt: _Batch | None = None
@@ -86,9 +89,11 @@ class Dispatcher:
                 call.future.cancel()
 
     def join(self) -> None:
-        """Not `Thread.join`, which Ctrl-C does not end on Windows."""
-        while self._thread.is_alive() and self._thread is not threading.current_thread():
-            self._thread.join(0.2)
+        """Not `Thread.join`, which before Python 3.13 takes the thread for ended once Ctrl-C has interrupted it."""
+        is_started_here = self._thread.ident is not None and os.getpid() == self._process  # A fork has no thread.
+        if is_started_here and self._thread is not threading.current_thread():
+            while not self._has_ended.wait(0.2):  # On Windows, Ctrl-C does not end an endless wait.
+                pass
 
     def _watch(self, call: Call) -> None:
         def forget(future: Future[Any]) -> None:
@@ -111,6 +116,8 @@ class Dispatcher:
                 self.close()
                 for call in list(self._open):
                     call.fail(Error(str(failure)) if isinstance(failure, UserError) else failure)
+            finally:
+                self._has_ended.set()
 
     def _serve(self) -> None:
         with suppress(Unreachable):

@@ -1,6 +1,8 @@
 """Pickling a call, and noting the modules that it will need."""
 
 import io
+import marshal
+from contextlib import suppress
 from functools import lru_cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
@@ -21,6 +23,9 @@ class _NotingPickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.needs: set[Import] = set()
 
     def reducer_override(self, thing: Any) -> Any:
+        if isinstance(thing, CodeType):
+            with suppress(ValueError):  # cloudpickle's own way drops the file's name, which tracebacks need.
+                return marshal.loads, (marshal.dumps(thing),)
         reduced = super().reducer_override(thing)
         module = None
         if isinstance(thing, ModuleType):
