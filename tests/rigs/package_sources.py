@@ -45,6 +45,12 @@ class Link(str):
     """As a file's content: a symbolic link to this."""
 
 
+class NamesPrefix(str):
+    """As a file's content: text in which the installer puts the prefix for `PLACEHOLDER`."""
+
+    PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
+
+
 class PackageSources:
     def __init__(self, server):
         self.server = server
@@ -82,7 +88,8 @@ class PackageSources:
         files[f"lib/python{short}/ensurepip/_bundled/pip-0-py3-none-any.whl"] = pip
         self.add_conda("python", version, files, subdir=LINUX_SUBDIR)
         for subdir in _SUBDIRS[1:]:
-            self.add_conda("python", version, {"Lib/ensurepip/_bundled/pip-0-py3-none-any.whl": subdir}, subdir=subdir)
+            files = {"python.exe": "not a program", "Lib/ensurepip/_bundled/pip-0-py3-none-any.whl": subdir}
+            self.add_conda("python", version, files, subdir=subdir)
 
     def add_wheel(self, name, version, *, requires=(), tag="py3-none-any"):
         """Gives its SHA-256."""
@@ -140,6 +147,7 @@ def _conda_package(index, files):
         if isinstance(content, Link)
         else {"_path": name, "path_type": "hardlink", "size_in_bytes": len(_bytes(content))}
         | {"sha256": hashlib.sha256(_bytes(content)).hexdigest()}
+        | ({"prefix_placeholder": content.PLACEHOLDER, "file_mode": "text"} if isinstance(content, NamesPrefix) else {})
         for name, content in files.items()
     ]
     info = {"info/index.json": json.dumps(index), "info/paths.json": json.dumps({"paths": paths, "paths_version": 1})}
@@ -176,7 +184,6 @@ def package_sources(*, builds=True):
         program = Path(micromamba).read_bytes() if micromamba else "not a program"
         sources.add_conda("micromamba", "2.0", {"bin/micromamba": program}, subdir=LINUX_SUBDIR)
         sources.add_conda("micromamba", "2.0", {"bin/micromamba": "not a program"}, subdir="osx-arm64")
-        sources.add_conda("micromamba", "2.0", {"Library/bin/micromamba.exe": "not a program"}, subdir="win-64")
         sources.add_python(python_version())
         greeter = {"bin/greet": '#!/bin/sh\necho "$GREETING"\n'}
         greeter["etc/conda/activate.d/greeter.sh"] = 'echo activating\nexport GREETING="hello from $CONDA_PREFIX"\n'

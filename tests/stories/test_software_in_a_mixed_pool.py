@@ -49,7 +49,7 @@ queue desk, side from (
 
 def test_one_numpy_sweep_runs_on_linux_and_windows_and_each_builds_its_environment_once(tmp_path):
     with Wine(tmp_path) as wine, Pool(tmp_path) as pool:
-        wine.use_microsofts_c_library("micromamba.exe", "python.exe")
+        wine.use_microsofts_c_library("python.exe")
         pool.manager.start()
         linux, windows = pool.workstation("linux"), windows_workstation(pool, wine, "windows")
         windows.start()

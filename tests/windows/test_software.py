@@ -8,12 +8,18 @@ import subprocess
 import pytest
 import win32security
 
+from idlepool.formats.software import Wants
+from idlepool.home import Home
+from idlepool.protocol.software import PARTS, PREFIX
+from idlepool.submitter.software.resolving import Platform, resolve
 from idlepool.workstation.sandbox.interface import CannotExecute, Level, SandboxFailure, SoftwareFolder
+from idlepool.workstation.software.variables import activated
 from idlepool.workstation.windows.sandbox import starting, wipe
 from idlepool.workstation.windows.sandbox.spawning import spawn
 from rigs.windows_jobs import Jobs
 
 CONFINED = [pytest.param(Level.FULL, marks=pytest.mark.real_windows), Level.REDUCED]
+WINDOWS = Platform("WINDOWS", "X86_64")
 SPINS = ":spin\r\ngoto spin\r\n"
 # Installers write files, move them in from their working folders, and link them there.
 BUILD = """@echo off\r
@@ -129,3 +135,34 @@ def test_a_deep_tree_of_read_only_files_is_wiped(folder):
         os.chmod(rf"{deep}\library.dll", stat.S_IREAD)
     wipe(folder)
     assert not folder.exists()
+
+
+@pytest.mark.real_windows
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("level", [Level.FULL, Level.REDUCED])
+@pytest.mark.parametrize("wants", [Wants(pypi=("numpy",)), Wants(conda=("numpy",))], ids=["wheels", "conda"])
+def test_real_numpy_is_built_and_imported_in_the_sandbox(wants, level, tmp_path):
+    resolution = resolve(wants, [WINDOWS], Home.at(tmp_path / "home"))
+    assert not resolution.failures
+    environment, prefix = resolution.found[WINDOWS], tmp_path / "my software"
+    prefix.mkdir()
+    with Jobs(tmp_path, level) as jobs:
+        build = jobs.launch("unused", "", memory_mib=4096, software=SoftwareFolder(prefix, is_writable=True))
+        for part in environment.parts:
+            (build.scratch / part.name).parent.mkdir(exist_ok=True)
+            shutil.copyfile(resolution.sources[part.sha256], build.scratch / part.name)
+
+        def filled(text):
+            return text.replace(PREFIX, str(prefix)).replace(PARTS, str(build.scratch))
+
+        given = {name: filled(value) for name, value in environment.variables}
+        how = {"scratch": build.scratch, "environment": given, "memory_mib": 4096, "software": build.software}
+        for command in (*environment.steps, environment.activation):
+            printed = tmp_path / os.urandom(4).hex()
+            step = jobs.start("unused", "", argv=[*map(filled, command)], stdout=printed, **how)
+            assert step.ended.result(600).code == 0, jobs.printed
+        variables = activated(printed.read_text("utf-8"), given, str(build.scratch))
+        script = "import numpy; print(round(numpy.linalg.det(numpy.eye(3) * 2)))"
+        ended = jobs.run("job.py", script, environment=variables, memory_mib=2048, software=SoftwareFolder(prefix))
+        assert ended.code == 0 and jobs.printed.split()[-1] == "8", jobs.printed

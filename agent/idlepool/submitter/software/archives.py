@@ -1,9 +1,11 @@
 """Looking inside conda packages and wheels, without unpacking them."""
 
+import json
+import posixpath
 import re
 import tarfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -12,6 +14,7 @@ import zstandard
 _BLOCK_BYTES = 4096
 _METADATA = re.compile(r"(?:.*/)?site-packages/[^/]+\.(?:dist-info/METADATA|egg-info(?:/PKG-INFO)?)")
 _NOTED = re.compile(r"etc/conda/activate\.d/[^/]+|.*/ensurepip/_bundled/pip-[^/]+\.whl")
+_POST_LINK = re.compile(r"Scripts/\.[^/]+-post-link\.bat")
 _VARIABLES = re.compile(r"etc/conda/env_vars\.d/[^/]+")
 
 
@@ -40,18 +43,27 @@ class Contents:
     distributions: list[bytes] = field(default_factory=list)
     """The metadata of each Python distribution, by which pip knows that it is installed."""
     variable_files: dict[str, bytes] = field(default_factory=dict)
+    post_link_scripts: list[tuple[str, str, str, str]] = field(default_factory=list)
+    """Those for Windows, each with its package's name, version and build number."""
     _noted: set[str] = field(default_factory=set)
 
     def add(self, package: Path) -> None:
-        footprint = Footprint()
+        footprint, scripts, index = Footprint(), [], {}
         for archive, member in members(package):
             footprint.count(member.name, member.size)
             if _NOTED.fullmatch(member.name):
                 self._noted.add(member.name)
+            elif _POST_LINK.fullmatch(member.name):
+                scripts.append(member.name)
+            elif member.name == "info/index.json":
+                index = json.loads(read(archive, member))
             elif member.isfile() and _METADATA.fullmatch(member.name):
                 self.distributions.append(read(archive, member))
             elif member.isfile() and _VARIABLES.fullmatch(member.name):
                 self.variable_files[member.name] = read(archive, member)
+        self.post_link_scripts += (
+            (script, index["name"], index["version"], str(index.get("build_number", 0))) for script in scripts
+        )
         self.footprint.unpacked_bytes += footprint.unpacked_bytes
         self.footprint.bytecode_bytes += footprint.bytecode_bytes
 
@@ -83,6 +95,19 @@ def members(package: Path) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
 def read(archive: tarfile.TarFile, member: tarfile.TarInfo) -> bytes:
     file = archive.extractfile(member)
     return file.read() if file else b""
+
+
+def loaded_by(program: str, files: Mapping[str, bytes]) -> list[str]:
+    """The program, then its libraries. A binary holds the names of those that it loads."""
+    needed = [program]
+    for name in needed:
+        content = files[name].lower()
+        needed += (
+            other
+            for other in sorted(files)
+            if other not in needed and posixpath.basename(other).lower().encode() + b"\0" in content
+        )
+    return needed
 
 
 def wheel_footprint(wheel: Path) -> Footprint:

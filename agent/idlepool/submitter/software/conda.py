@@ -8,7 +8,6 @@ from datetime import timedelta
 import rattler
 from rattler import exceptions
 
-from idlepool.formats.systems import WINDOWS
 from idlepool.protocol.files import FileEntry
 from idlepool.submitter.software import archives
 from idlepool.submitter.software.downloads import Download, Downloader
@@ -39,13 +38,15 @@ class Conda:
             downloads.append(Download(record.file_name, record.url, hashes, record.size or 0))
         return self._downloader.fetch(downloads)
 
+    def tool(self, spec: str) -> list[FileEntry]:
+        """The packages of something that only the build needs."""
+        return self.fetch([each for each in self._solve([spec], [_FORGE]) if name_of(each) not in _IN_WINDOWS_ITSELF])
+
     def installer(self) -> list[FileEntry]:
         """micromamba, then the libraries that it loads, each named for the place where it is looked for."""
-        records = [each for each in self._solve(["micromamba"], [_FORGE]) if name_of(each) not in _IN_WINDOWS_ITSELF]
-        on_windows = self._request.platform.system == WINDOWS
-        program = "Library/bin/micromamba.exe" if on_windows else "bin/micromamba"
+        program = "bin/micromamba"
         files, links = {}, {}
-        for package in self.fetch(records):
+        for package in self.tool("micromamba"):
             for archive, member in archives.members(self._downloader.cache.path(package.sha256)):
                 if member.name == program or _is_library(member.name):
                     if member.issym():
@@ -56,16 +57,8 @@ class Conda:
             files |= {name: files[target] for name, target in links.items() if target in files}
         if program not in files:
             raise Unresolved(f"the package micromamba holds no {program}")
-        needed = [program]
-        for name in needed:  # A binary holds the names of the libraries that it loads.
-            content = files[name].lower()
-            needed += (
-                other
-                for other in sorted(files)
-                if other not in needed and posixpath.basename(other).lower().encode() + b"\0" in content
-            )
         add = self._downloader.cache.add
-        return [add(name.removeprefix("Library/"), files[name], executable=True) for name in needed]
+        return [add(name, files[name], executable=True) for name in archives.loaded_by(program, files)]
 
     def _solve(self, specs: Sequence[str], channels: Sequence[str]) -> list[rattler.RepoDataRecord]:
         platform = self._request.platform
@@ -116,7 +109,7 @@ def name_of(record: rattler.PackageRecord) -> str:
 
 def _is_library(name: str) -> bool:
     folder, file = posixpath.split(name)
-    return folder in ("lib", "Library/bin") and (file.endswith((".dll", ".dylib", ".so")) or ".so." in file)
+    return folder == "lib" and (file.endswith((".dylib", ".so")) or ".so." in file)
 
 
 def _with_causes(failure: BaseException) -> str:

@@ -9,12 +9,13 @@ from msgspec.structs import replace
 
 from idlepool.formats.systems import WINDOWS
 from idlepool.protocol.files import FileEntry
-from idlepool.protocol.software import MAX_PARTS, PARTS, PREFIX, Environment
+from idlepool.protocol.software import MAX_PARTS, PARTS, PREFIX, Command, Environment
 from idlepool.submitter.software.archives import Contents, in_blocks, wheel_footprint
 from idlepool.submitter.software.cache import Cache
 from idlepool.submitter.software.messages import Request
 from idlepool.submitter.software.reasons import Unresolved
 
+WINDOWS_ARCHIVE, WINDOWS_UNPACKER = "environment.zip", "unpack.py"
 _SLACK_BYTES = 32 << 20
 """For logs, temporary files, and what packages' own scripts make, such as a cache of fonts."""
 _WINDOWS_PATH = ("", r"\Library\mingw-w64\bin", r"\Library\usr\bin", r"\Library\bin", r"\Scripts", r"\bin")
@@ -24,6 +25,8 @@ _RUN_PIP = (
 )
 # On Windows, a folder made for its owner alone shuts the sandbox out: https://github.com/python/cpython/issues/134587
 _IGNORE_MODES = "import os; mkdir = os.mkdir; os.mkdir = lambda path, *_, **__: mkdir(path); "
+# An AppContainer refuses a path's final name, and what `realpath` does then depends on Python's version.
+_IGNORE_LINKS = "os.path.realpath = lambda path, **_: os.path.abspath(path); "
 # Packages ship files that are not meant to compile, such as templates, so a failure here is none.
 _COMPILE = (
     "import compileall, sys; "
@@ -35,11 +38,14 @@ _PRINT_VARIABLES = (
     "out.flush()"
 )
 
+_Beginning = tuple[list[FileEntry], list[Command], dict[str, str]]
+"""The parts, steps and variables that put the conda packages in place."""
+
 
 @dataclass(frozen=True)
 class Ingredients:
     installer: Sequence[FileEntry]
-    """The program first."""
+    """The program first. For Windows, the linked packages are among these."""
     packages: Sequence[FileEntry]
     """In the order of installing."""
     contents: Contents
@@ -49,25 +55,14 @@ class Ingredients:
 
 def environment_of(request: Request, given: Ingredients, cache: Cache) -> Environment:
     on_windows = request.platform.system == WINDOWS
-    under = "\\" if on_windows else "/"
-    # micromamba unpacks below a folder named after a package's address, and a real one would make paths too long for
-    # Windows. So the packages lie in its cache already, where it finds them by their hash.
-    packages = [replace(each, name=f"conda/{each.name}") for each in given.packages]
-    addresses = [f"file:///p/{each.name}#{each.sha256}" for each in given.packages]
+    parts, steps, settings = _unpacking(request, given, cache) if on_windows else _linking(request, given, cache)
     wheels = [replace(each, name=f"wheels/{each.name}") for each in given.wheels]
-    parts = [*given.installer, *packages, *wheels, _listing("conda.txt", ["@EXPLICIT", *addresses], cache)]
-    steps: list[tuple[str, ...]] = [
-        (
-            *(f"./{given.installer[0].name}", "create", "--yes", "--no-rc", "--offline", "--always-copy", "--no-pyc"),
-            *("--root-prefix", f"{PARTS}{under}m", "--prefix", PREFIX, "--file", "conda.txt"),
-            *("--platform", request.platform.conda_subdir),
-        )
-    ]
+    parts += wheels
     python = (rf"{PREFIX}\python.exe" if on_windows else f"{PREFIX}/bin/python", "-E", "-s")
     if wheels:
         if not (pips := given.contents.ending_in(".whl")):
             raise Unresolved("the Python that conda chose carries no pip, which installs the PyPI packages")
-        run_pip = _IGNORE_MODES + _RUN_PIP if on_windows else _RUN_PIP
+        run_pip = _IGNORE_MODES + _IGNORE_LINKS + _RUN_PIP if on_windows else _RUN_PIP
         parts.append(_listing("wheels.txt", [f"./{each.name}" for each in wheels], cache))
         steps.append(
             (
@@ -81,7 +76,8 @@ def environment_of(request: Request, given: Ingredients, cache: Cache) -> Enviro
     variables = _variables(request, given.contents)
     activation: tuple[str, ...]
     if on_windows:
-        parts.append(cache.add("activate.bat", _batch_file(given, variables).encode(), executable=True))
+        printing = rf'"%IDLEPOOL_PREFIX%\python.exe" -E -s -c "{_PRINT_VARIABLES}"' if given.has_python else "set"
+        parts.append(_batch_file("activate.bat", [*_activating(given, variables), printing], cache))
         activation = ("./activate.bat",)
     else:
         parts.append(cache.add("activate.sh", _shell_script(given, variables).encode()))
@@ -96,8 +92,38 @@ def environment_of(request: Request, given: Ingredients, cache: Cache) -> Enviro
         _disk_bytes(parts, given, cache) >> 10,
         tuple(steps),
         activation,
-        (("IDLEPOOL_PREFIX", PREFIX), ("CONDA_PKGS_DIRS", f"{PARTS}{under}conda"), *((name, PARTS) for name in homes)),
+        (("IDLEPOOL_PREFIX", PREFIX), *settings.items(), *((name, PARTS) for name in homes)),
     )
+
+
+def _linking(request: Request, given: Ingredients, cache: Cache) -> _Beginning:
+    # The packages lie in micromamba's cache already, where it finds them by their hash.
+    packages = [replace(each, name=f"conda/{each.name}") for each in given.packages]
+    addresses = [f"file:///p/{each.name}#{each.sha256}" for each in given.packages]
+    step = (
+        *(f"./{given.installer[0].name}", "create", "--yes", "--no-rc", "--offline", "--always-copy", "--no-pyc"),
+        *("--root-prefix", f"{PARTS}/m", "--prefix", PREFIX, "--file", "conda.txt"),
+        *("--platform", request.platform.conda_subdir),
+    )
+    parts = [*given.installer, *packages, _listing("conda.txt", ["@EXPLICIT", *addresses], cache)]
+    return parts, [step], {"CONDA_PKGS_DIRS": f"{PARTS}/conda"}
+
+
+def _unpacking(request: Request, given: Ingredients, cache: Cache) -> _Beginning:
+    # The packages' names travel as empty files, from which the job's versions are read.
+    parts = [*given.installer, *(cache.add(f"conda/{each.name}", b"") for each in given.packages)]
+    steps: list[Command] = [(f"./{given.installer[0].name}", WINDOWS_UNPACKER, WINDOWS_ARCHIVE, PREFIX)]
+    if given.contents.post_link_scripts:
+        lines = [*_activating(given, _variables(request, given.contents)), 'set "PREFIX=%IDLEPOOL_PREFIX%"']
+        for script, name, version, number in given.contents.post_link_scripts:
+            path = script.replace("/", "\\")
+            lines += (f'set "PKG_NAME={name}"', f'set "PKG_VERSION={version}"', f'set "PKG_BUILDNUM={number}"')
+            # In a shell of its own, since it may end with `exit`.
+            lines.append(rf'"%SystemRoot%\System32\cmd.exe" /d /c call "%PREFIX%\{path}"')
+            lines.append(f"if %errorlevel% neq 0 (echo The post-link script of {name} failed& exit /b 1)")
+        parts.append(_batch_file("post-link.bat", lines, cache))
+        steps.append(("./post-link.bat",))
+    return parts, steps, {}
 
 
 def _listing(name: str, lines: list[str], cache: Cache) -> FileEntry:
@@ -136,17 +162,19 @@ def _shell_script(given: Ingredients, variables: dict[str, str]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _batch_file(given: Ingredients, variables: dict[str, str]) -> str:
+def _batch_file(name: str, lines: list[str], cache: Cache) -> FileEntry:
+    return cache.add(name, "".join(f"{line}\r\n" for line in lines).encode(), executable=True)
+
+
+def _activating(given: Ingredients, variables: dict[str, str]) -> list[str]:
     scripts = [script.replace("/", "\\") for script in given.contents.ending_in(".bat")]
     path = "".join(f"%IDLEPOOL_PREFIX%{folder};" for folder in _WINDOWS_PATH)
-    lines = [
+    return [
         "@echo off",
-        "chcp 65001 >nul 2>nul",
+        "chcp 65001 1>&2",  # An AppContainer may refuse to open NUL.
         'set "CONDA_PREFIX=%IDLEPOOL_PREFIX%"',
         f'set "PATH={path}%PATH%"',
         *(f'set "{name}={value}"'.replace("%", "%%") for name, value in variables.items()),
         *(line for script in scripts for line in (rf'call "%IDLEPOOL_PREFIX%\{script}" 1>&2', "@echo off")),
         'set "PROMPT="',
-        rf'"%IDLEPOOL_PREFIX%\python.exe" -E -s -c "{_PRINT_VARIABLES}"' if given.has_python else "set",
     ]
-    return "\r\n".join(lines) + "\r\n"

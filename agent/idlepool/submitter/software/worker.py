@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from idlepool.formats.systems import WINDOWS
 from idlepool.submitter.software.archives import Contents
 from idlepool.submitter.software.cache import Cache
 from idlepool.submitter.software.conda import Conda, name_of
@@ -16,6 +17,7 @@ from idlepool.submitter.software.messages import Advance, Answer, Request, state
 from idlepool.submitter.software.pypi import PyPI
 from idlepool.submitter.software.reasons import Unresolved, from_tool
 from idlepool.submitter.software.recipe import Ingredients, environment_of
+from idlepool.submitter.software.windows_linking import windows_installer
 
 _PYTHONS_TRIED = 6
 _telling = threading.Lock()
@@ -65,7 +67,11 @@ def _gather(request: Request, conda: Conda, pypi: PyPI, cache: Cache) -> Ingredi
         packages = conda.fetch(records)
         for package in () if wants.conda else packages:
             contents.add(cache.path(package.sha256))
-        return Ingredients(conda.installer(), packages, contents, wheels, has_python=bool(python))
+        if request.platform.system == WINDOWS:
+            installer = windows_installer(conda, records, request.platform.conda_subdir, cache)
+        else:
+            installer = conda.installer()
+        return Ingredients(installer, packages, contents, wheels, has_python=bool(python))
     raise failures[0]
 
 
