@@ -74,7 +74,7 @@ def test_a_users_install_starts_joins_survives_a_repeat_and_goes_without_trace(p
     assert (owner.home.credentials_file.read_bytes(), owner.home.policy_file.read_text()) == (identity, ALWAYS)
 
     assert "left the pool" in owner.run("uninstall", "--purge")
-    assert not owner.home.state.exists()
+    assert not owner.home.state.exists(), list(owner.home.state.rglob("*"))
     assert not owner.home.config.exists()
 
 

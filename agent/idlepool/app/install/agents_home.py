@@ -48,9 +48,10 @@ def clear(home: Home, *, purge: bool) -> list[str]:
     notes = []
     if home.state.is_dir():
         with membership.as_owner_of(home):
-            wipe(home.scratch_folder)
-            if purge:
-                notes = _forget(home)
+            try:
+                notes = _forget(home) if purge else []
+            finally:
+                wipe(home.scratch_folder)  # Last, since leaving the pool makes it anew to look for kept software.
     if not purge:
         return ["Its identity and policy are kept. `--purge` removes them."] if home.state.is_dir() else []
     for policy in home.config.glob(f"{home.policy_file.name}*"):
