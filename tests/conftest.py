@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from rigs import system_parts
+from rigs import cpu_share, system_parts
 
 _skipped_for = Counter()
 # The rest use Linux's sandbox, sensors, shell or signals.
@@ -40,6 +40,12 @@ def pytest_terminal_summary(terminalreporter):
         terminalreporter.section("not run, for want of system parts")
     for part, count in sorted(_skipped_for.items()):
         terminalreporter.line(f"{count} tests need {part}: {system_parts.remedy(part)}")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _share_of_the_processors():
+    with cpu_share.own_share():
+        yield
 
 
 @pytest.fixture
