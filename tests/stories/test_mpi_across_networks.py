@@ -1,5 +1,6 @@
 """A real MPICH, in real sandboxes, on workstations that each have a network of their own."""
 
+import re
 import shutil
 import subprocess
 import time
@@ -76,7 +77,12 @@ class Lab:
     def wait(self, cluster=1):
         done = self.researcher.attempt("wait", cluster, "--timeout", 100)
         said = [path.read_text() for path in self.researcher.folder.glob("*err.*")]
-        assert done.returncode == 0 and "exit code 0" in done.stdout, (done.stdout, done.stderr, said, self.errors())
+        assert set(re.findall(r"exit code \d+|signal", done.stdout)) == {"exit code 0"}, (
+            done.stdout,
+            done.stderr,
+            said,
+            self.errors(),
+        )
 
 
 @pytest.fixture
@@ -129,26 +135,24 @@ def test_an_all_reduce_outlasts_an_owners_visit_and_starts_afresh_after_a_vacate
     assert [lab.researcher.read(f"rank.{node}") for node in range(3)] == ["node 0\n", "node 1\n", "node 2\n"]
     assert lab.researcher.events().count(5) == 3
 
-
-def test_the_example_runs_as_shipped(lab):
-    lab.open(**dict.fromkeys(("first", "second", "third"), ALWAYS + ONE_NODE))
+    # The same lab serves to run the example as it is shipped.
     shutil.copy(examples_folder() / "mpi" / "allreduce.sub", lab.researcher.folder)
     lab.build(examples_folder() / "mpi" / "allreduce.c")
     lab.researcher.run("submit", "allreduce.sub")
-    lab.wait()
+    lab.wait(2)
     assert lab.researcher.read("allreduce.out.0") == "3 ranks found 78498 primes below 1000000\n"
 
 
 WRAPPER = """\
 #!/bin/sh
-export GREETING=hello
+export GREETING=$(mpiexec -n 1 cat)
 mpiexec sh -c 'echo "$PMI_RANK $_CONDOR_PROCNO $(hostname) $GREETING $OMP_NUM_THREADS ${IDLEPOOL_SECRET-}."' | sort
-touch go
+mpiexec -hosts idlepool-node9 true || mpiexec ./absent || touch go
 mpirun ./ranks
 """
 
 
-def test_a_wrapper_starts_ranks_twice_and_nodes_may_share_a_machine(lab):
+def test_a_wrapper_starts_ranks_again_and_nodes_may_share_a_machine(lab):
     """The desk beside the manager reaches it by loopback, which is no address for the other to call."""
     two_cores = f"{ALWAYS}AllowNetwork = True\n"
     beside = lab.pool.workstation("beside", two_cores, start=False)
@@ -157,11 +161,13 @@ def test_a_wrapper_starts_ranks_twice_and_nodes_may_share_a_machine(lab):
     lab.open(far=two_cores)
     lab.build(RANKS)
     lab.researcher.write("wrapper.sh", WRAPPER)
-    common = "executable = wrapper.sh\ntransfer_input_files = ranks\n"
+    lab.researcher.write("greeting", "hello\n")
+    common = "executable = wrapper.sh\ninput = greeting\ntransfer_input_files = ranks\n"
     lab.submit(f"{common}request_cpus = 2\nmachine_count = 1\nqueue\nrequest_cpus = 1\nmachine_count = 2")
     lab.wait()
     places = [f"{rank} {node} idlepool-node{node} hello 1 ." for rank, node in enumerate((0, 0, 1, 2))]
     assert lab.researcher.read("out.0").splitlines() == [*places, "sum 10"]
+    assert "no node of this job" in lab.researcher.read("err.0")
     assert [lab.researcher.read(f"rank.{rank}") for rank in range(4)] == [f"node {node}\n" for node in (0, 0, 1, 2)]
 
     script = 'echo "$1 $_CONDOR_PROCNO $_CONDOR_NPROCS $IDLEPOOL_NODES $IDLEPOOL_PORT $IDLEPOOL_SECRET"'

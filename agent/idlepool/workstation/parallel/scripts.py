@@ -47,17 +47,13 @@ while read -r ticket command; do
     [ "$ticket" = end ] && exit 0
     (
         (eval "$command") < /dev/null
-        status=$?
-        case $status in 126 | 127)  # An older mpiexec would wait for ever.
-            echo "idlepool: this node lacks the MPICH that node 0 has." >&2
-            kill $$
-        esac
-        echo "$ticket $status" > {FOLDER}/out
+        echo "$ticket $?" > {FOLDER}/out
     ) &
 done < {FOLDER}/in
 """
 
-# It lasts as long as its command, or mpiexec would take the start to have failed.
+# It lasts as long as its command, or mpiexec would take the start to have failed. An older mpiexec never notices one
+# that does fail, so it is killed, after time to end by itself.
 _RSH = f"""\
 node=${{1#{HOST_PREFIX}}}
 shift
@@ -73,11 +69,14 @@ case $node in
         printf '%s\\n' "$node $$ $*" > {FOLDER}/out
         read -r status <&3
         rm $ticket
+        [ "$status" = 0 ] && exit
+        echo "idlepool: MPI failed on node $node. Its own standard error may say why." >&2
+        (sleep 10 && kill -KILL $PPID) > /dev/null 2>&1 &
         exit "$status"
     fi
 esac
-echo "idlepool: mpiexec was given a host that is no node of this job. Name no hosts: it knows them." >&2
-exit 255
+echo "idlepool: mpiexec was given a host that is no node of this job. Name no hosts: it knows them." >> /proc/$PPID/fd/2
+kill -KILL $PPID
 """
 
 # mpiexec gives every rank its own variables, which would hide those that tell the nodes apart.
