@@ -22,6 +22,7 @@ ATTRIBUTES = [
     *("RemoteWallClockTime", "JobCurrentStartDate", "EnteredCurrentStatus", "CompletionDate"),
     *("IdleReason", "HoldReason", "DeliveryProblem", "DisconnectReason", "ExitBySignal", "ExitSignal", "ExitCode"),
     *("NumCkpts", "CommittedTime", "CommittedSuspensionTime", "LostTime", "WaitingForFile", "GangSize", *WARNINGS),
+    "InstallingSoftware",
 ]
 """All that this module reads."""
 
@@ -62,6 +63,8 @@ def situation(job: AdJson) -> str:
                 f"is on {job.get('RemoteHost')}, waiting for {name!r} from the computer that submitted it, "
                 "which must be on and in reach of the manager"
             )
+        case JobStatus.RUNNING if job.get("InstallingSoftware"):
+            return f"is on {job.get('RemoteHost')}, which is installing its software for this job and later ones"
         case JobStatus.RUNNING:
             return f"is running on {job.get('RemoteHost')}"
         case JobStatus.SUSPENDED:

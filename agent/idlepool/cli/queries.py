@@ -63,7 +63,7 @@ def _gone(client: PoolClient, selection: Selection, shown: list[AdJson]) -> list
 
 
 def _has_trouble(job: AdJson) -> bool:
-    signs = ("DisconnectReason", "DeliveryProblem", "WaitingForFile")
+    signs = ("DisconnectReason", "DeliveryProblem", "WaitingForFile", "InstallingSoftware")
     return job["JobStatus"] == JobStatus.SUSPENDED or any(sign in job for sign in signs)
 
 

@@ -38,7 +38,10 @@ _PATH = re.compile(r"[./\\~]|[A-Za-z]:[/\\]|file:|[\w.-]+[/\\]|[\w.+-]+\.(whl|zi
 def read_requirements(path: Path, warn: Warn) -> Wants:
     reader = RequirementsReader(warn)
     reader.read_file(path)
-    return reader.wants(str(path))
+    wants = reader.wants(str(path))
+    if not (wants.pypi or wants.python):
+        warn(str(Place(str(path)).error("the file names no packages, so the job gets only its interpreter")))
+    return wants
 
 
 def read_text(path: Path, place: Place | None = None) -> str:

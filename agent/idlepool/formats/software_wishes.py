@@ -27,6 +27,8 @@ _ENTRY = re.compile(
     re.VERBOSE,
 )
 _CRAN_NAME = re.compile(r"[A-Za-z][A-Za-z0-9.]*(?![\w.:-])")
+_LOGIN = re.compile(r"https?://[^/\s]*[^/\s}]@|https?://[^/\s]+/t/(?!\$\{)[^/\s]+/\S*::")
+"""Or a conda channel's token."""
 _OTHER_FORMS = {
     ".toml": "Write a requirements.txt from it with `uv export` or `pip freeze`.",
     ".lock": "Write a requirements.txt or an environment.yml from it.",
@@ -66,6 +68,9 @@ def read_software_file(path: Path, warn: Warn) -> Wants:
 
 def read_packages(text: str, interpreter: str, folder: Path, warn: Warn) -> Wants:
     """A list parted by commas or spaces."""
+    if _LOGIN.search(text):
+        cause = "an address here holds a login, which would go to the pool with the job's ad"
+        raise UserError(cause, fix="Put it in a requirements.txt, which stays on this computer, or write ${VARIABLE}.")
     entries = [entry.strip() for entry in _ENTRY.findall(text)]
     entries = [entry[1:-1] if entry[0] == entry[-1] in "'\"" else entry for entry in entries]
     origin = f"packages = {text}"

@@ -42,7 +42,7 @@ def explain(core: ManagerCore, job: Job, now: Instant) -> Explanation:
     cluster = core.queue.cluster_of(job)
     if core.queue.waiting.group_of(job.id) is None:
         return Explanation(job.id, situation(core, job))
-    applicant, machines = Applicant.of(cluster, job), _known_machines(core)
+    applicant, machines = Applicant.of(cluster, job), known_machines(core)
     names: defaultdict[tuple[bool, str], list[str]] = defaultdict(list)
     need = core.outlook.need_of(applicant, now)
     for machine in machines:
@@ -96,7 +96,7 @@ def ending(ad: ClassAd) -> str:
 
 
 def prospects(core: ManagerCore, cluster: Cluster, sample: Job, now: Instant) -> Prospects:
-    job, machines = Applicant.of(cluster, sample), _known_machines(core)
+    job, machines = Applicant.of(cluster, sample), known_machines(core)
     if cluster.is_local(sample):
         return Prospects(1, len(machines), "It runs on this computer.")
     if not machines:
@@ -119,7 +119,7 @@ def prospects(core: ManagerCore, cluster: Cluster, sample: Job, now: Instant) ->
     return Prospects(0, len(machines), f"It can run on none {pool}: {why}. The nearest miss is {nearest}.")
 
 
-def _known_machines(core: ManagerCore) -> list[Machine]:
+def known_machines(core: ManagerCore) -> list[Machine]:
     return [*core.collector.machines.values(), *core.roster.offline(core.collector.machines)]
 
 

@@ -26,6 +26,10 @@ class PoolClient(ManagerConnection):
     def machines(self) -> list[AdJson]:
         return self.call("machines", None, list[AdJson])
 
+    def known_machines(self) -> list[AdJson]:
+        """Also those that are offline, as they last were."""
+        return self.call("machines/known", None, list[AdJson])
+
     def jobs(self, selection: api.Selection) -> list[AdJson]:
         return self.call("jobs", selection, list[AdJson])
 

@@ -76,8 +76,7 @@ def submit(
     submit_file = _read(source)
     with nullcontext(connection) if connection else _client(home, submit_file) as client:
         with _reservations(client) as next_cluster:
-            machines = cache(client.machines)
-            advertised = cache(lambda: {name.lower() for machine in machines() for name in machine})
+            advertised = cache(lambda: {name.lower() for machine in client.machines() for name in machine})
             clusters = _runnable(submit_file, next_cluster, lambda name: name.lower() in advertised())
             for warning in submit_file.warnings:
                 warn(warning)
@@ -86,9 +85,10 @@ def submit(
             if asking := list(filter(inputs.asks_for_software, clusters)):
                 from idlepool.submitter.software.asking import SoftwareFinder
 
-                software = SoftwareFinder(home, list(map(ClassAd.from_json, machines())), finder, bar, warn)
-                for cluster in asking:
-                    software.provide(cluster)
+                software = SoftwareFinder(
+                    home, list(map(ClassAd.from_json, client.known_machines())), finder, bar, warn
+                )
+                software.provide(*asking)
                 inputs_of = software.inputs_of
             if on_checked:
                 on_checked(clusters)

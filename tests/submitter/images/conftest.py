@@ -13,7 +13,7 @@ class Puller:
         """The label of each bar that was shown."""
 
     def images(self, reference, processors=("X86_64",)):
-        images, self.sources = image_of(str(reference), self.folder, self.home, self._bar, processors)
+        images, self.sources, self.digests = image_of(str(reference), self.folder, self.home, self._bar, processors)
         return images
 
     def layers(self, image):

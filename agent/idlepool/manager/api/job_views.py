@@ -11,6 +11,7 @@ from idlepool.classad.metering import Meter
 from idlepool.errors import UserError
 from idlepool.manager import reasons
 from idlepool.manager.api.routing import Call
+from idlepool.manager.fit import awaits_build
 from idlepool.manager.schedd.records import Job
 from idlepool.protocol.api import Batch, Role, Selection
 from idlepool.protocol.channel import AdJson
@@ -141,6 +142,9 @@ class View:
             ad["IdleReason"] = self._idle_reason(job)
         elif with_reasons and run and not run.is_local and run.machine not in self._core.collector.machines:
             ad["DisconnectReason"] = "the manager has lost touch with it; the job moves on if that lasts a lease"
+        machine = self._core.collector.machines.get(run.machine) if run else None
+        if machine and job.status == JobStatus.RUNNING and awaits_build(self._core.queue, job, machine):
+            ad["InstallingSoftware"] = True
         if run and "Iwd" in ad and (name := self._call.pool.relay.awaited(run.attempt, clock.steady())):
             ad["WaitingForFile"] = as_written(name, ad)
         return ad

@@ -4,6 +4,7 @@ from itertools import islice
 
 from idlepool import clock
 from idlepool.classad import ClassAd
+from idlepool.manager import reasons
 from idlepool.manager.api.job_views import View, may_manage
 from idlepool.manager.api.routing import SUBMITTERS, Call, Route
 from idlepool.manager.collector import Machine
@@ -79,6 +80,10 @@ async def _machines(call: Call) -> list[AdJson]:
     return [_machine_ad(call, machine) for machine in sorted(machines, key=lambda machine: machine.name)]
 
 
+async def _known_machines(call: Call) -> list[AdJson]:
+    return [machine.ad.to_json() for machine in reasons.known_machines(call.pool.hub.core)]
+
+
 def _machine_ad(call: Call, machine: Machine) -> AdJson:
     ad = machine.ad.to_json()
     if (connection := call.pool.connections.get(machine.id)) and connection.twin:
@@ -94,4 +99,5 @@ ROUTES = (
     Route("/v1/jobs/act", SUBMITTERS, _act),
     Route("/v1/jobs/wait", SUBMITTERS, _wait),
     Route("/v1/machines", tuple(Role), _machines),
+    Route("/v1/machines/known", SUBMITTERS, _known_machines),
 )

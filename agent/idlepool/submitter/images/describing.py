@@ -49,15 +49,23 @@ class _Found(NamedTuple):
     digest: str
     manifest: Manifest
     configuration: Configuration
+    id: str
+    """The configuration's digest."""
+    top: str = ""
+    """The digest of the index that it is in, or else its own."""
 
 
-def image_of(
-    reference: str, folder: Path, home: Home, bar: Progress, processors: Collection[str]
-) -> tuple[list[Image], dict[str, Path]]:
-    """An image for each processor that has one, at least one in all; and the file of each part, by its SHA-256.
+class Pulled(NamedTuple):
+    images: list[Image]
+    """One for each processor that has one, and at least one."""
+    sources: dict[str, Path]
+    """Each part's file, by its SHA-256."""
+    digests: dict[str, str]
+    """By processor: what names the image in its registry or, for one from a file, its ID."""
 
-    A file's name is taken from `folder`. With no `processors`, the image is for X86_64.
-    """
+
+def image_of(reference: str, folder: Path, home: Home, bar: Progress, processors: Collection[str]) -> Pulled:
+    """A file's name is taken from `folder`. With no `processors`, the image is for X86_64."""
     try:
         place, blobs = locate(reference, folder), Blobs(Cache(home.cache_folder / "images"))
         source: Source
@@ -75,7 +83,11 @@ def image_of(
         raise
     except OSError as error:
         raise UserError(error.strerror or str(error), file=error.filename or reference) from error
-    return images, {part.sha256: blobs.path(part.sha256) for image in images for part in image.parts}
+    return Pulled(
+        images,
+        {part.sha256: blobs.path(part.sha256) for image in images for part in image.parts},
+        {processor: found.id if isinstance(place, Path) else found.top for processor, found in chosen.items()},
+    )
 
 
 class _Search:
@@ -90,7 +102,7 @@ class _Search:
         for top in _plain_first(self._source.top()):
             firsts: dict[str, _Found] = {}
             for found in self._beneath(top):
-                firsts.setdefault(_processor_of(found.configuration), found)
+                firsts.setdefault(_processor_of(found.configuration), found._replace(top=top.digest))
             for processor, found in firsts.items():
                 first = chosen.setdefault(processor, found).configuration
                 if first != found.configuration and first.variant == found.configuration.variant:
@@ -127,7 +139,7 @@ class _Search:
         self._source.fetch_configuration(manifest.config.digest, descriptor.digest)
         configuration = parse(self._blobs.document(manifest.config.digest), Configuration)
         if self._suits(configuration):
-            yield _Found(descriptor.digest, manifest, configuration)
+            yield _Found(descriptor.digest, manifest, configuration, manifest.config.digest)
 
     def _suits(self, platform: Platform) -> bool:
         suits = platform.os == "linux" and _processor_of(platform) in self._processors

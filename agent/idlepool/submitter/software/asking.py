@@ -1,7 +1,7 @@
 """Gets each job of a submit the software that it asks for, on every platform where that can be had."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,8 +16,9 @@ from idlepool.home import Home
 from idlepool.protocol.inputs import Inputs
 from idlepool.protocol.software import Environment, Software
 from idlepool.submitter import inputs, placing
+from idlepool.submitter.software.agreement import Found, agree, differences
 from idlepool.submitter.software.pool_platforms import Choices, choices_for, name_of, requirement_for
-from idlepool.submitter.software.resolving import Platform
+from idlepool.submitter.software.resolving import Platform, resolve_again
 from idlepool.submitter.software.versions import versions_in
 from idlepool.text import printable
 
@@ -50,11 +51,18 @@ class SoftwareFinder:
         self._outcomes: dict[_Wish, dict[Platform, _Outcome]] = {}
         self._sources: dict[str, Path] = {}
         self._provided: dict[tuple[_Wish, str], tuple[Software, ...]] = {}
+        self._digests: dict[tuple[_Wish, str], str] = {}
         self._warned: set[str] = set()
 
-    def provide(self, cluster: Cluster) -> None:
-        """Keeps its jobs to the platforms that have their software, and notes the versions in their ads."""
-        cluster.derive(placing.READS, self._attributes)
+    def provide(self, *clusters: Cluster) -> None:
+        """Keeps their jobs to the platforms that have their software, and notes the versions in their ads."""
+        for cluster in clusters:
+            cluster.derive(placing.READS, self._survey)
+        for wish, outcomes in self._outcomes.items():
+            if isinstance(wish, Wants):
+                outcomes |= self._agreed(wish, _environments(outcomes))
+        for cluster in clusters:
+            cluster.derive(placing.READS, self._attributes)
 
     def inputs_of(self, job: ClassAd) -> Inputs:
         """Its files, and the software that it was provided with."""
@@ -62,9 +70,13 @@ class SoftwareFinder:
         software = () if wish is None else self._provided[wish, str(job["Requirements"])]
         return msgspec.structs.replace(self._files.inputs_of(job), software=software)
 
-    def _attributes(self, job: ClassAd) -> dict[str, object]:
-        if (wish := self._wish_of(job)) is None:
-            return {}
+    def _survey(self, job: ClassAd) -> dict[str, object]:
+        """Changes nothing in the job: the versions are settled once every job's platforms are known."""
+        if (wish := self._wish_of(job)) is not None:
+            self._best(wish, self._choices(job, wish))
+        return {}
+
+    def _choices(self, job: ClassAd, wish: _Wish) -> list[Choices]:
         ability = "HasSoftware" if isinstance(wish, Wants) else "HasContainer"
         choices = choices_for(job, [machine for machine in self._machines if machine.get(ability) is True])
         if isinstance(wish, _ImageWish):  # It brings its own C library.
@@ -72,15 +84,23 @@ class SoftwareFinder:
         if not choices:
             cause = "the job's requirements rule out every platform that its software could be had for"
             raise UserError(cause, file=wish.origin, fix="Look at what they say of OpSys and Arch.")
-        found = self._best(wish, choices)
+        return choices
+
+    def _attributes(self, job: ClassAd) -> dict[str, object]:
+        if (wish := self._wish_of(job)) is None:
+            return {}
+        found = self._best(wish, self._choices(job, wish))
         for software in found.values():
             for part in software.parts:
                 if not part.is_folder:
                     self._files.sources[part.sha256] = self._sources[part.sha256], part
         requirements = parse(f"{job['Requirements']} && ({requirement_for(found)})")
         self._provided[wish, str(requirements)] = tuple(found.values())
-        built = {name_of(platform): each for platform, each in found.items() if isinstance(each, Environment)}
-        return {"Requirements": requirements} | ({"SoftwareVersions": versions_in(built)} if built else {})
+        if isinstance(wish, _ImageWish):
+            digests = dict.fromkeys(self._digests[wish, platform.processor] for platform in found)
+            return {"Requirements": requirements, "ImageDigest": " ".join(digests)}
+        built = {name_of(platform): each for platform, each in _environments(found).items()}
+        return {"Requirements": requirements, "SoftwareVersions": versions_in(built)}
 
     def _wish_of(self, job: ClassAd) -> _Wish | None:
         if reference := inputs.image_named_by(job):
@@ -131,19 +151,42 @@ class SoftwareFinder:
         self._sources |= resolution.sources
         return {**resolution.failures, **resolution.found}
 
+    def _agreed(self, wants: Wants, found: Found) -> Found:
+        def resolve(narrowed: dict[Platform, Wants]) -> Found:
+            resolution = resolve_again(wants, narrowed, self._home, self._bar)
+            self._sources |= resolution.sources
+            return resolution.found
+
+        found = agree(wants, found, resolve)
+        told = "".join(
+            f"\n  {name}: " + ", ".join(f"{version} on {name_of(platform)}" for platform, version in versions.items())
+            for name, versions in differences(wants, found).items()
+        )
+        if told:
+            fix = "To keep the jobs to one system, add a requirement on OpSys."
+            self._warn(
+                f"{wants.origin}: no version was found that all platforms share, so jobs differ in:{told}\n{fix}"
+            )
+        return found
+
     def _pull(self, wish: _ImageWish, platforms: list[Platform]) -> dict[Platform, _Outcome]:
         from idlepool.submitter.images import image_of
 
         processors = [platform.processor for platform in platforms]
         try:
-            images, sources = image_of(wish.origin, Path.cwd(), self._home, self._bar, processors)
+            images, sources, digests = image_of(wish.origin, Path.cwd(), self._home, self._bar, processors)
         except UserError as mistake:
             if not self._outcomes[wish]:
                 raise
             return dict.fromkeys(platforms, mistake.cause)  # It was had for the processors of an earlier job.
         self._sources |= sources
+        self._digests |= {(wish, processor): digest for processor, digest in digests.items()}
         built = {image.processor: image for image in images}
         return {each: built.get(each.processor, "the image is not built for this processor") for each in platforms}
+
+
+def _environments(outcomes: Mapping[Platform, _Outcome]) -> Found:
+    return {platform: each for platform, each in outcomes.items() if isinstance(each, Environment)}
 
 
 def _image_wish(reference: str, initial_folder: Path) -> _ImageWish:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -11,6 +12,9 @@ from idlepool.formats.software import Wants
 from idlepool.protocol.software import Environment
 from idlepool.submitter.software.platforms import Platform
 from idlepool.submitter.software.settings import Settings
+
+_NOT_SOURCE = re.compile(r"\..*|__pycache__|.*\.egg-info")
+"""setuptools writes the last anew for each platform that is resolved."""
 
 
 class Request(Struct, frozen=True):
@@ -41,7 +45,7 @@ def state_of(paths: Iterable[str]) -> str:
     for top in paths:
         files = [top] if os.path.isfile(top) else []
         for folder, folders, names in os.walk(top):
-            folders[:] = sorted(name for name in folders if not name.startswith((".", "__pycache__")))
+            folders[:] = sorted(name for name in folders if not _NOT_SOURCE.fullmatch(name))
             files += (os.path.join(folder, name) for name in sorted(names))
         for file in files:
             with suppress(OSError):

@@ -11,7 +11,7 @@ import queue
 import subprocess
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -31,7 +31,7 @@ from idlepool.submitter.software.messages import Advance, Answer, Request, state
 from idlepool.submitter.software.platforms import Platform
 from idlepool.submitter.software.settings import read_settings
 
-__all__ = ["REMEMBERED_SECONDS", "Platform", "Resolution", "resolve"]
+__all__ = ["REMEMBERED_SECONDS", "Platform", "Resolution", "resolve", "resolve_again"]
 
 REMEMBERED_SECONDS = 86400
 """So long the same wants give the same versions: workstations keep their built copy, and a DAG's nodes agree."""
@@ -47,9 +47,24 @@ class Resolution:
 
 
 def resolve(wants: Wants, platforms: Iterable[Platform], home: Home, bar: Progress = unshown) -> Resolution:
+    return _resolution(wants, dict.fromkeys(platforms, wants), home, bar, is_first=True)
+
+
+def resolve_again(wants: Wants, narrowed: Mapping[Platform, Wants], home: Home, bar: Progress) -> Resolution:
+    """`wants` has resolved on these platforms, and is now narrowed for each."""
+    return _resolution(wants, narrowed, home, bar, is_first=False)
+
+
+def _resolution(
+    wants: Wants, asked: Mapping[Platform, Wants], home: Home, bar: Progress, *, is_first: bool
+) -> Resolution:
     try:
-        cache = Cache(home.cache_folder / "software")
-        answers = _answers(replace(wants, origin=""), list(dict.fromkeys(platforms)), cache, bar)
+        cache, settings = Cache(home.cache_folder / "software"), read_settings()
+        requests = {
+            platform: Request(replace(own, origin=""), platform, settings, str(cache.folder))
+            for platform, own in asked.items()
+        }
+        answers = _answers(_digest(replace(wants, origin="")), requests, cache, bar, is_first=is_first)
     except OSError as failure:
         raise UserError(f"cannot keep the job's software: {failure.strerror}", file=failure.filename) from None
     found = {platform: answer.environment for platform, answer in answers.items() if answer.environment}
@@ -60,13 +75,13 @@ def resolve(wants: Wants, platforms: Iterable[Platform], home: Home, bar: Progre
     )
 
 
-def _answers(wants: Wants, platforms: list[Platform], cache: Cache, bar: Progress) -> dict[Platform, Answer]:
-    settings = read_settings()
-    requests = {platform: Request(wants, platform, settings, str(cache.folder)) for platform in platforms}
+def _answers(
+    wish: str, requests: dict[Platform, Request], cache: Cache, bar: Progress, *, is_first: bool
+) -> dict[Platform, Answer]:
     with ExitStack() as stack:
         # Of two submits at once, the second takes the first one's answer.
         with bar("Waiting for another submit", 1, "submits") as advance:
-            stack.enter_context(cache.turn(_digest(wants), lambda: advance(0)))
+            stack.enter_context(cache.turn(wish, lambda: advance(0)))
         answers = {
             platform: answer
             for platform, request in requests.items()
@@ -76,7 +91,7 @@ def _answers(wants: Wants, platforms: list[Platform], cache: Cache, bar: Progres
             _require_solvers()
             fresh = _ask_workers(unanswered, bar)
             # When nothing resolved, the user is about to put that right, perhaps by publishing a package.
-            keeps_failures = any(answer.environment for answer in (answers | fresh).values())
+            keeps_failures = not is_first or any(answer.environment for answer in (answers | fresh).values())
             for platform, answer in fresh.items():
                 if answer.is_passing:
                     answer = _recall(requests[platform], cache, float("inf")) or answer
@@ -84,7 +99,7 @@ def _answers(wants: Wants, platforms: list[Platform], cache: Cache, bar: Progres
                     write_file(cache.resolutions / _digest(requests[platform]), msgspec.json.encode(answer))
                 answers[platform] = answer
             cache.trim()
-    return {platform: answers[platform] for platform in platforms}
+    return {platform: answers[platform] for platform in requests}
 
 
 def _digest(value: object) -> str:
