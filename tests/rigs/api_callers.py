@@ -43,7 +43,7 @@ def submission(client, *, files=(), software=(), runs_on="nowhere", key=None, **
     number = client.reserve_cluster(key or secrets.token_hex(16))
     ad = ClassAd.parse(f'[Requirements = TARGET.Label == "{runs_on}"]').to_json() | attributes
     inputs = Inputs(files=files, software=software)
-    return Submission("laptop", [ClusterSubmission(number, ad, [inputs], [ProcSubmission({}, 0)])])
+    return Submission("laptop", [ClusterSubmission.of(number, ad, [inputs], [ProcSubmission({}, 0)])])
 
 
 def submit(client, **details):

@@ -73,7 +73,7 @@ class ManagerBench:
         """The jobs take the sets of `inputs` in turn."""
         number, inputs = next(self._clusters), list(inputs) or [Inputs()]
         jobs = [ProcSubmission(_json(proc), at % len(inputs)) for at, proc in enumerate(procs)]
-        cluster = ClusterSubmission(number, _json(shared), inputs, jobs)
+        cluster = ClusterSubmission.of(number, _json(shared), inputs, jobs)
         self.tell(JobsSubmitted(owner, home or f"home-of-{owner}", Submission("laptop", [cluster])))
         return [JobId(number, proc) for proc in range(len(procs))]
 

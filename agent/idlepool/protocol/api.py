@@ -1,15 +1,16 @@
 """Bodies of the manager's HTTPS routes."""
 
 from enum import StrEnum
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from idlepool.formats.userlog import LogEvent
 from idlepool.protocol.channel import AdJson
 from idlepool.protocol.files import Outputs, Sha256
 from idlepool.protocol.ids import AttemptId, JobId, JobPattern
-from idlepool.protocol.inputs import Inputs
+from idlepool.protocol.inputs import Inputs, SoftwareSet
 
 MAX_BODY_BYTES = 256 << 20
 LongPoll = Annotated[float, Meta(ge=0, le=60)]
@@ -72,7 +73,19 @@ class ClusterSubmission(Struct):
     id: Annotated[int, Meta(ge=1, le=1 << 53)]
     ad: AdJson
     input_sets: list[Inputs]
+    """Without their software, which a sweep's thousands of sets have in common."""
     procs: Annotated[list[ProcSubmission], Meta(min_length=1)]
+    software_sets: list[SoftwareSet] = []
+    software_set_of: list[Annotated[int, Meta(ge=0)]] = []
+    """For each input set. Empty if they all have the first."""
+
+    @classmethod
+    def of(cls, number: int, ad: AdJson, input_sets: list[Inputs], procs: list[ProcSubmission]) -> Self:
+        """From input sets that hold their software."""
+        places: dict[SoftwareSet, int] = {}
+        software_set_of = [places.setdefault(inputs.software, len(places)) for inputs in input_sets]
+        bare = [replace(inputs, software=()) for inputs in input_sets]
+        return cls(number, ad, bare, procs, list(places), software_set_of if len(places) > 1 else [])
 
 
 class Submission(Struct):

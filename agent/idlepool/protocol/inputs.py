@@ -10,13 +10,15 @@ from idlepool.protocol.software import Software
 
 _MAX_PLATFORMS = 16
 
+SoftwareSet = Annotated[tuple[Software, ...], Meta(max_length=_MAX_PLATFORMS)]
+
 
 class Inputs(Struct, frozen=True, omit_defaults=True):
     executable: FileEntry | None = None
     """None when the job runs a program that the workstation already has."""
     stdin: FileEntry | None = None
     files: Annotated[tuple[FileEntry, ...], Meta(max_length=MAX_FILES_PER_JOB)] = ()
-    software: Annotated[tuple[Software, ...], Meta(max_length=_MAX_PLATFORMS)] = ()
+    software: SoftwareSet = ()
     """One for each platform. An offer has only its machine's."""
 
     def staged(self) -> Iterator[FileEntry]:

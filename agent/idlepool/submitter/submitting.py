@@ -168,7 +168,7 @@ def _packed(cluster: Cluster, inputs_of: Callable[[ClassAd], Inputs]) -> Cluster
             found = Inputs() if is_local(job) else inputs_of(job)
             index_by_difference[telling] = input_sets.setdefault(found, len(input_sets))
         procs.append(ProcSubmission(difference, index_by_difference[telling]))
-    return ClusterSubmission(cluster.id, cluster.ad.to_json(), list(input_sets), procs)
+    return ClusterSubmission.of(cluster.id, cluster.ad.to_json(), list(input_sets), procs)
 
 
 def _destinations(cluster: Cluster, submit_file: Path) -> list[Destination]:

@@ -3,11 +3,15 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+from msgspec.structs import replace
+
 from idlepool.protocol import channel
 from idlepool.protocol.api import Role
+from idlepool.protocol.inputs import Inputs
 from idlepool.protocol.remote_files import NAMED_FOLDER, Answer, Question, Reply
-from rigs.api_callers import download, played_agent, refusal, submit, upload
-from rigs.described_software import LINUX, environment
+from rigs.api_callers import download, played_agent, refusal, submission, submit, upload
+from rigs.described_software import FOR_LINUX, LINUX, environment
 
 
 def test_a_workstation_may_fetch_only_its_own_platforms_parts(alice, desk, tmp_path):
@@ -18,6 +22,20 @@ def test_a_workstation_may_fetch_only_its_own_platforms_parts(alice, desk, tmp_p
         attempt = agent.hear(channel.Offer).attempt
         assert download(own, ours, attempt) == b"for Linux"
         assert refusal(download, own, theirs, attempt).status == 404
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"software_sets": [(FOR_LINUX,)]}, "has not been uploaded"),
+        ({"input_sets": [Inputs(software=(FOR_LINUX,))]}, "not among its cluster's"),
+        ({"software_set_of": [1]}, "not among its cluster's"),
+        ({"software_set_of": [0, 0]}, "not among its cluster's"),
+    ],
+)
+def test_software_that_is_not_all_there_is_refused(alice, changes, cause):
+    prepared = submission(alice)
+    assert cause in refusal(alice.submit, replace(prepared, clusters=[replace(prepared.clusters[0], **changes)])).cause
 
 
 def test_why_names_an_awaited_file_as_its_user_wrote_it_in_both_forms(shared_pool, desk):

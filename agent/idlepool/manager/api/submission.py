@@ -10,6 +10,7 @@ from idlepool.manager.events import JobsSubmitted, ShadowReported
 from idlepool.manager.schedd import local
 from idlepool.protocol.api import ClusterSubmission, Deliveries, DeliveryRequest, Reservation, Submission
 from idlepool.protocol.ids import JobId
+from idlepool.protocol.inputs import Inputs
 from idlepool.text import count_of
 
 log = logging.getLogger(__name__)
@@ -43,7 +44,14 @@ def _check(call: Call, cluster: ClusterSubmission) -> None:
         ClassAd.from_json(proc.differences)
         if proc.input_set >= len(cluster.input_sets):
             raise UserError("a job names a set of inputs that its cluster does not have")
-    for entry in {entry for inputs in cluster.input_sets for entry in inputs.stored()}:
+    if (
+        any(inputs.software for inputs in cluster.input_sets)
+        or len(cluster.software_set_of) not in (0, len(cluster.input_sets))
+        or any(number >= len(cluster.software_sets) for number in cluster.software_set_of)
+    ):
+        raise UserError("a set of inputs has software that is not among its cluster's")
+    brought = [*cluster.input_sets, *(Inputs(software=each) for each in cluster.software_sets)]
+    for entry in {entry for inputs in brought for entry in inputs.stored()}:
         if not call.pool.files.has(call.caller.name, entry.sha256):
             raise UserError(f"{entry.name} has not been uploaded", fix="Submit again.")
 

@@ -1,7 +1,5 @@
 """What users and their shadows do to jobs."""
 
-from msgspec.structs import replace
-
 from idlepool.formats import userlog
 from idlepool.manager.events import JobsSubmitted, ShadowReported, UserActed
 from idlepool.manager.instructions import ForgetEvents, SaveCluster
@@ -12,7 +10,6 @@ from idlepool.manager.schedd.records import Cluster, ClusterRecord, Job
 from idlepool.manager.schedd.transitions import HOLD_FACTS, carry_out, carry_out_alone, fit_for_an_ad
 from idlepool.protocol.channel import AdJson
 from idlepool.protocol.ids import HoldCode, JobId, JobStatus, VacateCode
-from idlepool.protocol.software import Software
 
 _COMMANDS = {
     "hold": ("hold", HoldCode.USER_REQUEST),
@@ -28,8 +25,6 @@ def submit(queue: JobQueue, event: JobsSubmitted, now: float) -> None:
     host = fit_for_an_ad(event.submission.host)
     submitted = userlog.Submitted(host)
     for given in event.submission.clusters:
-        numbers: dict[tuple[Software, ...], int] = {}
-        software_set_of = [numbers.setdefault(inputs.software, len(numbers)) for inputs in given.input_sets]
         record = ClusterRecord(
             given.id,
             event.owner,
@@ -37,10 +32,10 @@ def submit(queue: JobQueue, event: JobsSubmitted, now: float) -> None:
             int(now),
             len(given.procs),
             _without_hold(given.ad),
-            [replace(inputs, software=()) for inputs in given.input_sets],
+            given.input_sets,
             host,
-            list(numbers),
-            software_set_of if len(numbers) > 1 else [],
+            given.software_sets,
+            given.software_set_of,
         )
         cluster = queue.clusters[given.id] = Cluster(record)
         queue.instruct(SaveCluster(record))
