@@ -13,6 +13,7 @@ from idlepool.workstation.sandbox import cgroups, wipe
 
 USER = 64000
 TESTS = Path(__file__).parents[2]
+FILES = sorted({path.name for path in Path(__file__).parent.glob("test_*.py")} - {Path(__file__).name})
 # The account may be able to read neither the checkout nor its Python, so it gets copies and the system's Python.
 MODULES = [
     "idlepool",
@@ -31,7 +32,7 @@ MODULES = [
 ]
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def copy():
     folder = Path(tempfile.mkdtemp())
     for module in map(importlib.util.find_spec, MODULES):
@@ -65,11 +66,11 @@ def delegated_cgroup():
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="the tests already run as an ordinary user")
 @pytest.mark.needs("system-numpy")
-@pytest.mark.timeout(900)
-def test_the_same_holds_for_an_ordinary_user(copy, delegated_cgroup):
+@pytest.mark.parametrize("file", FILES)
+def test_the_same_holds_for_an_ordinary_user(copy, delegated_cgroup, file):
     if subprocess.run(["/usr/bin/python3", "-c", "import tomllib"], capture_output=True).returncode:
         pytest.skip("the system's Python is older than 3.11")
-    command = "read go; exec /usr/bin/python3 -m pytest -q --tb=short --basetemp=tmp tests"
+    command = f"read go; exec /usr/bin/python3 -m pytest -q --tb=short --basetemp=tmp-{file} tests/sandbox/{file}"
     with subprocess.Popen(
         ["/bin/sh", "-c", command],
         cwd=copy,
