@@ -50,16 +50,36 @@ def _action(name: str, verb: Literal["remove", "hold", "release", "vacate"], don
     @_all_option
     @constraint_option
     @click.option("--reason", default="", help="Why, for the job's log.")
-    def command(words: tuple[str, ...], all_mine: bool, constraints: tuple[str, ...], reason: str) -> None:
+    def command(
+        words: tuple[str, ...], all_mine: bool, constraints: tuple[str, ...], reason: str, forcex: bool = False
+    ) -> None:
         if len(reason := printable(reason)) > _LONGEST_REASON:
             raise UserError(f"the reason is longer than {_LONGEST_REASON} characters")
         client, selection = _choose(words, constraints, all_mine)
-        _report(following.act(client, Action(verb, selection, reason)), done)
+        if forcex:
+            _expel(client, Action("expel", selection, reason))
+        else:
+            _report(following.act(client, Action(verb, selection, reason)), done)
 
     return command
 
 
+def _expel(client: PoolClient, action: Action) -> None:
+    """Scripts run this straight after `rm`, so a job that has gone by itself is no mistake."""
+    for pattern in action.selection.patterns:
+        following.is_queued(client, pattern)
+    if affected := client.act(action):
+        _report(affected, "forced out of the queue")
+    elif client.batches(action.selection):
+        raise UserError("-forcex is only for jobs that have been removed", fix="Run `idlepool rm` without it first.")
+    else:
+        click.echo("No such job is left in the queue.")
+
+
 rm = _action("rm", "remove", "removed", "Remove jobs from the queue.")
+rm.params.append(
+    click.Option(["--forcex"], is_flag=True, help="Drop removed jobs that still wait for a machine or their submitter.")
+)
 hold = _action("hold", "hold", "held", "Stop jobs, and keep them back until released.")
 release = _action("release", "release", "released", "Let held jobs run again.")
 vacate = _action("vacate", "vacate", "vacated", "Take jobs off their machines, to wait and run again.")

@@ -50,7 +50,7 @@ class JobsSubmitted:
 
 @dataclass(frozen=True, slots=True)
 class UserActed:
-    verb: Literal["remove", "hold", "release", "vacate", "edit"]
+    verb: Literal["remove", "hold", "release", "vacate", "expel", "edit"]
     jobs: list[JobId]
     user: str
     reason: str = ""

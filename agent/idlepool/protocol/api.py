@@ -148,7 +148,8 @@ class HistoryQuery(Struct):
 
 
 class Action(Struct):
-    verb: Literal["remove", "hold", "release", "vacate", "edit"]
+    verb: Literal["remove", "hold", "release", "vacate", "expel", "edit"]
+    """To `expel` a removed job is to wait no longer for its machine or its home."""
     selection: Selection
     reason: Annotated[str, Meta(max_length=2000)] = ""
     changes: AdJson = {}

@@ -11,7 +11,7 @@ from idlepool.manager.collector import Machine
 from idlepool.manager.events import UserActed
 from idlepool.manager.schedd import edits
 from idlepool.manager.schedd.records import Job
-from idlepool.manager.schedd.requests import applies, with_their_gangs
+from idlepool.manager.schedd.requests import reached, with_their_gangs
 from idlepool.protocol.api import Action, Batch, HistoryQuery, Refusal, Role, Selection, Settled, WaitRequest
 from idlepool.protocol.channel import AdJson
 from idlepool.protocol.https import Refused
@@ -54,8 +54,8 @@ async def _act(call: Call) -> list[JobId]:
         edits.check(action.changes, any_local=any(queue.cluster_of(job).is_local(job) for job in jobs))
     else:
         jobs = with_their_gangs(queue, jobs)
-    affected = [job.id for job in jobs if applies(action.verb, job)]
-    hub.handle(UserActed(action.verb, affected, call.caller.name, action.reason, action.changes))
+    affected = reached(queue, jobs, action.verb)
+    hub.handle(UserActed(action.verb, [job.id for job in jobs], call.caller.name, action.reason, action.changes))
     hub.commit()
     return affected
 

@@ -7,7 +7,7 @@ from idlepool.classad import ClassAd
 from idlepool.errors import UserError
 from idlepool.manager.api.routing import SUBMITTERS, Call, Route
 from idlepool.manager.events import JobsSubmitted, ShadowReported
-from idlepool.manager.schedd import local
+from idlepool.manager.schedd import dags, local
 from idlepool.protocol.api import ClusterSubmission, Deliveries, DeliveryRequest, Reservation, Submission
 from idlepool.protocol.ids import JobId
 from idlepool.protocol.inputs import Inputs
@@ -40,6 +40,10 @@ async def _submit(call: Call) -> None:
 
 def _check(call: Call, cluster: ClusterSubmission) -> None:
     ClassAd.from_json(cluster.ad)
+    hub, number = call.pool.hub, dags.named_in(cluster.ad)
+    gone = hub.store.cluster(number) if number and number not in hub.core.queue.clusters else None
+    if gone and gone.is_dag and gone.record.owner == call.caller.name:
+        raise UserError(f"DAG {number} has left the queue, so it takes no more nodes")
     for proc in cluster.procs:
         ClassAd.from_json(proc.differences)
         if proc.input_set >= len(cluster.input_sets):

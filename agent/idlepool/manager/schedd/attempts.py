@@ -114,6 +114,12 @@ def abandon(queue: JobQueue, machine: str, reason: str, now: float, keep: frozen
             queue.save(job)
 
 
+def give_up_on(queue: JobQueue, job: Job, now: float) -> None:
+    """For a run that has been called off. Its machine is told so again if it ever comes back with it."""
+    if run := job.placement:
+        _end(queue, job, run, channel.Evicted("it was removed", VacateCode.JOB_REMOVED, run.usage), now)
+
+
 def _end(queue: JobQueue, job: Job, run: Placement, outcome: channel.Outcome, at: float) -> None:
     (gangs if queue.cluster_of(job).is_gang else endings).end(queue, job, run, outcome, at)
 

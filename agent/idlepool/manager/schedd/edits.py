@@ -39,6 +39,7 @@ _FIXED_AT_SUBMIT = frozenset(
                 "CheckpointSig",
             ),
             *("GangSize", "MinHosts", "MaxHosts"),
+            *("DAG_File", "DAGManJobId", "DAGNodeName", "DAGIsFinal"),
             *("SoftwareFile", "SoftwarePackages", "WantContainer", "ContainerImage", "WantDocker", "DockerImage"),
         ),
     )

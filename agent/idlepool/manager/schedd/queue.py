@@ -22,7 +22,9 @@ class JobQueue:
     def __init__(
         self, clusters: Iterable[ClusterRecord], jobs: Iterable[Job], checkpoint_quota: int | None = None
     ) -> None:
-        self.clusters = {record.id: Cluster(record) for record in clusters}
+        self.clusters: dict[int, Cluster] = {}
+        self.nodes: dict[int, dict[int, Cluster]] = {}
+        """By the cluster of their DAG."""
         self.waiting = WaitingJobs()
         self.placed: dict[str, dict[JobId, Placement]] = {}
         self.local: dict[str, dict[JobId, Placement]] = {}
@@ -49,6 +51,8 @@ class JobQueue:
         self.let_go: set[tuple[str, str]] = set()
         """The user and hash of each file of a dropped generation, until the store has been told."""
         self._instructions: list[Instruction] = []
+        for record in clusters:
+            self.admit(record)
         for job in jobs:
             self.cluster_of(job).jobs[job.id.proc] = job
             if job.placement:
@@ -61,6 +65,12 @@ class JobQueue:
             ended = any("NumJobCompletions" in job.facts or "NumHolds" in job.facts for job in cluster.jobs.values())
             if ended or len(cluster.jobs) < cluster.record.size:
                 cluster.first_failures = None
+
+    def admit(self, record: ClusterRecord) -> Cluster:
+        cluster = self.clusters[record.id] = Cluster(record)
+        if record.dag:
+            self.nodes.setdefault(record.dag, {})[record.id] = cluster
+        return cluster
 
     def cluster_of(self, job: Job) -> Cluster:
         return self.clusters[job.id.cluster]
@@ -140,10 +150,12 @@ class JobQueue:
     def save(self, job: Job) -> None:
         """Every change to a job ends here."""
         cluster = self.cluster_of(job)
-        if job.status == JobStatus.IDLE and job.placement is None and cluster.is_local(job):
+        if (job.status == JobStatus.IDLE or job.is_owed_a_last_run) and job.placement is None and cluster.is_local(job):
             job.attempts += 1
             attempt = AttemptId(*job.id, cluster.record.queued_at, job.attempts)
-            self.place(job, Placement(attempt, "", cluster.record.host, Resources(), last_news_at=self.now))
+            run = Placement(attempt, "", cluster.record.host, Resources(), last_news_at=self.now)
+            run.cancelled, job.is_owed_a_last_run = job.is_owed_a_last_run, False
+            self.place(job, run)
         self._index(job)
         if not _is_finished_with(job) or cluster.keeps(job, Meter(self.now)):
             self.instruct(SaveJob(job))
@@ -153,7 +165,7 @@ class JobQueue:
         cluster.left_in_queue.discard(job.id.proc)
         del cluster.jobs[job.id.proc]
         if not cluster.jobs:
-            del self.clusters[job.id.cluster]
+            self._dismiss(cluster)
 
     def instruct(self, instruction: Instruction) -> None:
         self._instructions.append(instruction)
@@ -166,6 +178,14 @@ class JobQueue:
     def take_instructions(self) -> list[Instruction]:
         taken, self._instructions = self._instructions, []
         return taken
+
+    def _dismiss(self, cluster: Cluster) -> None:
+        record = cluster.record
+        del self.clusters[record.id]
+        if record.dag:
+            del self.nodes[record.dag][record.id]
+            if not self.nodes[record.dag]:
+                del self.nodes[record.dag]
 
     def _keys_brought(self, job: Job, placement: Placement) -> list[str]:
         baggage = self.cluster_of(job).baggage_of(job)

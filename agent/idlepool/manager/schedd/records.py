@@ -48,6 +48,8 @@ class ClusterRecord(Struct, frozen=True):
     software_sets: list[tuple[Software, ...]] = []
     software_set_of: list[int] = []
     """For each input set. Empty if they all have the first."""
+    dag: int | None = None
+    """The cluster of the DAG of which this is a node."""
 
     def stored(self) -> Iterator[FileEntry]:
         for inputs in (*self.input_sets, *(Inputs(software=each) for each in self.software_sets)):
@@ -142,6 +144,11 @@ class Job(Struct, omit_defaults=True):
     """Its generations, newest last."""
     runs_lost: int = 0
     """Evictions in a row that left nothing to go on from."""
+    is_held_with_dag: bool = False
+    is_removed_twice: bool = False
+    """Of a DAG, which then loses its final node too."""
+    is_owed_a_last_run: bool = False
+    """Of a DAG that was removed while at rest, and has yet to run its final node and write its rescue file."""
     facts: dict[str, Any] = {}
     """Job ad attributes that the schedd has added, such as HoldReason and ExitCode."""
 
@@ -157,6 +164,20 @@ class Job(Struct, omit_defaults=True):
     @property
     def is_delivered(self) -> bool:
         return self.events_delivered >= self.events_logged
+
+    def is_open_to(self, verb: str) -> bool:
+        if verb == "release":
+            return self.status == JobStatus.HELD
+        if verb == "hold":
+            return not self.is_over and self.status != JobStatus.HELD
+        if verb == "vacate" and self.provisional:
+            return True  # to the other nodes
+        if verb == "vacate":
+            return self.status != JobStatus.IDLE and self.placement is not None and not self.placement.is_leaving
+        if verb == "expel":
+            # Removing a complete job only tells it not to stay.
+            return self.status == JobStatus.REMOVED or (self.is_over and self.facts.get("LeaveJobInQueue") is False)
+        return self.status != JobStatus.REMOVED
 
     def enter(self, status: JobStatus, now: float) -> None:
         if status != self.status:
@@ -202,6 +223,15 @@ class Cluster:
     @property
     def is_gang(self) -> bool:
         return self.record.ad.get("JobUniverse") == PARALLEL_UNIVERSE
+
+    @property
+    def is_dag(self) -> bool:
+        ad = self.record.ad
+        return "DAG_File" in ad and self.record.size == 1 and ad.get("JobUniverse") in _LOCAL_UNIVERSES
+
+    @property
+    def is_final_node(self) -> bool:
+        return self.record.ad.get("DAGIsFinal") is True
 
     def has_periodic_policy(self, job: Job) -> bool:
         return self._all_have_periodic_policy or _has_periodic_policy(job.differences)

@@ -3,11 +3,18 @@
 from idlepool.formats import userlog
 from idlepool.manager.events import JobsSubmitted, ShadowReported, UserActed
 from idlepool.manager.instructions import ForgetEvents, SaveCluster
-from idlepool.manager.schedd import edits
+from idlepool.manager.schedd import attempts, dags, edits
 from idlepool.manager.schedd.policy import Verdict
 from idlepool.manager.schedd.queue import JobQueue
-from idlepool.manager.schedd.records import Cluster, ClusterRecord, Job
-from idlepool.manager.schedd.transitions import HOLD_FACTS, carry_out, carry_out_alone, fit_for_an_ad
+from idlepool.manager.schedd.records import ClusterRecord, Job
+from idlepool.manager.schedd.transitions import (
+    HOLD_FACTS,
+    carry_out,
+    carry_out_alone,
+    catch_up_with_dag,
+    fit_for_an_ad,
+    pass_on,
+)
 from idlepool.protocol.channel import AdJson
 from idlepool.protocol.ids import HoldCode, JobId, JobStatus, VacateCode
 
@@ -16,6 +23,7 @@ _COMMANDS = {
     "release": ("release", 0),
     "remove": ("rm", 0),
     "vacate": ("vacate", VacateCode.USER_VACATE_JOB),
+    "expel": ("rm -forcex", 0),
     "edit": ("qedit", 0),
 }
 _SUBMITTED_ON_HOLD = Verdict("hold", "submitted on hold at user's request", HoldCode.SUBMITTED_ON_HOLD)
@@ -25,33 +33,36 @@ def submit(queue: JobQueue, event: JobsSubmitted, now: float) -> None:
     host = fit_for_an_ad(event.submission.host)
     submitted = userlog.Submitted(host)
     for given in event.submission.clusters:
+        dag = dags.joined_by(queue, given.ad, event.owner)
         record = ClusterRecord(
             given.id,
             event.owner,
             event.home,
             int(now),
             len(given.procs),
-            _without_hold(given.ad),
+            _as_kept(given.ad) | ({"DAGManJobId": dag} if dag else {}),
             given.input_sets,
             host,
             given.software_sets,
             given.software_set_of,
+            dag,
         )
-        cluster = queue.clusters[given.id] = Cluster(record)
+        cluster = queue.admit(record)
         queue.instruct(SaveCluster(record))
         held = [each.differences.get("JobStatus", given.ad.get("JobStatus")) == JobStatus.HELD for each in given.procs]
         is_held_whole = cluster.is_gang and any(held)
         for proc, details in enumerate(given.procs):
-            job = cluster.jobs[proc] = Job(JobId(given.id, proc), _without_hold(details.differences), details.input_set)
+            job = cluster.jobs[proc] = Job(JobId(given.id, proc), _as_kept(details.differences), details.input_set)
             queue.log(job, submitted, now)
             if held[proc] or is_held_whole:
                 carry_out_alone(queue, job, _SUBMITTED_ON_HOLD, now)
+            catch_up_with_dag(queue, job, now)
             queue.save(job)
 
 
-def _without_hold(ad: AdJson) -> AdJson:
-    """Why a job is held is the schedd's to say, or the reason would outlast a release."""
-    return {name: value for name, value in ad.items() if name not in HOLD_FACTS}
+def _as_kept(ad: AdJson) -> AdJson:
+    """Why a job is held is the schedd's to say, or the reason would outlast a release. So is whose node it is."""
+    return {name: value for name, value in ad.items() if name not in HOLD_FACTS and name.lower() != "dagmanjobid"}
 
 
 def with_their_gangs(queue: JobQueue, jobs: list[Job]) -> list[Job]:
@@ -61,30 +72,58 @@ def with_their_gangs(queue: JobQueue, jobs: list[Job]) -> list[Job]:
     return [*(job for job in jobs if job.id.cluster not in gangs), *nodes]
 
 
-def applies(verb: str, job: Job) -> bool:
-    if verb == "release":
-        return job.status == JobStatus.HELD
-    if verb == "hold":
-        return not job.is_over and job.status != JobStatus.HELD
-    if verb == "vacate" and job.provisional:
-        return True  # to the other nodes
-    if verb == "vacate":
-        return job.status != JobStatus.IDLE and job.placement is not None and not job.placement.is_leaving
-    return job.status != JobStatus.REMOVED
+def reached(queue: JobQueue, jobs: list[Job], verb: str) -> list[JobId]:
+    """The jobs that would change if `verb` were done to these."""
+    found = []
+    for job in jobs:
+        if verb == "expel" and job.is_open_to(verb):
+            found += [job, *dags.jobs_below(queue, job.id.cluster)]
+        elif verb != "expel":
+            found += [job] * _applies(queue, job, verb)
+            if _applies(queue, job, verb) or verb == "release":
+                found += [node for node, due in dags.followers(queue, job, verb) if due == verb]
+    return list(dict.fromkeys(job.id for job in found))
+
+
+def _applies(queue: JobQueue, job: Job, verb: str) -> bool:
+    return job.is_open_to(verb) or dags.is_second_removal(queue, job, verb)
 
 
 def act(queue: JobQueue, event: UserActed, now: float) -> None:
     command, code = _COMMANDS[event.verb]
     origin = f"via idlepool {command} (by user {event.user})"
     reason = f"{event.reason} (by user {event.user})" if event.reason else origin
-    for job_id in event.jobs:
-        job = queue.find(job_id)
-        if job is None or not applies(event.verb, job):
+    # A DAG comes before its nodes. One that it has just changed is not changed again, which would count as twice.
+    for job, status in [(job, job.status) for job in filter(None, map(queue.find, sorted(event.jobs)))]:
+        if job.status != status or queue.find(job.id) is None:
             continue
-        if event.verb == "edit":
-            edits.apply(queue, job, event.changes, now)
-        else:
-            carry_out(queue, job, Verdict(event.verb, reason, code), now)
+        if event.verb == "expel":
+            _expel(queue, job, reason, now)
+        elif event.verb == "release" and not job.is_open_to("release"):
+            pass_on(queue, job, Verdict("release", reason), now)
+        elif _applies(queue, job, event.verb):
+            if event.verb == "edit":
+                edits.apply(queue, job, event.changes, now)
+            else:
+                carry_out(queue, job, Verdict(event.verb, reason, code), now)
+            queue.save(job)
+
+
+def _expel(queue: JobQueue, removed: Job, reason: str, now: float) -> None:
+    """Waits no longer for the machine that has a removed job, nor for the home that has yet to hear of it."""
+    if not removed.is_open_to("expel"):
+        return
+    for job in [*reversed(list(dags.jobs_below(queue, removed.id.cluster))), removed]:
+        if not job.is_over:
+            carry_out_alone(queue, job, Verdict("remove", reason), now)
+        elif job.status == JobStatus.COMPLETED and not job.is_delivered:
+            job.enter(JobStatus.REMOVED, now)
+            job.facts["RemoveReason"] = reason
+        job.is_owed_a_last_run = False
+        job.facts["LeaveJobInQueue"] = False
+        attempts.give_up_on(queue, job, now)
+        job.events_delivered = job.events_logged
+        queue.instruct(ForgetEvents(job.id, job.events_logged))
         queue.save(job)
 
 

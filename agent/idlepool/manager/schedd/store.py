@@ -42,7 +42,9 @@ class QueueStore:
         return {name: msgspec.json.decode(record, type=shape) for name, record in rows}
 
     def load(self) -> JobQueue:
-        clusters = self._database.execute("SELECT record FROM clusters WHERE id IN (SELECT cluster FROM jobs)")
+        clusters = self._database.execute(
+            "SELECT record FROM clusters WHERE id IN (SELECT cluster FROM jobs) ORDER BY id"
+        )
         jobs = self._database.execute("SELECT record FROM jobs ORDER BY cluster, proc")
         quota = self.setting("checkpoint_quota")
         return JobQueue((_decode_cluster(row[0]) for row in clusters), (_decode_job(row[0]) for row in jobs), quota)
@@ -68,9 +70,8 @@ class QueueStore:
                     case Keep(kind, name, value):
                         database.execute("REPLACE INTO records VALUES (?, ?, ?)", (kind, name, _encode(value)))
                     case SaveCluster(record):
-                        database.execute(
-                            "INSERT INTO clusters VALUES (?, ?, ?)", (record.id, record.owner, _encode(record))
-                        )
+                        columns = (record.id, record.owner, _encode(record), record.dag)
+                        database.execute("INSERT INTO clusters VALUES (?, ?, ?, ?)", columns)
 
     def reserve_cluster(self, home: str, key: str) -> int:
         self._database.execute("INSERT OR IGNORE INTO reservations VALUES (NULL, ?, ?)", (home, key))
@@ -91,6 +92,11 @@ class QueueStore:
         """None if no such cluster was ever queued."""
         row = self._database.execute("SELECT owner FROM clusters WHERE id = ?", (cluster,)).fetchone()
         return str(row[0]) if row else None
+
+    def cluster(self, number: int) -> Cluster | None:
+        """Without its jobs, which may have left the queue."""
+        row = self._database.execute("SELECT record FROM clusters WHERE id = ?", (number,)).fetchone()
+        return Cluster(_decode_cluster(row[0])) if row else None
 
     def deliveries(self, home: str, after: int, queue: JobQueue) -> list[Delivery]:
         rows = self._database.execute(

@@ -1,7 +1,7 @@
 """Holding, releasing, removing and vacating a job, whoever asks for it. The caller saves the job."""
 
 from idlepool.formats import userlog
-from idlepool.manager.schedd import accounting, lost_work
+from idlepool.manager.schedd import accounting, dags, lost_work
 from idlepool.manager.schedd.policy import Verdict
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Job
@@ -12,6 +12,7 @@ from idlepool.text import printable
 
 HOLD_FACTS = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode")
 _LONGEST_REASON = 2000
+_DONE = {"hold": "held", "release": "released", "remove": "removed"}
 _BY_A_PERSON = (HoldCode.USER_REQUEST, HoldCode.SUBMITTED_ON_HOLD)
 
 
@@ -50,13 +51,45 @@ def call_off(queue: JobQueue, job: Job) -> None:
 
 
 def carry_out_alone(queue: JobQueue, job: Job, verdict: Verdict, now: float, outputs: Outputs | None = None) -> None:
+    """Whatever its peers in a parallel job do. The nodes of a DAG do follow it."""
+    pass_on(queue, job, verdict, now)
+    if dags.is_second_removal(queue, job, verdict.verb):
+        for each in (job, *dags.jobs_below(queue, job.id.cluster)):
+            if queue.cluster_of(each).is_dag:
+                each.is_removed_twice = True
+                queue.save(each)
+    else:
+        _change(queue, job, verdict, now, outputs)
+
+
+def pass_on(queue: JobQueue, dag: Job, verdict: Verdict, now: float) -> None:
+    for node, verb in dags.followers(queue, dag, verdict.verb):
+        _follow(queue, node, verb, f"DAG {dag.id.cluster} was {_DONE[verdict.verb]}: {verdict.reason}", now)
+        queue.save(node)
+
+
+def catch_up_with_dag(queue: JobQueue, node: Job, now: float) -> None:
+    if verb := dags.missed_by(queue, node):
+        _follow(queue, node, verb, f"DAG {queue.cluster_of(node).record.dag} was {_DONE[verb]}", now)
+
+
+def _follow(queue: JobQueue, node: Job, verb: dags.Verb, reason: str, now: float) -> None:
+    _change(queue, node, Verdict(verb, reason, HoldCode.USER_REQUEST if verb == "hold" else 0), now, None)
+    node.is_held_with_dag = verb == "hold"
+
+
+def _change(queue: JobQueue, job: Job, verdict: Verdict, now: float, outputs: Outputs | None) -> None:
     reason = fit_for_an_ad(verdict.reason)
     if verdict.verb == "vacate":
         assert job.placement is not None
         job.placement.sent_away = (reason, int(verdict.code))
         queue.send(job.placement, Vacate(job.placement.attempt, reason, verdict.code))
         return
+    if verdict.verb == "remove" and queue.cluster_of(job).is_dag and not job.is_over:
+        is_at_rest = job.placement is None or job.placement.cancelled
+        job.is_owed_a_last_run = is_at_rest and "NumJobStarts" in job.facts
     call_off(queue, job)
+    job.is_held_with_dag = False
     job.facts.update({f"Last{name}": job.facts.pop(name) for name in HOLD_FACTS if name in job.facts})
     if verdict.verb == "hold":
         _hold(queue, job, userlog.Held(reason, int(verdict.code), verdict.subcode), now, outputs)
