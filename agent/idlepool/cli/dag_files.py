@@ -1,4 +1,4 @@
-"""`idlepool dag check` and `dag graph`: they read a DAG's files, and need no pool."""
+"""`idlepool dag check` and `dag graph`: they need no pool."""
 
 import shutil
 import subprocess
@@ -14,6 +14,7 @@ from idlepool.errors import UserError
 from idlepool.formats.dag import Dag, newest_rescue, read_dag, rescued
 from idlepool.formats.dag.dot import Look, dot_lines
 from idlepool.formats.dag.report import json_pieces, missing_files
+from idlepool.home import Home
 from idlepool.text import count_of, printable
 
 _PICTURES = (".svg", ".png", ".pdf")
@@ -48,11 +49,19 @@ def check(file: Path, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("file", type=_PATH)
+@click.argument("word", metavar="FILE|ID")
 @picture_option
-def graph(file: Path, output: Path | None) -> None:
-    """Draw a DAG file, as DOT text or as a picture."""
-    dag = read_dag(file, folder=Path.cwd())
+def graph(word: str, output: Path | None) -> None:
+    """Draw a DAG, as DOT text or as a picture.
+
+    One that is running, or is named by its number, is coloured by the state of its nodes.
+    """
+    from idlepool.submitter.dag import lookup, summary
+
+    if run := lookup.numbered_or_running(Home.current(), word):
+        draw(run.core.dag, output, lambda node: summary.look_of(run.core, node))
+        return
+    dag = read_dag(Path(word), folder=Path.cwd())
     if rescue := newest_rescue(dag):
         dag = rescued(dag, rescue)
     _warn(dag.warnings)

@@ -38,6 +38,8 @@ class LocalProgram(Struct, frozen=True):
     is_scheduler: bool = False
     kill_signal: str = "SIGTERM"
     grace_seconds: float = _GRACE_SECONDS
+    is_dag: bool = False
+    """It is no program: the shadow runs the DAG that its journal has under this cluster."""
 
 
 class Watch(NamedTuple):

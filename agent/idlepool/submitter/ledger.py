@@ -82,6 +82,9 @@ class Ledger:
     def confirmed(self) -> set[int]:
         return {cluster for (cluster,) in self._database.execute("SELECT id FROM clusters WHERE confirmed")}
 
+    def recorded(self) -> set[int]:
+        return {cluster for (cluster,) in self._database.execute("SELECT id FROM clusters")}
+
     def is_empty(self) -> bool:
         return self._database.execute("SELECT 1 FROM clusters").fetchone() is None
 

@@ -21,6 +21,7 @@ from idlepool.protocol.ids import JobId
 from idlepool.protocol.pool_client import PoolClient
 from idlepool.submitter import feeds, notices, tenancy
 from idlepool.submitter.courier import Receipt, deliver
+from idlepool.submitter.dag.liaison import Liaison
 from idlepool.submitter.ledger import Ledger
 from idlepool.submitter.local.runner import LocalRunner
 from idlepool.submitter.serving import serving_files
@@ -28,14 +29,15 @@ from idlepool.submitter.serving import serving_files
 log = logging.getLogger("idlepool.shadow")
 
 _POLL_SECONDS = 30.0
+_GLANCE_SECONDS = 0.5
 _LONGEST_RETRY_SECONDS = 30
 
 
 class _Rounds:
     """Reads the home's events in order. A job that fails is passed over until the next round from the top."""
 
-    def __init__(self, client: PoolClient, ledger: Ledger, local: LocalRunner) -> None:
-        self._client, self._ledger, self._local = client, ledger, local
+    def __init__(self, client: PoolClient, ledger: Ledger, local: LocalRunner, dags: Liaison) -> None:
+        self._client, self._ledger, self._local, self._dags = client, ledger, local, dags
         self._cursor = 0
         self._is_first = True
         self._receipt = Receipt()
@@ -44,7 +46,7 @@ class _Rounds:
         self._delays = retry_delays(_LONGEST_RETRY_SECONDS)
 
     def step(self) -> bool:
-        """False once the home has no job left in the queue."""
+        """False once the home has no job left in the queue, and no DAG to clear up after."""
         if self._passed_over and clock.steady() >= self._retry_at:
             self._cursor, self._passed_over = 0, set()
         patience = min(max(self._retry_at - clock.steady(), 0), _POLL_SECONDS) if self._passed_over else _POLL_SECONDS
@@ -55,9 +57,11 @@ class _Rounds:
         confirmed = self._ledger.confirmed()
         acknowledged = list(self._receipt.delivered.items()), list(self._receipt.failed.items())
         answer = self._client.deliveries(DeliveryRequest(self._cursor, patience, *acknowledged))
-        self._local.follow(answer.local_jobs)
+        self._local.follow(self._dags.follow(self._client, answer, confirmed))
         self._ledger.confirm(set(answer.open_clusters) - confirmed)
-        self._ledger.forget((confirmed | self._ledger.never_confirmed(time.time())) - set(answer.open_clusters))
+        gone = (confirmed | self._ledger.never_confirmed(time.time())) - {*answer.open_clusters, *self._dags.unfinished}
+        self._ledger.forget(gone)
+        self._dags.note_forgotten(gone & confirmed)
 
         due = [delivery for delivery in answer.deliveries if delivery.job not in self._passed_over]
         self._receipt = deliver(due, self._ledger, self._client.download)
@@ -68,10 +72,13 @@ class _Rounds:
             self._retry_at = 0
         self._passed_over |= self._receipt.failed.keys()
         self._cursor = answer.deliveries[-1].cursor if answer.deliveries else self._cursor
-        return bool(answer.open_clusters)
+        if self._dags.unfinished and not answer.open_clusters:
+            time.sleep(_GLANCE_SECONDS)  # With no job in the queue, the manager answers at once.
+        return bool(answer.open_clusters or self._dags.unfinished)
 
     def _announce(self, deliveries: list[Delivery]) -> None:
         on_disk = [each for each in deliveries if each.number <= self._receipt.delivered.get(each.job, -1)]
+        self._dags.hear(on_disk, self._receipt.failed)
         feeds.add(self._ledger.home, on_disk)
         for notice in self._ledger.watchlist.hear((each.job, each.event) for each in on_disk):
             notices.show(notice)
@@ -80,14 +87,15 @@ class _Rounds:
 def _serve(home: Home, ledger: Ledger) -> None:
     delays = retry_delays(10)
     last_obstacle = ""
-    local = LocalRunner(home)
+    local, dags = LocalRunner(home), Liaison(ledger)
     while True:
         try:
             with closing(PoolClient(home)) as client:
-                rounds = _Rounds(client, ledger, local)
+                rounds = _Rounds(client, ledger, local, dags)
                 while rounds.step():
                     delays, last_obstacle = retry_delays(10), ""
             local.finish()
+            dags.finish()
             return
         except (Unreachable, sqlite3.OperationalError) as obstacle:
             if str(obstacle) != last_obstacle:

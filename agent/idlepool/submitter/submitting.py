@@ -3,11 +3,9 @@
 import itertools
 import os
 import secrets
-import socket
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,18 +15,14 @@ from idlepool.formats.submit import Cluster, SubmitFile, read_submit_file
 from idlepool.formats.submit.command_line import CommandLine
 from idlepool.formats.submit.gangs import as_written
 from idlepool.home import Home
-from idlepool.protocol.api import ClusterSubmission, ProcSubmission, Submission
-from idlepool.protocol.backoff import retry_delays
+from idlepool.protocol.api import ClusterSubmission, ProcSubmission
 from idlepool.protocol.https import Unreachable
 from idlepool.protocol.inputs import Inputs
-from idlepool.protocol.names import plain_name
 from idlepool.protocol.pool_client import PoolClient
-from idlepool.submitter import inputs, placing
+from idlepool.submitter import inputs, parcels, placing
 from idlepool.submitter.destination import Destination
 from idlepool.submitter.intentions import intentions_of, is_local
-from idlepool.submitter.ledger import Ledger
 
-_TRIES = 10
 _READS = placing.READS | {"jobuniverse"}
 
 Warn = Callable[[str], None]
@@ -39,6 +33,9 @@ class Source(NamedTuple):
     command_line: CommandLine = CommandLine()
     content: bytes | None = None
     """If the text does not come from a file. Then `path` is only its name in messages."""
+    folder: Path | None = None
+    environ: Mapping[str, str] | None = None
+    """These two, if they are not those of this process."""
 
 
 def dry_run(source: Source, warn: Warn) -> list[Cluster]:
@@ -75,37 +72,67 @@ def submit(
     source = Source(source) if isinstance(source, Path) else source
     submit_file = _read(source)
     with nullcontext(connection) if connection else _client(home, submit_file) as client:
-        with _reservations(client) as next_cluster:
-            advertised = cache(lambda: {name.lower() for machine in client.machines() for name in machine})
-            clusters = _runnable(submit_file, next_cluster, lambda name: name.lower() in advertised())
-            for warning in submit_file.warnings:
-                warn(warning)
-            finder = inputs.InputFinder(bar)
-            inputs_of = finder.inputs_of
-            if asking := list(filter(inputs.asks_for_software, clusters)):
-                from idlepool.submitter.software.asking import SoftwareFinder
-
-                software = SoftwareFinder(
-                    home, list(map(ClassAd.from_json, client.known_machines())), finder, bar, warn
-                )
-                software.provide(*asking)
-                inputs_of = software.inputs_of
-            if on_checked:
-                on_checked(clusters)
-            submission = Submission(plain_name(socket.gethostname()), [_packed(each, inputs_of) for each in clusters])
-            destinations = {each.id: _destinations(each, source.path) for each in clusters}
-            intentions = list(intentions_of(clusters))
-            finder.upload(client)
-        with closing(Ledger(home)) as ledger:
-            ledger.record(destinations, time.time(), intentions)
-            _send(client, submission)
-            ledger.confirm(destinations)
+        keys = iter(partial(secrets.token_hex, 16), None)
+        clusters, parcel = _prepare(home, source, submit_file, client, warn, bar, keys, None, on_checked)
+        parcels.send(home, parcel, partial(parcels.post_for_a_while, client))
     return clusters
 
 
+def prepare(
+    home: Home,
+    source: Source,
+    client: PoolClient,
+    warn: Warn,
+    *,
+    bar: inputs.Progress,
+    keys: Iterator[str],
+    on_expanded: Callable[[list[Cluster]], None],
+) -> parcels.Parcel:
+    """All of a submit but the queueing. The same `keys` give the same cluster numbers."""
+    return _prepare(home, source, _read(source), client, warn, bar, keys, on_expanded, None)[1]
+
+
+def _prepare(
+    home: Home,
+    source: Source,
+    submit_file: SubmitFile,
+    client: PoolClient,
+    warn: Warn,
+    bar: inputs.Progress,
+    keys: Iterator[str],
+    on_expanded: Callable[[list[Cluster]], None] | None,
+    on_checked: Callable[[list[Cluster]], None] | None,
+) -> tuple[list[Cluster], parcels.Parcel]:
+    with _reservations(client, keys) as next_cluster:
+        advertised = cache(lambda: {name.lower() for machine in client.machines() for name in machine})
+        clusters = _runnable(submit_file, next_cluster, lambda name: name.lower() in advertised())
+        if on_expanded:
+            on_expanded(clusters)
+        for warning in submit_file.warnings:
+            warn(warning)
+        finder = inputs.InputFinder(bar)
+        inputs_of = finder.inputs_of
+        if asking := list(filter(inputs.asks_for_software, clusters)):
+            from idlepool.submitter.software.asking import SoftwareFinder
+
+            software = SoftwareFinder(home, list(map(ClassAd.from_json, client.known_machines())), finder, bar, warn)
+            software.provide(*asking)
+            inputs_of = software.inputs_of
+        if on_checked:
+            on_checked(clusters)
+        parcel = parcels.Parcel(
+            [_packed(each, inputs_of) for each in clusters],
+            {each.id: _destinations(each, source.path) for each in clusters},
+            list(intentions_of(clusters)),
+        )
+        finder.upload(client)
+    return clusters, parcel
+
+
 def _read(source: Source) -> SubmitFile:
-    path, command_line, content = source
-    return read_submit_file(path, folder=Path.cwd(), environ=os.environ, command_line=command_line, content=content)
+    path, command_line, content, folder, environ = source
+    folder, environ = folder or Path.cwd(), os.environ if environ is None else environ
+    return read_submit_file(path, folder=folder, environ=environ, command_line=command_line, content=content)
 
 
 def _expand(
@@ -138,12 +165,12 @@ def _client(home: Home, submit_file: SubmitFile) -> closing[PoolClient]:
 
 
 @contextmanager
-def _reservations(client: PoolClient) -> Iterator[Callable[[], int]]:
+def _reservations(client: PoolClient, supply: Iterator[str]) -> Iterator[Callable[[], int]]:
     """Cluster numbers, which go back to the manager if the submit comes to nothing."""
     keys: list[str] = []
 
     def next_cluster() -> int:
-        keys.append(secrets.token_hex(16))
+        keys.append(next(supply))
         return client.reserve_cluster(keys[-1])
 
     try:
@@ -177,16 +204,3 @@ def _destinations(cluster: Cluster, submit_file: Path) -> list[Destination]:
         return [Destination.of(job, spared) for job in cluster.jobs()]
     except ValueError as mistake:
         raise UserError(f"TransferOutputRemaps: {mistake}", file=submit_file) from None
-
-
-def _send(client: PoolClient, submission: Submission) -> None:
-    """The manager may have taken it and only the answer been lost, so keep asking: asking twice queues it once."""
-    for tries, delay in enumerate(retry_delays(3), start=1):
-        try:
-            client.submit(submission)
-            return
-        except Unreachable as obstacle:
-            if tries == _TRIES:
-                check = f"Before submitting again, see whether `idlepool q {submission.clusters[0].id}` shows the jobs."
-                raise Unreachable(obstacle.cause, fix=check) from None
-            time.sleep(delay)

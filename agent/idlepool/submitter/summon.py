@@ -40,10 +40,13 @@ def summon_shadow(home: Home) -> None:
 
 def dismiss_shadow(home: Home) -> None:
     """Stop it now. Nothing is lost: the next one carries on from the ledger."""
+    pid_file = home.shadow_folder / "pid"
     while home.shadow_folder.exists() and _is_running(home):
         with suppress(OSError, ValueError):
-            os.kill(int((home.shadow_folder / "pid").read_text()), signal.SIGTERM)
+            os.kill(int(pid_file.read_text()), signal.SIGTERM)
         time.sleep(0.05)
+    with suppress(OSError):
+        pid_file.unlink()  # Or its guardian would summon another.
 
 
 def _is_running(home: Home) -> bool:

@@ -15,16 +15,14 @@ import psutil
 
 from idlepool import clock
 from idlepool.daemon import stop_signals
-from idlepool.formats.endings import SIGNAL_NUMBERS, signed
-from idlepool.formats.programs import HEADER_BYTES, needs_of
 from idlepool.formats.userlog import RunUsage
 from idlepool.home import Home
 from idlepool.locks import try_lock
 from idlepool.protocol import channel
 from idlepool.protocol.files import Outputs
 from idlepool.protocol.ids import HoldCode, VacateCode
-from idlepool.protocol.platforms import find_interpreter
 from idlepool.submitter.intentions import LocalProgram
+from idlepool.submitter.local.processes import interpreter_for, status_of
 from idlepool.submitter.local.run_folder import RunFolder
 from idlepool.submitter.summon import LOCAL_JOB_MARK, summon_shadow
 
@@ -71,9 +69,8 @@ def _run(run: RunFolder, program: LocalProgram) -> channel.Outcome:
     if was_stopped:
         return channel.Evicted("it was told to stop", VacateCode.STARTD_VACATE_COMMAND, _usage())
     if status >= 0:
-        return channel.Finished(signed(status), None, _usage(), Outputs())
-    name = next((known.name for known in signal.Signals if known == -status), "")
-    return channel.Finished(None, SIGNAL_NUMBERS.get(name, -status), _usage(), Outputs())
+        return channel.Finished(status_of(status), None, _usage(), Outputs())
+    return channel.Finished(None, -status_of(status), _usage(), Outputs())
 
 
 def _start(program: LocalProgram, mark: str) -> "subprocess.Popen[bytes]":
@@ -87,7 +84,7 @@ def _start(program: LocalProgram, mark: str) -> "subprocess.Popen[bytes]":
 
         stdin, stdout = opened(program.stdin, "rb"), opened(program.stdout, "wb")
         return subprocess.Popen(
-            program.argv[-1] if by_cmd else [*_interpreter(program.argv[0]), *program.argv],
+            program.argv[-1] if by_cmd else [*interpreter_for(program.argv[0]), *program.argv],
             shell=by_cmd,
             cwd=program.folder,
             env=inherited | program.environment | {LOCAL_JOB_MARK: mark},
@@ -97,19 +94,6 @@ def _start(program: LocalProgram, mark: str) -> "subprocess.Popen[bytes]":
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
-
-
-def _interpreter(path: str) -> list[str]:
-    """For a script that cannot start by itself. In the pool it would, for there it is made executable."""
-    if not os.access(path, os.R_OK):
-        return []
-    with open(path, "rb") as file:
-        header = file.read(HEADER_BYTES)
-    if sys.platform != "win32" and header.startswith(b"#!"):
-        return [] if os.access(path, os.X_OK) else os.fsdecode(header.splitlines()[0][2:]).strip().split(None, 1)
-    needs = needs_of(path, header)
-    found = find_interpreter(needs.interpreter) if needs and needs.interpreter else None
-    return [found, *needs.options] if needs and found else []
 
 
 def _ask_to_stop(run: RunFolder, program: LocalProgram) -> None:

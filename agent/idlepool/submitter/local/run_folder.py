@@ -12,7 +12,7 @@ import psutil
 from idlepool.durable import write_file
 from idlepool.protocol import channel
 from idlepool.protocol.ids import AttemptId
-from idlepool.submitter.summon import LOCAL_JOB_MARK, SHADOW
+from idlepool.submitter.local import processes
 
 
 class RunFolder:
@@ -50,36 +50,10 @@ class RunFolder:
             pid, born = self._first_process.read_text().split()
             if (first := psutil.Process(int(pid))).create_time() == float(born):
                 found.append(first)
-        for pid_now in psutil.pids():
-            with suppress(psutil.Error, OSError):
-                if (process := psutil.Process(pid_now)).environ().get(LOCAL_JOB_MARK) == self.mark:
-                    found.append(process)
-        return _with_descendants(found)
+        return processes.marked(self.mark, found)
 
     def kill_processes(self) -> None:
-        while remaining := self.processes():
-            killed = 0
-            for process in remaining:
-                with suppress(psutil.AccessDenied):  # It has become another user's.
-                    with suppress(psutil.NoSuchProcess):
-                        process.kill()
-                    killed += 1
-            if not killed:
-                return
-            time.sleep(0.02)
+        processes.kill_all(self.processes)
 
     def _write(self, file: Path, number: int, news: channel.News) -> None:
         write_file(file, msgspec.json.encode(channel.Report(self.attempt, number, time.time(), news)))
-
-
-def _with_descendants(roots: list[psutil.Process]) -> set[psutil.Process]:
-    """But not the shadow, which a job that submits others may have summoned, nor the jobs below that."""
-    found = set()
-    while roots:
-        process = roots.pop()
-        with suppress(psutil.Error):
-            if process in found or process.status() == psutil.STATUS_ZOMBIE or process.cmdline()[-2:-1] == [SHADOW]:
-                continue
-            found.add(process)
-            roots += process.children()
-    return found

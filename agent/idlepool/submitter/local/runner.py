@@ -91,7 +91,7 @@ class LocalRuns:
             self._folder_for(job).conclude(_LOST)
         elif not job.should_run:
             self._folder_for(job).conclude(channel.Declined("it was stopped before it started"))
-        elif program is None:
+        elif program is None or program.is_dag:
             self._folder_for(job).conclude(_fault("this home has no record of submitting it as a local job"))
         elif running[program.is_scheduler] < (_MOST_SCHEDULER_JOBS if program.is_scheduler else _MOST_LOCAL_JOBS):
             running[program.is_scheduler] += 1
