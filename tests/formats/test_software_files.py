@@ -166,6 +166,41 @@ def test_packages_for_r_may_have_their_names_on_cran(tmp_path):
     assert wants.conda == ("r-base=4.4", "r-rcpp", "r-data.table>=1.15", "r-sf", "conda-forge::gdal")
 
 
+@pytest.mark.parametrize(
+    ("text", "interpreter"),
+    [
+        ("a@https://ann:SECRET@example.org/a.zip", "python3"),
+        ("git+https://SECRET@example.org/a.git", "python3"),
+        ("https://example.org/a.zip?private_token=SECRET", "python3"),
+        ("https://example.org/t/SECRET/lab::a", "Rscript"),
+    ],
+)
+def test_a_login_among_the_packages_must_come_from_a_variable(tmp_path, monkeypatch, text, interpreter):
+    with pytest.raises(UserError, match="holds a login") as caught:
+        read_packages(text, interpreter, tmp_path, pytest.fail)
+    assert "SECRET" not in str(caught.value)
+    monkeypatch.setenv("LOGIN", "SECRET")
+    wants = read_packages(text.replace("SECRET", "${LOGIN}"), interpreter, tmp_path, pytest.fail)
+    assert "SECRET" in (wants.pypi or wants.conda)[0] and "SECRET" not in wants.origin
+
+
+@pytest.mark.parametrize("text", ["git+https://example.org/a.git@v1", "git+ssh://git@example.org/a.git"])
+def test_a_revision_or_an_ssh_account_is_no_login(tmp_path, text):
+    assert read_packages(text, "python3", tmp_path, pytest.fail).pypi == (text,)
+
+
+def test_a_channel_may_take_its_token_from_a_variable(files, monkeypatch):
+    monkeypatch.setenv("TOKEN", "abc")
+    wants = files.read("e.yml", "channels:\n- https://example.org/t/${TOKEN}/lab\ndependencies: [a]")
+    assert wants.channels == ("https://example.org/t/abc/lab",)
+
+
+@pytest.mark.parametrize(("text", "warns"), [("", True), ("# numpy\n--pre\n", True), ("python>=3.11", False)])
+def test_requirements_that_name_nothing_draw_a_warning(files, text, warns):
+    files.read("r.txt", text)
+    assert files.warnings == [f"{files.folder / 'r.txt'}: the file names no packages"] * warns
+
+
 def test_an_environment_is_made_to_hold_the_interpreter(files):
     file = str(files.write("e.yml", "dependencies: [ffmpeg]"))
     assert wants_of(file, "", "python3", files.folder, print).conda == ("ffmpeg", "python")

@@ -9,7 +9,7 @@ import yaml
 from idlepool.errors import UserError
 from idlepool.formats.macros.lines import Line, Place, excerpt
 from idlepool.formats.software import Wants, Warn
-from idlepool.formats.software_requirements import MAX_PACKAGES, RequirementsReader, read_text
+from idlepool.formats.software_requirements import MAX_PACKAGES, RequirementsReader, read_text, with_variables
 
 _FORGE = "conda-forge"
 _ANACONDAS_OWN = re.compile(r"defaults|(.*/)?pkgs/(main|r|msys2|free)/?")
@@ -105,7 +105,7 @@ class _Reader:
     def _channels(self, nodes: list[yaml.Node]) -> list[str]:
         channels = []
         for node in nodes:
-            name = self._text(node)
+            name = with_variables(self._text(node), self._place(node))
             if _ANACONDAS_OWN.fullmatch(name):
                 self._note(node, f"{_FORGE} is used in place of {excerpt(name)}, whose terms may ask for a licence")
                 name = _FORGE

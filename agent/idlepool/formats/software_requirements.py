@@ -40,7 +40,7 @@ def read_requirements(path: Path, warn: Warn) -> Wants:
     reader.read_file(path)
     wants = reader.wants(str(path))
     if not (wants.pypi or wants.python):
-        warn(str(Place(str(path)).error("the file names no packages, so the job gets only its interpreter")))
+        warn(str(Place(str(path)).error("the file names no packages")))
     return wants
 
 
@@ -64,6 +64,11 @@ def python_specifier(text: str, place: Place) -> str:
         return str(SpecifierSet(text))
     except InvalidSpecifier:
         raise place.error(f"{excerpt(text)} is not a range of Python versions", "Write it as >=3.11.") from None
+
+
+def with_variables(text: str, place: Place) -> str:
+    """Each `${NAME}` replaced by its value here."""
+    return _VARIABLE.sub(lambda name: _value_of(name[1], place), text)
 
 
 def with_two_equals_signs(text: str) -> str:
@@ -102,7 +107,7 @@ class RequirementsReader:
 
     def read_line(self, line: Line, folder: Path, *, constrains: bool = False) -> None:
         """Relative paths start from `folder`."""
-        text, place = _VARIABLE.sub(lambda name: _value_of(name[1], line.place), line.text.strip()), line.place
+        text, place = with_variables(line.text.strip(), line.place), line.place
         if text.startswith("-"):
             for name, value in _options(text, place):
                 self._obey(name, value, place, folder)

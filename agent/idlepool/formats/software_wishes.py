@@ -13,6 +13,7 @@ from idlepool.formats.software_requirements import (
     read_requirements,
     read_text,
     with_two_equals_signs,
+    with_variables,
 )
 
 _R, _PYTHON = "Rscript", "python3"
@@ -27,8 +28,13 @@ _ENTRY = re.compile(
     re.VERBOSE,
 )
 _CRAN_NAME = re.compile(r"[A-Za-z][A-Za-z0-9.]*(?![\w.:-])")
-_LOGIN = re.compile(r"https?://[^/\s]*[^/\s}]@|https?://[^/\s]+/t/(?!\$\{)[^/\s]+/\S*::")
-"""Or a conda channel's token."""
+_LOGIN = re.compile(
+    r"""https?:// (?: [^/\s]*[^/\s}]@
+                    | [^/\s]+/t/(?!\$\{)[^/\s]+/\S*::                          # a conda channel's token
+                    | \S*[?&][\w-]*(token|key|sig|signature|password)=(?!\$\{)
+                  )""",
+    re.VERBOSE | re.IGNORECASE,
+)
 _OTHER_FORMS = {
     ".toml": "Write a requirements.txt from it with `uv export` or `pip freeze`.",
     ".lock": "Write a requirements.txt or an environment.yml from it.",
@@ -70,12 +76,12 @@ def read_packages(text: str, interpreter: str, folder: Path, warn: Warn) -> Want
     """A list parted by commas or spaces."""
     if _LOGIN.search(text):
         cause = "an address here holds a login, which would go to the pool with the job's ad"
-        raise UserError(cause, fix="Put it in a requirements.txt, which stays on this computer, or write ${VARIABLE}.")
+        raise UserError(cause, fix="Write ${VARIABLE} in its place, or use a `software` file, which stays here.")
     entries = [entry.strip() for entry in _ENTRY.findall(text)]
     entries = [entry[1:-1] if entry[0] == entry[-1] in "'\"" else entry for entry in entries]
     origin = f"packages = {text}"
     if interpreter == _R:
-        return Wants(conda=tuple(map(_on_conda_forge, entries)), origin=origin)
+        return Wants(conda=tuple(_on_conda_forge(with_variables(each, NOWHERE)) for each in entries), origin=origin)
     reader = RequirementsReader(warn)
     for entry in entries:
         if entry.startswith("-"):
