@@ -105,6 +105,34 @@ def test_source_is_built_only_if_it_is_pure(sources, home):
     assert "native has no wheel" in resolve(Wants(pypi=("native",)), [WINDOWS], home).failures[WINDOWS]
 
 
+def test_a_project_of_ones_own_is_built_once_and_again_when_it_changes(sources, home, tmp_path):
+    builds = tmp_path / "builds"
+
+    def write_project(requires):
+        (folder := tmp_path / "own").mkdir(exist_ok=True)
+        (folder / "made").write_bytes(wheel("own", "1.0", requires))
+        (folder / "pyproject.toml").write_text(
+            f'[project]\nname = "own"\nversion = "1.0"\ndependencies = {requires}\n'
+            '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+        )
+        (folder / "backend.py").write_text(
+            "import shutil, tarfile\n"
+            "def build_sdist(to, *_, **__):\n"
+            f"    with open({str(builds)!r}, 'a') as log: log.write('x')\n"
+            "    with tarfile.open(to + '/own-1.0.tar.gz', 'w:gz') as packed: packed.add('.', 'own-1.0')\n"
+            "    return 'own-1.0.tar.gz'\n"
+            "def build_wheel(to, *_, **__):\n"
+            "    return shutil.copy('made', to + '/own-1.0-py3-none-any.whl').rpartition('/')[2]\n"
+        )
+        return Wants(pypi=(folder.as_uri(),))
+
+    assert "linuxonly" in resolve(write_project(["linuxonly"]), [LINUX, WINDOWS], home).failures[WINDOWS]
+    builds.write_text("")
+    mended = resolve(write_project(["tinynum"]), [LINUX, WINDOWS], home)
+    assert wheels_of(mended) == ["own-1.0-py3-none-any.whl", "tinynum-2.0-py3-none-any.whl"]
+    assert builds.read_text() == "x"
+
+
 def test_python_is_the_newest_that_has_the_wheels(sources, home):
     sources.add_python("3.14.0")
     sources.add_python("3.13.0")

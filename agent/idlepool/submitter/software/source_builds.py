@@ -5,11 +5,17 @@ import re
 import shutil
 import subprocess
 import tarfile
+import time
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
+import msgspec
+
+from idlepool.durable import write_file
 from idlepool.protocol.files import FileEntry
 from idlepool.submitter.software.downloads import Downloader
+from idlepool.submitter.software.messages import state_of
 from idlepool.submitter.software.reasons import Unresolved, from_tool
 from idlepool.submitter.software.uv_runs import MAX_SECONDS, NO_WINDOW, Uv
 
@@ -27,8 +33,17 @@ class SourceBuilder:
         self._uv, self._downloader, self._cache = uv, downloader, downloader.cache
 
     def from_folder(self, package: str, project: Path) -> FileEntry:
-        # By way of a source distribution, so that no stale build/ folder gets in, and none is left in the project.
-        return self._build(package, project)
+        """Built once for all platforms, and again when a file of the project has changed, or on the next day."""
+        with self._cache.turn("projects", lambda: None):
+            note = self._cache.resolutions / f"{state_of([str(project)])}.{int(time.time() // 86400)}"
+            with suppress(FileNotFoundError, msgspec.DecodeError):
+                wheel = msgspec.json.decode(note.read_bytes(), type=FileEntry)
+                if self._cache.use(wheel.sha256):
+                    return wheel
+            # By way of a source distribution, so that no stale build/ folder gets in, and none is left in the project.
+            wheel = self._build(package, project)
+            write_file(note, msgspec.json.encode(wheel))
+            return wheel
 
     def from_archive(self, package: str, archive: FileEntry, subdirectory: str) -> FileEntry:
         source = self._cache.path(archive.sha256)

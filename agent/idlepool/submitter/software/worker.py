@@ -1,18 +1,20 @@
 """The process that resolves for one platform. It reads a `Request`, and writes lines of `Advance` and one `Answer`."""
 
 import os
+import re
 import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from idlepool.formats.systems import WINDOWS
 from idlepool.submitter.software.archives import Contents
 from idlepool.submitter.software.cache import Cache
 from idlepool.submitter.software.conda import Conda, name_of
-from idlepool.submitter.software.downloads import Downloader
+from idlepool.submitter.software.downloads import Downloader, local_path
 from idlepool.submitter.software.messages import Advance, Answer, Request, state_of
 from idlepool.submitter.software.pypi import PyPI
 from idlepool.submitter.software.reasons import Unresolved, from_tool
@@ -33,9 +35,16 @@ def _answer(request: Request, tell: Callable[[Advance], None]) -> Answer:
     downloader = Downloader(cache, addresses, tell)
     with cache.workshop() as folder:
         pypi = PyPI(request, downloader, folder)
-        environment = environment_of(request, _gather(request, Conda(request, downloader), pypi, cache), cache)
-    local = tuple(sorted(pypi.local_sources)) if wants.pypi else ()
-    return Answer(environment, local_sources=local, local_state=state_of(local))
+        try:
+            ingredients = _gather(request, Conda(request, downloader), pypi, cache)
+            answer = Answer(environment_of(request, ingredients, cache))
+        except Unresolved as failure:
+            answer = Answer(failure=str(failure), is_passing=failure.is_passing)
+    # A failure too is forgotten once the user's own files change: they may have mended it.
+    places = re.findall(r"\bfile:[^\s\[]+", " ".join([*wants.channels, *wants.pypi]))
+    named = (str(path) for place in places if (path := local_path(place)))
+    local = tuple(sorted({*named, *(pypi.local_sources if wants.pypi else ())}))
+    return replace(answer, local_sources=local, local_state=state_of(local))
 
 
 def _gather(request: Request, conda: Conda, pypi: PyPI, cache: Cache) -> Ingredients:
