@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 
 from rigs.api_callers import played_agent
-from rigs.images import Built, archive_of, file, layout_files, shell_layer, tar
+from rigs.described_software import WINDOWS
+from rigs.images import Built, archive_of, digest, file, layout_files, shell_layer, tar
 from rigs.package_sources import package_sources, python_version
+from rigs.waiting import wait_until
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SCRIPT = "import sys\nsys.tracebacklimit = 0\nimport shapes\nprint(shapes.VERSION, shapes.__file__)\n"
@@ -50,8 +52,21 @@ def test_one_command_and_a_test_run_take_an_image(researcher):
     image = Built([shell_layer(), tar(file("etc/only-here", "inside\n"))], {"Env": ["PATH=/bin"]})
     (researcher.folder / "tiny.tar").write_bytes(archive_of(layout_files(image)))
     assert researcher.run("run", "--image", "tiny.tar", "cat", "/etc/only-here") == "inside\n"
+    assert researcher.run("history", "1", "-af", "ImageDigest") == f"{digest(image.configuration)}\n"
     researcher.write("job.sub", "container_image = tiny.tar\nshell = cat /etc/only-here\nqueue\n")
     assert "The test passed" in researcher.run("submit", "--test", "job.sub")
+
+
+def test_software_is_resolved_for_a_machine_that_is_off(pool):
+    researcher = pool.researcher()
+    with played_agent(pool.workstation("laptop", start=False), WINDOWS):
+        pass
+    wait_until(lambda: not pool.manager.machines(), "the machine to go")
+    researcher.write("script.py", SCRIPT)
+    researcher.write("job.sub", "executable = script.py\npackages = python\nqueue\n")
+    with package_sources(builds=False) as sources:
+        researcher.env |= sources.env
+        assert "It can run on 1 of the pool's 1 machine" in researcher.attempt("submit", "job.sub").stderr
 
 
 def test_a_job_that_waits_for_an_interpreter_is_told_how_to_bring_it(pool):

@@ -106,6 +106,8 @@ def test_a_build_yields_like_a_job_and_leaves_nothing_half_made(pool, submit):
     submit(alice, first=f'touch "$1/half"\n{WAIT_FOR_GO}', word=marker)
     wait_until(marker.processes, "the build")
     assert activities(desk) == ["installing its software"] and "installing its software" in desk.run("here")
+    assert "Job 1.0 is on desk, which is installing its software" in alice.run("q")
+    assert "must first fetch and build its software" in alice.run("why", "1.0")
     assert os.sched_getscheduler(marker.processes()[0].pid) == os.SCHED_IDLE
 
     desk.set_policy(FREEZES)

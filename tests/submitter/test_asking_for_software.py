@@ -1,12 +1,14 @@
 """With the real solvers and a channel on loopback, but with machines that are only ads."""
 
+from pathlib import Path
+
 import pytest
 
 from idlepool.classad import ClassAd
 from idlepool.errors import UserError
 from idlepool.home import Home
 from idlepool.submitter import inputs, software_hints, submitting
-from idlepool.submitter.software import resolving
+from idlepool.submitter.software import asking, resolving
 from idlepool.submitter.software.asking import SoftwareFinder
 from idlepool.submitter.software.pool_platforms import choices_for
 from idlepool.submitter.software.resolving import Platform
@@ -41,6 +43,7 @@ def submit(tmp_path, monkeypatch):
     with package_sources(builds=False) as sources:
         for name, value in sources.env.items():
             monkeypatch.setenv(name, value)
+        submit.sources = sources
         yield submit
 
 
@@ -74,6 +77,26 @@ def test_a_machine_with_too_old_a_c_library_does_not_hold_back_the_others(submit
     [(job, _)] = submit("packages = linuxonly\nqueue", [LINUX, older])
     assert matched(job, [older, LINUX]) == [LINUX]
     assert "with glibc 2.12" in submit.said[0]
+
+
+def test_platforms_get_the_newest_versions_that_they_share(submit):
+    submit.sources.add_conda("python", "3.99.0", {"Lib/ensurepip/_bundled/pip-0-py3-none-any.whl": ""}, subdir="win-64")
+    submit.sources.add_wheel("tinynum", "3.0", tag="py3-none-win_amd64")
+    [(job, _)] = submit("packages = tinynum\nqueue", [LINUX, WINDOWS])
+    assert job["SoftwareVersions"] == f"python={python_version()} tinynum==2.0"
+    [warning] = submit.said
+    assert "\n  tinynum 2.0, though Windows X86_64 could have 3.0\n" in warning
+
+
+def test_a_sweep_is_looked_at_once_for_each_platform_that_it_asks_for(submit, monkeypatch):
+    looked_at = []
+    monkeypatch.setattr(asking, "choices_for", lambda *given: looked_at.append(given[1]) or choices_for(*given))
+    for number in range(20):
+        Path(f"in.{number}").touch()
+    text = 'packages = tinynum\ntransfer_input_files = in.$(Process)\n+Want = "$(os)"\nrequirements = OpSys == Want\n'
+    jobs = submit(text + "queue 10 os in (LINUX, WINDOWS)", [LINUX, WINDOWS] * 30)
+    assert [software.system for _, (software,) in jobs] == ["LINUX"] * 10 + ["WINDOWS"] * 10
+    assert looked_at == [[LINUX, WINDOWS]] * 4
 
 
 def test_a_conflict_everywhere_stops_the_submit(submit):

@@ -36,6 +36,8 @@ def test_only_the_layers_that_are_new_and_needed_are_pulled(puller, registry, ma
     assert puller.layers(image) == [gzipped(BASE), gzipped(NEW)]
     assert [registry.fetches_of(gzipped(layer)) for layer in (BASE, OLD, NEW, ARM)] == [1, 1, 1, 0]
     assert puller.layers(puller.images(name, ["X86_64", "aarch64"])[1]) == [gzipped(ARM)]
+    [of_the_index] = set(puller.digests.values())
+    assert puller.images(f"{name}@{of_the_index}") == [image]
 
 
 @needs_registry
@@ -46,6 +48,7 @@ def test_an_image_named_by_digest_needs_the_registry_only_once(puller, registry,
     registry.process.kill()
     registry.process.wait()
     assert puller.images(pinned) == first
+    assert puller.digests == {"X86_64": pinned.partition("@")[2]}
     assert "connection refused" in puller.refusal(name)
 
 

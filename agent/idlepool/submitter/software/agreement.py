@@ -1,7 +1,9 @@
-"""Brings the platforms to one version of the interpreter, and of each package that the user named.
+"""Brings the platforms to one version of the interpreter, of each package that the user named, and of each wheel.
 
 A solver takes the newest that its platform has. So those that are ahead are asked again for nothing newer than the
 oldest answer, until all meet. The first version at which they do is the newest that they share.
+
+What conda adds by itself is left alone: most of it is C libraries, which are built for each platform in its own time.
 """
 
 import re
@@ -16,6 +18,7 @@ from idlepool.formats.software import Wants
 from idlepool.formats.software_conda import conda_name
 from idlepool.protocol.software import Environment
 from idlepool.submitter.software.platforms import Platform
+from idlepool.submitter.software.pool_platforms import name_of
 from idlepool.submitter.software.versions import Package, packages_in
 
 Found = dict[Platform, Environment]
@@ -42,7 +45,8 @@ def agree(wants: Wants, found: Found, resolve: Resolve) -> Found:
     choices = {platform: _Choice(wants, each, packages_in(each)) for platform, each in found.items()}
     agreed: list[Package] = []
     rounds = 0
-    for package in _named(wants, found):
+    wheels = {package for choice in choices.values() for package in choice.versions if not package.is_conda}
+    for package in dict.fromkeys([*_named(wants, found), *sorted(wheels)]):
         trial, last_round = choices, min(rounds + _ROUNDS_FOR_ONE, _ROUNDS_IN_ALL)
         while (lowered := _lowered(trial, [*agreed, package])) and rounds < last_round:
             rounds += 1
@@ -55,11 +59,29 @@ def agree(wants: Wants, found: Found, resolve: Resolve) -> Found:
     return {platform: choice.environment for platform, choice in choices.items()}
 
 
-def differences(wants: Wants, found: Found) -> dict[str, dict[Platform, str]]:
-    """The versions of each named package that has more than one."""
-    held = {platform: packages_in(environment) for platform, environment in found.items()}
-    versions = {package.name: _versions_of(package, held) for package in _named(wants, found)}
-    return {name: each for name, each in versions.items() if len(set(each.values())) > 1}
+def remarks(wants: Wants, newest: Found, agreed: Found) -> list[str]:
+    """On the named packages that still differ, and on those that are older than a platform could have had."""
+    before, after = ({at: packages_in(each) for at, each in found.items()} for found in (newest, agreed))
+    differing = held_back = ""
+    for package in _named(wants, agreed):
+        versions, could_be = _versions_of(package, after), _versions_of(package, before)
+        if len(set(versions.values())) > 1:
+            differing += f"\n  {package.name}: " + ", ".join(
+                f"{each} on {name_of(at)}" for at, each in versions.items()
+            )
+        elif versions and could_be and package not in _INTERPRETERS:
+            chosen, best = min(versions.values()), max(could_be.values(), key=_in_order)
+            if _in_order(chosen).release[:2] < _in_order(best).release[:2]:
+                where = ", ".join(name_of(at) for at, each in could_be.items() if each == best)
+                held_back += f"\n  {package.name} {chosen}, though {where} could have {best}"
+    said = []
+    if differing:
+        fix = "To keep the jobs to one system, add a requirement on OpSys."
+        said.append(f"no version was found that all platforms share, so jobs differ in:{differing}\n{fix}")
+    if held_back:
+        fix = "Ask for the newer version to run only where it can be had."
+        said.append(f"so that all platforms have the same version, the jobs get:{held_back}\n{fix}")
+    return said
 
 
 def _named(wants: Wants, found: Found) -> list[Package]:

@@ -15,9 +15,16 @@ from idlepool.formats.submit import Cluster
 from idlepool.home import Home
 from idlepool.protocol.inputs import Inputs
 from idlepool.protocol.software import Environment, Software
-from idlepool.submitter import inputs, placing
-from idlepool.submitter.software.agreement import Found, agree, differences
-from idlepool.submitter.software.pool_platforms import Choices, choices_for, name_of, requirement_for
+from idlepool.submitter import inputs
+from idlepool.submitter.software.agreement import Found, agree, remarks
+from idlepool.submitter.software.pool_platforms import (
+    Choices,
+    choices_for,
+    name_of,
+    names_that_choose,
+    one_of_each_kind,
+    requirement_for,
+)
 from idlepool.submitter.software.resolving import Platform, resolve_again
 from idlepool.submitter.software.versions import versions_in
 from idlepool.text import printable
@@ -28,6 +35,7 @@ class _ImageWish(NamedTuple):
     """A file's full path, or a name in a registry."""
 
 
+_OF_AN_IMAGE = ("ContainerImage", "DockerImage")
 _Wish = Wants | _ImageWish
 _Outcome = Software | str
 """Or why there is none."""
@@ -46,7 +54,11 @@ class SoftwareFinder:
     def __init__(
         self, home: Home, machines: Sequence[ClassAd], files: inputs.InputFinder, bar: inputs.Progress, warn: Warn
     ) -> None:
-        self._home, self._machines, self._files, self._bar, self._warn = home, machines, files, bar, warn
+        self._home, self._files, self._bar, self._warn = home, files, bar, warn
+        self._machines = {
+            ability: one_of_each_kind(machine for machine in machines if machine.get(ability) is True)
+            for ability in ("HasSoftware", "HasContainer")
+        }
         self._wants: dict[tuple[str, str, str], Wants] = {}
         self._outcomes: dict[_Wish, dict[Platform, _Outcome]] = {}
         self._sources: dict[str, Path] = {}
@@ -57,12 +69,12 @@ class SoftwareFinder:
     def provide(self, *clusters: Cluster) -> None:
         """Keeps their jobs to the platforms that have their software, and notes the versions in their ads."""
         for cluster in clusters:
-            cluster.derive(placing.READS, self._survey)
+            cluster.derive(_reads(cluster), self._survey)
         for wish, outcomes in self._outcomes.items():
             if isinstance(wish, Wants):
                 outcomes |= self._agreed(wish, _environments(outcomes))
         for cluster in clusters:
-            cluster.derive(placing.READS, self._attributes)
+            cluster.derive(_reads(cluster), self._attributes)
 
     def inputs_of(self, job: ClassAd) -> Inputs:
         """Its files, and the software that it was provided with."""
@@ -77,8 +89,7 @@ class SoftwareFinder:
         return {}
 
     def _choices(self, job: ClassAd, wish: _Wish) -> list[Choices]:
-        ability = "HasSoftware" if isinstance(wish, Wants) else "HasContainer"
-        choices = choices_for(job, [machine for machine in self._machines if machine.get(ability) is True])
+        choices = choices_for(job, self._machines["HasSoftware" if isinstance(wish, Wants) else "HasContainer"])
         if isinstance(wish, _ImageWish):  # It brings its own C library.
             choices = [(Platform(each[0].system, each[0].processor),) for each in choices]
         if not choices:
@@ -157,17 +168,10 @@ class SoftwareFinder:
             self._sources |= resolution.sources
             return resolution.found
 
-        found = agree(wants, found, resolve)
-        told = "".join(
-            f"\n  {name}: " + ", ".join(f"{version} on {name_of(platform)}" for platform, version in versions.items())
-            for name, versions in differences(wants, found).items()
-        )
-        if told:
-            fix = "To keep the jobs to one system, add a requirement on OpSys."
-            self._warn(
-                f"{wants.origin}: no version was found that all platforms share, so jobs differ in:{told}\n{fix}"
-            )
-        return found
+        agreed = agree(wants, found, resolve)
+        for remark in remarks(wants, found, agreed):
+            self._warn(f"{wants.origin}: {remark}")
+        return agreed
 
     def _pull(self, wish: _ImageWish, platforms: list[Platform]) -> dict[Platform, _Outcome]:
         from idlepool.submitter.images import image_of
@@ -183,6 +187,13 @@ class SoftwareFinder:
         self._digests |= {(wish, processor): digest for processor, digest in digests.items()}
         built = {image.processor: image for image in images}
         return {each: built.get(each.processor, "the image is not built for this processor") for each in platforms}
+
+
+def _reads(cluster: Cluster) -> set[str]:
+    """What decides a job's software. A sweep's inputs do not, so its jobs are looked at as one."""
+    has_image = any(name in each for each in (cluster.ad, *cluster.differences) for name in _OF_AN_IMAGE)
+    names = {"cmd", "requirements", *map(str.lower, inputs.SOFTWARE), *names_that_choose(next(cluster.jobs()))}
+    return names | {"iwd"} if has_image else names
 
 
 def _environments(outcomes: Mapping[Platform, _Outcome]) -> Found:

@@ -17,12 +17,7 @@ _OF_A_PLATFORM = re.compile(r"opsys.*|arch|emulatedarchs|glibcversion")
 
 def choices_for(job: ClassAd, machines: Iterable[ClassAd]) -> list[Choices]:
     """With no machine that suits, the job waits for one like this, or else for the commonest that would suit."""
-    requirements = job.get("Requirements")
-    tests = (
-        [each for each in clauses(requirements) if _is_about_platform(each, job)]
-        if isinstance(requirements, Expr)
-        else []
-    )
+    tests = _platform_tests(job)
     kinds: dict[tuple[str, str], dict[Platform, None]] = {}
     for machine in machines:
         system, native = str(machine.get("OpSys")), str(machine.get("Arch"))
@@ -41,12 +36,32 @@ def choices_for(job: ClassAd, machines: Iterable[ClassAd]) -> list[Choices]:
     return []
 
 
+def one_of_each_kind(machines: Iterable[ClassAd]) -> list[ClassAd]:
+    """These give the same choices as all of them."""
+    kinds = {
+        repr([(name, machine[name]) for name in machine if _OF_A_PLATFORM.fullmatch(name.lower())]): machine
+        for machine in machines
+    }
+    return list(kinds.values())
+
+
+def names_that_choose(job: ClassAd) -> frozenset[str]:
+    """In lower case: those that its choices depend on, such as `want` in `OpSys == MY.Want`."""
+    return reachable_names(_platform_tests(job), job)
+
+
 def requirement_for(platforms: Iterable[Platform]) -> str:
     return " || ".join(f"({' && '.join(_tests_for(platform))})" for platform in platforms)
 
 
 def name_of(platform: Platform) -> str:
     return f"{in_words(platform.system)} {platform.processor}"
+
+
+def _platform_tests(job: ClassAd) -> list[Expr]:
+    requirements = job.get("Requirements")
+    tests = clauses(requirements) if isinstance(requirements, Expr) else []
+    return [each for each in tests if _is_about_platform(each, job)]
 
 
 def _is_about_platform(clause: Expr, job: ClassAd) -> bool:
