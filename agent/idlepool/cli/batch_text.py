@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 from idlepool.cli import job_text
 from idlepool.cli.output import table
-from idlepool.protocol.api import Batch
+from idlepool.protocol.api import Batch, DagBatch
+from idlepool.protocol.ids import JobStatus
 from idlepool.submitter.following import STATES, unfinished
 from idlepool.text import count_of, printable
 
 _COUNTS = {"DONE": "done", "RUN": "running", "SUSPENDED": "suspended", "IDLE": "idle", "HOLD": "held"}
 _MOST_NAMED = 3
+_DAG_STATES = {JobStatus.HELD: " is held", JobStatus.REMOVED: " was removed", JobStatus.COMPLETED: " has ended"}
 
 
 def summary(batches: list[Batch]) -> list[str]:
@@ -18,25 +20,46 @@ def summary(batches: list[Batch]) -> list[str]:
         return [totals]
     if gone := sum(batch.done - batch.completed - batch.removed for batch in batches):
         totals += f" (and {gone} done and gone to the history)"
-    return [*_listing(batches), "", totals, *_reasons(batches), *_work(batches)]
+    return [*_listing(batches), "", totals, *_dags(batches), *_reasons(batches), *_work(batches)]
 
 
 def _listing(batches: list[Batch]) -> list[str]:
     counts = dict(_COUNTS)
     if not any(batch.suspended for batch in batches):
         del counts["SUSPENDED"]
+    if any(batch.dag and batch.dag.progress.failed for batch in batches):
+        counts = {"DONE": "done", "FAILED": "failed", **counts}
     rows = (
         (
             batch.owner,
             batch.name or f"ID: {batch.first.cluster}",
             job_text.date(batch.queued_at),
-            *(getattr(batch, field) or "_" for field in counts.values()),
-            batch.done + unfinished(batch),
+            *(_count(batch, field) or "_" for field in counts.values()),
+            batch.dag.progress.total if batch.dag else batch.done + unfinished(batch),
             _ids(batch),
         )
         for batch in batches
     )
     return table(("OWNER", "BATCH_NAME", "SUBMITTED", *counts, "TOTAL", "JOB_IDS"), rows, (*counts, "TOTAL"))
+
+
+def _count(batch: Batch, field: str) -> int:
+    """A DAG's DONE, FAILED and TOTAL count nodes, and the rest their jobs."""
+    if batch.dag:
+        return getattr(batch.dag.progress, field, 0) or batch.dag.node_jobs.get(field, 0)
+    return getattr(batch, field, 0)
+
+
+def _dags(batches: list[Batch]) -> Iterator[str]:
+    for dag in (batch.dag for batch in batches if batch.dag):
+        yield from map(printable, _dag(dag))
+
+
+def _dag(dag: DagBatch) -> Iterator[str]:
+    progress = dag.progress.under_way() if dag.status == JobStatus.RUNNING else dag.progress.in_words()
+    yield f"DAG {dag.job.cluster}{_DAG_STATES.get(dag.status, '')}: {progress}"
+    if dag.absence:
+        yield f"{dag.absence}."
 
 
 def _ids(batch: Batch) -> str:

@@ -67,7 +67,8 @@ def _told(told: fairness.Explanation) -> list[str]:
         "Nearest miss": [told.nearest_miss] if told.nearest_miss else [],
         "In line for the same machines, next first": told.line,
     }
-    lines = [f"Job {told.job}{alike} {told.summary}"]
+    node = f", node {told.node}," if told.node else ""
+    lines = [f"Job {told.job}{node}{alike} {told.summary}", *([f"{told.absence}."] if told.absence else [])]
     for heading, rows in sections.items():
         if rows:
             lines += ["", heading, *(f"  {row}" for row in rows)]

@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from idlepool.classad import ClassAd
 from idlepool.cli.output import table
 from idlepool.formats.endings import SIGNALS, exit_code_in_words
+from idlepool.protocol import dag_progress
 from idlepool.protocol.channel import AdJson
+from idlepool.protocol.dag_progress import DagProgress
 from idlepool.protocol.ids import JobStatus
 from idlepool.submitter.following import STATES
 from idlepool.text import count_of, printable
@@ -22,7 +24,7 @@ ATTRIBUTES = [
     *("RemoteWallClockTime", "JobCurrentStartDate", "EnteredCurrentStatus", "CompletionDate"),
     *("IdleReason", "HoldReason", "DeliveryProblem", "DisconnectReason", "ExitBySignal", "ExitSignal", "ExitCode"),
     *("NumCkpts", "CommittedTime", "CommittedSuspensionTime", "LostTime", "WaitingForFile", "GangSize", *WARNINGS),
-    "InstallingSoftware",
+    *("InstallingSoftware", "DAGManJobId", "DAGNodeName", "DAG_Absence", *dag_progress.ATTRIBUTES),
 ]
 """All that this module reads."""
 
@@ -42,6 +44,9 @@ def date(moment: object) -> str:
 
 def listing(headings: Sequence[str], jobs: Sequence[AdJson]) -> list[str]:
     """Each line starts with a space, by which programs that read HTCondor's tables find the heading."""
+    if any(map(_node_name, jobs)):
+        at = headings.index("CMD") if "CMD" in headings else -1
+        headings = (*headings[:at], "NODE", *headings[at:])
     if "CMD" in headings and any(job.get("NumCkpts") or job.get("LostTime") for job in jobs):
         at = headings.index("CMD")
         headings = (*headings[:at], "KEPT", "LOST", *headings[at:])
@@ -58,6 +63,10 @@ def situation(job: AdJson) -> str:
     match JobStatus(job["JobStatus"]):
         case JobStatus.IDLE:
             return f"is waiting: {job.get('IdleReason', 'for a machine')}"
+        case JobStatus.RUNNING if "DAG_File" in job:
+            return f"is running {(progress := DagProgress.of(job)).file}: {progress.under_way()}"
+        case JobStatus.COMPLETED if "DAG_File" in job:
+            return DagProgress.of(job).ending(job.get("ExitCode"))
         case JobStatus.RUNNING if name := job.get("WaitingForFile"):
             return (
                 f"is on {job.get('RemoteHost')}, waiting for {name!r} from the computer that submitted it, "
@@ -81,11 +90,21 @@ def situation(job: AdJson) -> str:
             return f"finished with {exit_code_in_words(code)}" if isinstance(code, int) else "has ended"
 
 
+def _node_name(job: AdJson) -> str:
+    return str(job.get("DAGNodeName", "")) if "DAGManJobId" in job else ""
+
+
+def absences(jobs: Iterable[AdJson]) -> list[str]:
+    return [printable(f"{each}.") for each in dict.fromkeys(job["DAG_Absence"] for job in jobs if "DAG_Absence" in job)]
+
+
 def situations(jobs: Iterable[AdJson]) -> list[str]:
     """One line for each situation, however many jobs share it."""
     alike: dict[str, list[str]] = {}
     for job in jobs:
-        alike.setdefault(situation(job), []).append(job_id(job))
+        alike.setdefault(situation(job), []).append(
+            job_id(job) + (f", node {name}," if (name := _node_name(job)) else "")
+        )
     return [
         printable(f"Job {ids[0]} {words}") + (f" (likewise {count_of(len(ids) - 1, 'other')})" if len(ids) > 1 else "")
         for words, ids in alike.items()
@@ -119,6 +138,8 @@ def totals(counts: Mapping[str, int]) -> str:
 
 
 def _command(job: AdJson) -> str:
+    if "DAG_File" in job:
+        return f"[DAG] {DagProgress.of(job).file}"
     program = re.split(r"[/\\]", str(job.get("Cmd", "")))[-1]
     command = f"{program} {job.get('Arguments') or job.get('Args', '')}".strip()
     if "GangSize" in job:
@@ -161,6 +182,7 @@ _CELLS: dict[str, Callable[[AdJson], object]] = {
     "SIZE": _size,
     "KEPT": _kept,
     "LOST": lambda job: "-" if (lost := _seconds(job, "LostTime")) is None else clock_time(lost),
+    "NODE": _node_name,
     "CMD": _command,
     "HOST(S)": lambda job: job.get("RemoteHost", ""),
     "HELD_SINCE": lambda job: date(job.get("EnteredCurrentStatus")),

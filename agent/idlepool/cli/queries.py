@@ -12,7 +12,7 @@ from idlepool.cli.choosing import jobs_argument, selection_of
 from idlepool.cli.flags import CondorCommand
 from idlepool.cli.output import print_lines, warn
 from idlepool.home import Home
-from idlepool.protocol.api import Selection
+from idlepool.protocol.api import Batch, Selection
 from idlepool.protocol.channel import AdJson
 from idlepool.protocol.ids import JobPattern, JobStatus
 from idlepool.protocol.pool_client import PoolClient
@@ -21,15 +21,19 @@ from idlepool.submitter.summon import summon_shadow
 
 _ON_A_MACHINE = (JobStatus.RUNNING, JobStatus.SUSPENDED)
 _all_option = click.option("--all", "--allusers", "everyone", is_flag=True, help="Everyone's jobs, not only yours.")
+_dag_option = click.option("--dag", is_flag=True, help="A DAG's id stands for its nodes too, even with --json or -af.")
 
 
-def _connect(selection: Selection, everyone: bool, form: Form) -> tuple[PoolClient, Selection]:
+def _connect(selection: Selection, everyone: bool, dag: bool, form: Form) -> tuple[PoolClient, Selection]:
     client = PoolClient(Home.current())
     summon_shadow(Home.current())
     attributes = job_text.ATTRIBUTES if form.is_for_people else []
     if form.columns and all(map(str.isidentifier, form.columns)):
         attributes = list(form.columns)
-    return client, replace(selection, everyone=everyone or client.is_admin, attributes=attributes)
+    with_nodes = dag or form.is_for_people
+    return client, replace(
+        selection, everyone=everyone or client.is_admin, attributes=attributes, with_nodes=with_nodes
+    )
 
 
 def _narrowed(selection: Selection, states: Sequence[JobStatus]) -> Selection:
@@ -75,7 +79,18 @@ def _by_batch(client: PoolClient, selection: Selection) -> list[str]:
     any_placed = any(batch.running or batch.suspended for batch in batches)
     placed = client.jobs(_narrowed(selection, _ON_A_MACHINE)) if any_placed else []
     troubles = job_text.situations(filter(_has_trouble, placed))
-    return [*batch_text.summary(batches), *troubles, *_gone(client, selection, placed)]
+    return [
+        *batch_text.summary(batches),
+        *troubles,
+        *_absences(client, selection, batches),
+        *_gone(client, selection, placed),
+    ]
+
+
+def _absences(client: PoolClient, selection: Selection, batches: list[Batch]) -> list[str]:
+    """For nodes that were asked about without their DAG."""
+    firsts = [JobPattern(*batch.first) for batch in batches if not batch.dag] if selection.patterns else []
+    return job_text.absences(client.jobs(Selection(firsts, attributes=["DAG_Absence"]))) if firsts else []
 
 
 def _by_job(client: PoolClient, selection: Selection, headings: Sequence[str]) -> list[str]:
@@ -84,7 +99,10 @@ def _by_job(client: PoolClient, selection: Selection, headings: Sequence[str]) -
     return [
         *([*job_text.listing(headings, jobs), ""] if jobs else []),
         job_text.totals(job_text.states_of(jobs)),
-        *job_text.situations(job for job in jobs if job["JobStatus"] in unexplained or _has_trouble(job)),
+        *job_text.situations(
+            job for job in jobs if job["JobStatus"] in unexplained or _has_trouble(job) or "DAG_File" in job
+        ),
+        *job_text.absences(jobs),
         *job_text.work_warnings(jobs),
         *_gone(client, selection, jobs),
     ]
@@ -95,6 +113,7 @@ def _by_job(client: PoolClient, selection: Selection, headings: Sequence[str]) -
 @_all_option
 @click.option("--nobatch", is_flag=True, help="A line for each job.")
 @click.option("--batch", is_flag=True, help="A line for each batch, which is the default.")
+@_dag_option
 @click.option("--hold", "--held", is_flag=True, help="Held jobs, and why.")
 @click.option("--run", "--running", is_flag=True, help="Jobs on machines, and where.")
 @click.option("--idle", is_flag=True, help="Waiting jobs, and why.")
@@ -106,6 +125,7 @@ def q(
     everyone: bool,
     nobatch: bool,
     batch: bool,
+    dag: bool,
     hold: bool,
     run: bool,
     idle: bool,
@@ -120,7 +140,7 @@ def q(
     if watch and form.as_json:
         raise click.UsageError("Give --watch or --json, not both.")
     states = [JobStatus.HELD] * hold + [JobStatus.IDLE] * idle + list(_ON_A_MACHINE) * run
-    client, selection = _connect(_narrowed(selection_of(words, constraints), states), everyone, form)
+    client, selection = _connect(_narrowed(selection_of(words, constraints), states), everyone, dag, form)
 
     def ads() -> list[AdJson]:
         jobs = client.jobs(selection)
@@ -130,7 +150,7 @@ def q(
     def view() -> list[str]:
         if not form.is_for_people:
             return form.lines(ads(), job_text.job_id)
-        if batch or not (nobatch or states):
+        if batch or not (nobatch or dag or states):
             return _by_batch(client, selection)
         is_one_kind = hold + run + idle == 1 and not idle
         return _by_job(
@@ -153,14 +173,15 @@ def q(
 @click.option(
     "--limit", "--match", type=click.IntRange(1, 9_999_999), default=1000, show_default=True, help="At most this many."
 )
+@_dag_option
 @constraint_option
 @form_options
 def history(
-    words: tuple[str, ...], everyone: bool, limit: int, constraints: tuple[str, ...], **form_given: Any
+    words: tuple[str, ...], everyone: bool, limit: int, dag: bool, constraints: tuple[str, ...], **form_given: Any
 ) -> None:
     """Show jobs that have left the queue, newest first."""
     form = Form(**form_given)
-    client, selection = _connect(selection_of(words, constraints), everyone, form)
+    client, selection = _connect(selection_of(words, constraints), everyone, dag, form)
     found = client.history(selection, limit + 1)
     jobs = found[:limit]
     absent = _absent(client, selection.patterns, found)

@@ -1,15 +1,17 @@
 """Finds the machine that fails jobs which succeed elsewhere. Failing fast, it would otherwise swallow the queue.
 
-A run of failures that the cluster's record on other machines cannot explain puts a machine in doubt. The job is then
+A run of failures that the record of the job's kin on other machines cannot explain puts a machine in doubt. The job is
 run again elsewhere. If it succeeds there the machine is benched, and if it fails there too the machine is cleared.
 A build that fails says nothing of other people's jobs, so it benches nobody: its jobs only go elsewhere.
 """
 
 from collections import Counter
 from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
 
 from idlepool.manager.collector import Machine
 from idlepool.manager.fit import awaits_build
+from idlepool.manager.schedd.kin import Kin
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Job
 from idlepool.protocol import channel
@@ -17,6 +19,7 @@ from idlepool.protocol.ids import HoldCode, JobId, VacateCode
 from idlepool.text import count_of, rough_duration
 
 _FEWEST_FAILURES = 3
+_MOST_FAILURES_COUNTED = 1000
 _BY_CHANCE = 0.001
 _FIRST_TERM_SECONDS = 600
 _LONGEST_TERM_SECONDS = 86400
@@ -34,13 +37,13 @@ class _Form:
 
 @dataclass(slots=True)
 class _Results:
-    """Of one cluster, by machine."""
+    """Of one kin, by machine."""
 
     successes: Counter[str] = field(default_factory=Counter)
     failures: Counter[str] = field(default_factory=Counter)
-    doubted: dict[int, set[str]] = field(default_factory=dict)
+    doubted: dict[JobId, set[str]] = field(default_factory=dict)
     """For each job that is running again, the machines that failed it."""
-    unbuilt_on: dict[str, set[int]] = field(default_factory=dict)
+    unbuilt_on: dict[str, set[JobId]] = field(default_factory=dict)
     """For each machine on which the software did not build, the jobs that went back to the queue."""
 
 
@@ -48,7 +51,7 @@ class BlackHoles:
     def __init__(self, queue: JobQueue, connected: dict[str, Machine]) -> None:
         self._queue, self._connected = queue, connected
         self._forms: dict[str, _Form] = {}
-        self._results: dict[int, _Results] = {}
+        self._results: WeakKeyDictionary[Kin, _Results] = WeakKeyDictionary()
         self.changed: set[str] = set()
         """The machines that have been benched or let back, until the caller clears it."""
 
@@ -60,10 +63,11 @@ class BlackHoles:
         if self._queue.cluster_of(job).is_gang:
             # A node fails when a peer does, on however sound a machine.
             return False
-        results = self._results.setdefault(job.id.cluster, _Results())
+        kin = self._queue.cluster_of(job).kin
+        results = self._results.setdefault(kin, _Results())
         if self._is_success(job, outcome):
             results.successes[machine] += 1
-            for suspect in results.doubted.pop(job.id.proc, set()) - {machine}:
+            for suspect in results.doubted.pop(job.id, set()) - {machine}:
                 self._bench(suspect, now)
             if not self.bench_reason(machine):
                 self._forms.pop(machine, None)
@@ -75,15 +79,16 @@ class BlackHoles:
             return False
         results.failures[machine] += 1
         form = self._forms.setdefault(machine, _Form())
-        form.failed.add(job.id)
+        if len(form.failed) < _MOST_FAILURES_COUNTED:
+            form.failed.add(job.id)
         if len(form.failed) >= _FEWEST_FAILURES and self._is_odd(machine, job, len(form.failed), results):
-            results.doubted.setdefault(job.id.proc, set()).add(machine)
+            results.doubted.setdefault(job.id, set()).add(machine)
             return True
-        for suspect in results.doubted.pop(job.id.proc, set()) - {machine}:
+        for suspect in results.doubted.pop(job.id, set()) - {machine}:
             if not self.bench_reason(suspect):
                 self._forms.pop(suspect, None)
             if cleared := self._connected.get(suspect):
-                cleared.rebuffs.pop(job.id.cluster, None)
+                cleared.rebuffs.pop(kin.number, None)
         return False
 
     def tick(self, now: float) -> None:
@@ -92,8 +97,6 @@ class BlackHoles:
                 # Its failures stay on record, so one more puts it in doubt again.
                 form.reason = ""
                 self.changed.add(machine)
-        for cluster in self._results.keys() - self._queue.clusters.keys():
-            del self._results[cluster]
 
     def pardon(self, machine: str) -> None:
         self._forms.pop(machine, None)
@@ -111,19 +114,18 @@ class BlackHoles:
         results.failures[machine] += 1
         witnesses = self._witnesses(machine, job, results)
         tried = results.unbuilt_on.setdefault(machine, set())
-        # With nobody at work on the cluster, the other machine's turn may never come.
-        if witnesses and (job.id.proc not in tried or any(witnesses.values())):
-            tried.add(job.id.proc)
+        # With nobody at work on its kin, the other machine's turn may never come.
+        if witnesses and (job.id not in tried or any(witnesses.values())):
+            tried.add(job.id)
             return True
         for spared in results.unbuilt_on.keys() & self._connected.keys():
-            self._connected[spared].rebuffs.pop(job.id.cluster, None)
+            self._connected[spared].rebuffs.pop(self._queue.cluster_of(job).kin.number, None)
         return False
 
     def _witnesses(self, machine: str, job: Job, results: _Results) -> dict[str, int]:
-        """The other machines that have succeeded with the cluster or not failed it yet, and their jobs of it now."""
-        running = Counter(
-            other for other, jobs in self._queue.placed.items() for each in jobs if each.cluster == job.id.cluster
-        )
+        """The other machines that have succeeded with the job's kin or not failed it yet, and their jobs of it now."""
+        alike = self._queue.cluster_of(job).kin.clusters
+        running = Counter(other for other, jobs in self._queue.placed.items() for each in jobs if each.cluster in alike)
         return {
             other: running[other]
             for other in (results.successes.keys() | running.keys()) - {machine}
@@ -132,8 +134,8 @@ class BlackHoles:
         }
 
     def _is_odd(self, machine: str, job: Job, in_a_row: int, results: _Results) -> bool:
-        witnesses, suspects = self._witnesses(machine, job, results), results.doubted.get(job.id.proc, set())
-        # With nobody at work on the cluster, the second opinion that the job was waiting for may never come.
+        witnesses, suspects = self._witnesses(machine, job, results), results.doubted.get(job.id, set())
+        # With nobody at work on its kin, the second opinion that the job was waiting for may never come.
         if not witnesses or (machine in suspects and not any(witnesses.values())):
             return False
         if suspects - {machine} and results.successes[machine]:

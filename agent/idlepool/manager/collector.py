@@ -14,7 +14,7 @@ _LONGEST_REST_SECONDS = 300
 
 
 class Rebuff(NamedTuple):
-    """A machine gave back a cluster's job, and is spared that cluster for a time that doubles."""
+    """A machine gave back a job, and is spared that job's kin for a time that doubles."""
 
     reason: str
     until: float
@@ -71,15 +71,15 @@ class Machine:
         """Not by START alone: a job's Requirements or Rank can name any expression of the machine's."""
         return names_reached((name for name, value in self.ad.items() if isinstance(value, Expr | ClassAd)), self.ad)
 
-    def note_rebuff(self, cluster: int, reason: str, now: float) -> None:
-        earlier = self.rebuffs.get(cluster)
+    def note_rebuff(self, kin: int, reason: str, now: float) -> None:
+        earlier = self.rebuffs.get(kin)
         if earlier is None or earlier.until <= now:
             times = earlier.times + 1 if earlier else 1
-            self.rebuffs[cluster] = Rebuff(reason, now + min(2 ** (times - 1), _LONGEST_REST_SECONDS), times)
+            self.rebuffs[kin] = Rebuff(reason, now + min(2 ** (times - 1), _LONGEST_REST_SECONDS), times)
 
-    def spare(self, cluster: int, reason: str, now: float) -> None:
+    def spare(self, kin: int, reason: str, now: float) -> None:
         """For the longest rest at once."""
-        self.rebuffs[cluster] = Rebuff(reason, now + _LONGEST_REST_SECONDS, 1)
+        self.rebuffs[kin] = Rebuff(reason, now + _LONGEST_REST_SECONDS, 1)
 
 
 class Collector:
@@ -103,8 +103,8 @@ class Collector:
         """Whether some machine has become worth asking again."""
         lapsed = False
         for machine in self.machines.values():
-            for cluster, rebuff in list(machine.rebuffs.items()):
+            for kin, rebuff in list(machine.rebuffs.items()):
                 lapsed |= since < rebuff.until <= now
                 if now > rebuff.displaces_none_until + 2 * _LONGEST_REST_SECONDS:
-                    del machine.rebuffs[cluster]
+                    del machine.rebuffs[kin]
         return lapsed

@@ -58,7 +58,12 @@ class ManagerCore:
         self._leases = leases
         self._epoch, self._seed = epoch, seed
         self._worth_matching = False
-        self._last_tick = self._last_match = self._last_tidy = now.steady
+        self._last_tick = self._last_match = self._last_tidy = self._started = now.steady
+        self._heard_from: dict[str, float] = {}
+
+    def silence_of(self, home: str, now: Instant) -> float:
+        """The seconds since its shadow last spoke, as far as this manager has been there to hear."""
+        return now.steady - self._heard_from.get(home, self._started)
 
     def handle(self, event: Event, now: Instant) -> list[Instruction]:
         match event:
@@ -76,14 +81,17 @@ class ManagerCore:
                     self.ledger.adjust(change, now.steady)
                 self._worth_matching = True
             case LocalRunReported():
+                self._heard_from[event.home] = now.steady
                 local.take_report(self.queue, event, now.wall)
             case JobsSubmitted():
+                self._heard_from[event.home] = now.steady
                 requests.submit(self.queue, event, now.wall)
                 self._worth_matching = True
             case UserActed():
                 requests.act(self.queue, event, now.wall)
                 self._worth_matching = True
             case ShadowReported():
+                self._heard_from[event.home] = now.steady
                 requests.note_deliveries(self.queue, event)
             case Ticked():
                 self._tick(now)
@@ -163,14 +171,15 @@ class ManagerCore:
     def _take_report(self, machine: Machine, report: channel.Report, now: Instant) -> None:
         job = self.queue.held_by(machine.id, report.attempt)
         if job and job.placement and not job.placement.cancelled:
+            kin = self.queue.cluster_of(job).kin.number
             match report.news:
                 case channel.Declined(reason) | channel.Evicted(reason, VacateCode.STARTER_ERROR):
-                    machine.note_rebuff(job.id.cluster, reason, now.steady)
+                    machine.note_rebuff(kin, reason, now.steady)
                 case channel.Finished():
-                    machine.rebuffs.pop(job.id.cluster, None)
+                    machine.rebuffs.pop(kin, None)
             news = report.news
             if isinstance(news, channel.Outcome) and self._black_holes.doubts(machine.id, job, news, now.steady):
-                machine.spare(job.id.cluster, "it keeps failing jobs of this cluster", now.steady)
+                machine.spare(kin, "it keeps failing jobs of this kind", now.steady)
                 report = replace(report, news=second_opinion(news))
         attempts.take_report(self.queue, machine.id, report, now.wall)
         self._worth_matching |= isinstance(report.news, channel.Outcome)

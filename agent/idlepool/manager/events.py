@@ -69,6 +69,7 @@ class LocalRunReported:
 class ShadowReported:
     delivered: list[tuple[JobId, int]]
     failed: list[tuple[JobId, str]]
+    home: str = ""
 
 
 @dataclass(frozen=True, slots=True)

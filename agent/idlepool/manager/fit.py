@@ -113,7 +113,7 @@ def weigh_with_rebuffs(job: Applicant, machine: Machine, now: Instant) -> Resour
 
 
 def _unless_rebuffed(job: Applicant, machine: Machine, claim: Resources, now: Instant) -> Resources | str:
-    rebuff = machine.rebuffs.get(job.cluster.record.id)
+    rebuff = machine.rebuffs.get(job.cluster.kin.number)
     if rebuff and rebuff.until > now.steady:
         return f"gave the job back ({rebuff.reason})"
     return claim

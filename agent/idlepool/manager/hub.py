@@ -76,8 +76,10 @@ class Hub:
                 log.error("Cannot save the queue (%s). Going back to what is on disk.", failure)
                 self._reload()
                 raise CannotSave(str(failure)) from None
-            for home in {None, *(write.home for write in writes if isinstance(write, QueueEvent))}:
+            stirred = self.core.queue.homes_with_news
+            for home in {None, *stirred, *(write.home for write in writes if isinstance(write, QueueEvent))}:
                 self.wake(home)
+            stirred.clear()
         for each in pending:
             if isinstance(each, HangUp):
                 self.hang_up(each.machine)
@@ -85,7 +87,7 @@ class Hub:
                 self.outboxes[each.machine].put_nowait(each.message)
 
     async def change(self, deadline: float, home: str | None = None) -> bool:
-        """Wait for a change to any job, or for a new event for one home. False once it is time to answer anyway."""
+        """Wait for a change to any job, or for news for one home. False once it is time to answer anyway."""
         if self.closing:
             return False
         try:

@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 
 from idlepool.clock import Instant
 from idlepool.manager import preference, seating
@@ -74,6 +74,7 @@ class Negotiator:
         for group in queue.waiting.groups:
             heapq.heappush(lines.setdefault(account_of(group.cluster, group.first()), []), _place_in_line(group))
         gangs_seen: set[int] = set()
+        unplaceable: set[Hashable] = set()
         while lines and open_machines:
             turns = accountant.turns(lines)
             owner = min(lines, key=lambda owner: (turns[owner], lines[owner][0][1]))
@@ -82,6 +83,8 @@ class Negotiator:
             found: Match | Seating | None = None
             if not group.cluster.is_gang:
                 found = self._serve_job(queue, group, open_machines, now)
+                if not (found or group.first().room_on):
+                    unplaceable.add(queue.waiting.likeness_of(group))
             elif number not in gangs_seen:
                 gangs_seen.add(number)
                 found = self._serve_gang(queue, group.cluster, machines, now)
@@ -96,6 +99,9 @@ class Negotiator:
                 open_machines = _open(queue, open_machines)
             elif found and free(queue, found.machine).cpus <= 0:
                 open_machines.remove(found.machine)
+            # Room only shrinks during a pass, so the like of a job that found none need not look.
+            while unplaceable and lines[owner] and queue.waiting.likeness_of(lines[owner][0][-1]) in unplaceable:
+                heapq.heappop(lines[owner])
             if not lines[owner]:
                 del lines[owner]
 

@@ -11,11 +11,13 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 from idlepool.clock import Instant
 from idlepool.manager.collector import Machine
 from idlepool.manager.fit import Applicant, suits_with_owner_away
 from idlepool.manager.lengths import Lengths
+from idlepool.manager.schedd.kin import Kin
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Job
 from idlepool.text import rough_duration
@@ -52,7 +54,7 @@ class Outlook:
         self.lengths = Lengths(queue)
         self._queue, self._machines = queue, machines
         self._offered_by, self._given_to = _Stretches(), _Stretches()
-        self._batch_matched_at: dict[int, float] = {}
+        self._batch_matched_at: WeakKeyDictionary[Kin, float] = WeakKeyDictionary()
 
     def note_offer(self, machine: Machine, now: Instant) -> None:
         """As an advert lapses, since one may stand for days."""
@@ -60,20 +62,18 @@ class Outlook:
 
     def note_match(self, job: Job, machine: Machine, now: Instant) -> None:
         self._given_to.note(self._queue.cluster_of(job).record.owner, machine.expected_free_seconds, now.wall)
-        self._batch_matched_at[job.id.cluster] = now.wall
+        self._batch_matched_at[self._queue.cluster_of(job).kin] = now.wall
 
     def tidy(self, now: Instant) -> None:
         self._offered_by.tidy(now.wall)
         self._given_to.tidy(now.wall)
-        for cluster in self._batch_matched_at.keys() - self._queue.clusters.keys():
-            del self._batch_matched_at[cluster]
 
     def need_of(self, job: Applicant, now: Instant) -> "Need":
-        record = job.cluster.record
-        length = self.lengths.at_stake(record.id, job.ad)
+        record, kin = job.cluster.record, job.cluster.kin
+        length = self.lengths.at_stake(kin, job.ad)
         served = max(record.queued_at, self._given_to.last(record.owner, length or 0))
-        matched = self._batch_matched_at.get(record.id, record.queued_at)
-        until = min(max(served, self.lengths.last_cut_at(record.id)) + _DAY, matched + _LONGEST_WAIT_SECONDS)
+        matched = max(self._batch_matched_at.get(kin, 0), record.queued_at)
+        until = min(max(served, self.lengths.last_cut_at(kin)) + _DAY, matched + _LONGEST_WAIT_SECONDS)
         return Need(self, job, length, until - now.wall, now)
 
     def has_place_for(self, job: Applicant, length: float, now: Instant) -> bool:

@@ -130,7 +130,7 @@ def _honour(job: Job, suitor: Suitor, room: _Room, now: Instant) -> Iterator[Mat
 
 
 def _bid(job: Job, suitor: Suitor, room: _Room, now: Instant) -> Bid | None:
-    rebuff = room.machine.rebuffs.get(job.id.cluster)
+    rebuff = room.machine.rebuffs.get(suitor.group.cluster.kin.number)
     if job.room_on or (rebuff and now.steady < rebuff.displaces_none_until):
         return None
     lower = [guest for guest in room.staying if guest.rank < suitor.rank]
@@ -142,7 +142,7 @@ def _bid(job: Job, suitor: Suitor, room: _Room, now: Instant) -> Bid | None:
 
 def _is_welcome(job: Job, suitor: Suitor, room: _Room, now: Instant) -> bool:
     """Asked afresh before anything is done, since what is remembered may have depended on the time."""
-    rebuff = room.machine.rebuffs.get(job.id.cluster)
+    rebuff = room.machine.rebuffs.get(suitor.group.cluster.kin.number)
     if rebuff and rebuff.until > now.steady:
         return False
     applicant = Applicant.of(suitor.group.cluster, job)

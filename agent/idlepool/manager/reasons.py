@@ -13,6 +13,7 @@ from idlepool.manager.misses import analyse
 from idlepool.manager.negotiator import obstacle_on, why_waiting
 from idlepool.manager.schedd import gangs
 from idlepool.manager.schedd.records import Cluster, Job
+from idlepool.protocol.dag_progress import DagProgress
 from idlepool.protocol.fairness import Explanation, Prospects, Verdict
 from idlepool.protocol.ids import JobId, JobStatus
 from idlepool.text import count_of
@@ -59,6 +60,10 @@ def explain(core: ManagerCore, job: Job, now: Instant) -> Explanation:
 def situation(core: ManagerCore, job: Job) -> str:
     """Of a job in the queue that is not waiting for a machine."""
     ad, placement = core.queue.cluster_of(job).ad_of(job), job.placement
+    if core.queue.cluster_of(job).is_dag and placement and job.status in (JobStatus.RUNNING, JobStatus.REMOVED):
+        progress = DagProgress.of(ad)
+        doing = "was removed, and has yet to clear up after" if job.is_over else "is running"
+        return f"{doing} {progress.file}: {progress.under_way()}"
     if job.is_over:
         awaited = "its results wait for the computer that submitted it" if not job.is_delivered else ""
         return "; ".join(filter(None, (ending(ad), job.facts.get("DeliveryProblem") or awaited)))
@@ -87,6 +92,8 @@ def situation(core: ManagerCore, job: Job) -> str:
 
 
 def ending(ad: ClassAd) -> str:
+    if "DAG_File" in ad and ad["JobStatus"] == JobStatus.COMPLETED:
+        return DagProgress.of(ad).ending(ad.get("ExitCode"))
     if ad["JobStatus"] == JobStatus.REMOVED:
         return f"was removed: {ad.get('RemoveReason')}"
     where = f" on {ad['LastRemoteHost']}" if "LastRemoteHost" in ad else ""
@@ -129,9 +136,12 @@ def _line(core: ManagerCore, job: Job, suitable: list[Machine], now: Instant) ->
     mine, own_group = account_of(queue.cluster_of(job), job), queue.waiting.group_of(job.id)
     assert own_group is not None
     waiting, ahead = {mine: 0}, 0
+    is_rival: dict[object, bool] = {}
     for group in queue.waiting.groups:
-        rival = Applicant.of(group.cluster, group.first())
-        if not any(suits_with_owner_away(rival, machine, now.wall) for machine in suitable):
+        if (likeness := queue.waiting.likeness_of(group)) not in is_rival:
+            rival = Applicant.of(group.cluster, group.first())
+            is_rival[likeness] = any(suits_with_owner_away(rival, machine, now.wall) for machine in suitable)
+        if not is_rival[likeness]:
             continue
         account = account_of(group.cluster, group.first())
         waiting[account] = waiting.get(account, 0) + len(group.procs)

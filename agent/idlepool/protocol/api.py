@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from idlepool.formats.userlog import LogEvent
 from idlepool.protocol.channel import AdJson
+from idlepool.protocol.dag_progress import DagProgress
 from idlepool.protocol.files import Outputs, Sha256
-from idlepool.protocol.ids import AttemptId, JobId, JobPattern
+from idlepool.protocol.ids import AttemptId, JobId, JobPattern, JobStatus
 from idlepool.protocol.inputs import Inputs, SoftwareSet
 
 MAX_BODY_BYTES = 256 << 20
@@ -109,10 +110,22 @@ class Selection(Struct):
     """A ClassAd expression that narrows the selection. Of another's job it reads only what the caller may see."""
     attributes: list[str] = []
     """Show only these, in any letter case, with those that they refer to, ClusterId and ProcId."""
+    with_nodes: bool = False
+    """A pattern that names a DAG stands for its nodes too."""
+
+
+class DagBatch(Struct):
+    job: JobId
+    status: JobStatus
+    progress: DagProgress
+    absence: str
+    """A sentence, if the computer that runs it seems to be off."""
+    node_jobs: dict[str, int] = {}
+    """By state. The batch's own counts include the jobs of DAGs themselves."""
 
 
 class Batch(Struct):
-    """One user's selected jobs with one batch name or, if they have none, in one cluster."""
+    """One user's selected jobs with one batch name or, if they have none, in one cluster. A DAG is one batch."""
 
     owner: str
     name: str
@@ -140,6 +153,7 @@ class Batch(Struct):
     seconds_lost: int = 0
     work_warning: str = ""
     """That of its first job whose work is not being kept."""
+    dag: DagBatch | None = None
 
 
 class HistoryQuery(Struct):

@@ -92,6 +92,10 @@ class Explanation(Struct):
     clauses: list[Clause] = []
     nearest_miss: str = ""
     line: list[str] = []
+    node: str = ""
+    """Its name in its DAG."""
+    absence: str = ""
+    """A sentence, if the computer that runs its DAG seems to be off."""
 
 
 class Prospects(Struct):

@@ -31,7 +31,7 @@ OPEN_TO = {
     **dict.fromkeys(["POST clusters/reserve", "POST clusters/give-back", "POST clusters/submit"], SUBMITTERS),
     **dict.fromkeys([f"POST {FILE}/received", f"POST {FILE}/check"], MEMBERS),
     **dict.fromkeys(["POST jobs/tail", "POST files/missing", "POST deliveries"], SUBMITTERS),
-    **dict.fromkeys(["POST prospects", "POST why", "POST shares"], SUBMITTERS),
+    **dict.fromkeys(["POST prospects", "POST why", "POST shares", "POST machines/known"], SUBMITTERS),
     **dict.fromkeys(["POST shares/adjust", "POST machines/drain"], frozenset({"admin"})),
     **dict.fromkeys(["GET agent", "POST leave"], frozenset({"machine"})),
     "POST local-jobs/report": SUBMITTERS,

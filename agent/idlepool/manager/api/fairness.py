@@ -2,15 +2,19 @@
 
 import logging
 from difflib import get_close_matches
+from itertools import chain
 
 from idlepool import clock
 from idlepool.classad import ClassAd
 from idlepool.errors import UserError
-from idlepool.manager import reasons
+from idlepool.manager import dag_reasons, reasons
 from idlepool.manager.accountant import NICE_PREFIX
 from idlepool.manager.api.routing import SUBMITTERS, Call, Route
+from idlepool.manager.core import ManagerCore
 from idlepool.manager.events import DrainOrdered, SharesAdjusted
+from idlepool.manager.schedd import dags
 from idlepool.manager.schedd.records import Cluster, ClusterRecord, Job
+from idlepool.manager.schedd.store import QueueStore
 from idlepool.protocol import fairness
 from idlepool.protocol.api import Refusal, Role
 from idlepool.protocol.channel import AdJson
@@ -24,6 +28,7 @@ log = logging.getLogger(__name__)
 
 _MOST_SITUATIONS = 20
 _MOST_FROM_HISTORY = 10_000
+_MOST_NODES_FROM_HISTORY = 2000
 
 
 async def _prospects(call: Call) -> fairness.Prospects:
@@ -39,20 +44,49 @@ async def _why(call: Call) -> list[Explanation]:
     owner = store.owner_of(pattern.cluster)
     if owner not in (None, call.caller.name) and call.caller.role is not Role.ADMIN:
         raise Refused(403, Refusal(f"job {pattern} is {owner}'s, so only they or an administrator may ask that"))
+    found = _in_the_queue(core, pattern, now) or _in_the_history(store, pattern)
+    if not found:
+        raise UserError(f"there is no job {pattern}", fix="`idlepool q` and `idlepool history` list yours.")
+    return found[:_MOST_SITUATIONS]
+
+
+def _in_the_queue(core: ManagerCore, pattern: JobPattern, now: clock.Instant) -> list[Explanation]:
+    """A DAG comes first, and then its nodes."""
+    queue, jobs = core.queue, list(core.queue.matching(pattern))
+    if not jobs:
+        return []
     found: dict[object, Explanation] = {}
-    for job in core.queue.matching(pattern):
-        situation = core.queue.waiting.group_of(job.id) or reasons.situation(core, job).replace(str(job.id), "")
+    for job in chain(jobs, dags.jobs_below(queue, pattern.cluster)):
+        group = queue.waiting.group_of(job.id)
+        situation = queue.waiting.likeness_of(group) if group else reasons.situation(core, job).replace(str(job.id), "")
         if situation in found:
             found[situation].alike += 1
         elif len(found) < _MOST_SITUATIONS:
             found[situation] = reasons.explain(core, job, now)
-    if not found:
-        for ad in store.history(pattern, None, _MOST_FROM_HISTORY):
-            ending = reasons.ending(ad)
-            found.setdefault(ending, Explanation(_id_in(ad), ending, alike=0)).alike += 1
-    if not found:
-        raise UserError(f"there is no job {pattern}", fix="`idlepool q` and `idlepool history` list yours.")
-    return list(found.values())[:_MOST_SITUATIONS]
+            found[situation].node = _node_name(queue.cluster_of(job).shared_ad)
+    explanations = list(found.values())
+    explanations[0].absence = dag_reasons.absence(core, queue.cluster_of(jobs[0]), now)
+    return explanations
+
+
+def _in_the_history(store: QueueStore, pattern: JobPattern) -> list[Explanation]:
+    """Of a DAG's nodes, only those whose last try went wrong."""
+    found: dict[str, Explanation] = {}
+    ads = list(store.history(pattern, None, _MOST_FROM_HISTORY))
+    if ads and "DAG_File" in ads[0] and ads[0].get("ExitCode") != 0:
+        last_tries: dict[object, object] = {}
+        for ad in store.history(pattern, None, _MOST_NODES_FROM_HISTORY, with_nodes=True):
+            last_try = last_tries.setdefault((ad.get("DAGManJobId"), _node_name(ad)), ad["ClusterId"])
+            if ad["ClusterId"] == last_try != pattern.cluster and ad.get("ExitCode") != 0:
+                ads.append(ad)
+    for ad in ads:
+        ending = reasons.ending(ad)
+        found.setdefault(ending, Explanation(_id_in(ad), ending, alike=0, node=_node_name(ad))).alike += 1
+    return list(found.values())
+
+
+def _node_name(ad: ClassAd) -> str:
+    return str(ad.get("DAGNodeName", "")) if "DAGManJobId" in ad else ""
 
 
 def _id_in(ad: ClassAd) -> JobId:

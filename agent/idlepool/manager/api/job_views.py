@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 
 from idlepool import clock
 from idlepool.classad import ClassAd, ClassAdSyntaxError, Expr, parse
@@ -9,10 +10,13 @@ from idlepool.classad.analysis import is_true, reachable_names, references
 from idlepool.classad.limits import MAX_STEPS
 from idlepool.classad.metering import Meter
 from idlepool.errors import UserError
-from idlepool.manager import reasons
+from idlepool.manager import dag_reasons, reasons
+from idlepool.manager.api.batches import Tally
 from idlepool.manager.api.routing import Call
 from idlepool.manager.fit import awaits_build
+from idlepool.manager.schedd import dags
 from idlepool.manager.schedd.records import Job
+from idlepool.protocol import dag_progress
 from idlepool.protocol.api import Batch, Role, Selection
 from idlepool.protocol.channel import AdJson
 from idlepool.protocol.ids import JobStatus
@@ -22,7 +26,9 @@ _SHOWN_TO_OTHERS = (
     *("ClusterId", "ProcId", "Owner", "JobStatus", "JobBatchName", "JobPrio", "JobUniverse", "TotalSubmitProcs"),
     *("RequestCpus", "RequestMemory", "RequestDisk", "RemoteHost", "LastRemoteHost", "NumJobStarts"),
     *("QDate", "EnteredCurrentStatus", "JobCurrentStartDate", "CompletionDate", "RemoteWallClockTime"),
+    *("DAGManJobId", *dag_progress.COUNTS),
 )
+_REASONS = ("idlereason", "disconnectreason", "dag_absence")
 _STEPS_PER_JOB = 1000
 _SPARE_STEPS = 10 * MAX_STEPS
 
@@ -65,6 +71,9 @@ class View:
     def _candidates(self) -> Iterator[Job]:
         queue, owners = self._core.queue, self.owners()
         whole = dict.fromkeys(pattern.cluster for pattern in self._selection.patterns if pattern.proc is None)
+        if self._selection.with_nodes:
+            named = dict.fromkeys(pattern.cluster for pattern in self._selection.patterns if not pattern.proc)
+            whole |= dict.fromkeys(node.record.id for dag in named for node in dags.clusters_below(queue, dag))
         if owners != []:
             whole |= {n: None for n, each in queue.clusters.items() if owners is None or each.record.owner in owners}
         for number in whole:
@@ -97,47 +106,18 @@ class View:
         return ClassAd({name: visible[name] for name in visible if name.lower() in names}).to_json()
 
     def described(self, jobs: Iterable[Job]) -> list[AdJson]:
-        with_reasons = not self._selection.attributes or not self._named.isdisjoint({"idlereason", "disconnectreason"})
+        with_reasons = not self._selection.attributes or not self._named.isdisjoint(_REASONS)
         return [self.projected(self._ad(job, with_reasons=with_reasons)) for job in jobs]
 
     def batches(self) -> list[Batch]:
-        queue = self._core.queue
-        batches: dict[tuple[str, str | int], Batch] = {}
-        counted: set[int] = set()
-        for job in self.jobs():
-            cluster = queue.cluster_of(job)
-            record = cluster.record
-            name = job.differences.get("JobBatchName", record.ad.get("JobBatchName"))
-            name = name if isinstance(name, str) and not name.startswith("/Expr(") else ""
-            if (batch := batches.get(key := (record.owner, name or record.id))) is None:
-                batch = batches[key] = Batch(record.owner, name, record.queued_at, job.id, job.id)
-            if record.id not in counted:
-                counted.add(record.id)
-                gone = record.size - len(cluster.jobs)
-                batch.done += gone
-                batch.total += gone
-                batch.queued_at = min(batch.queued_at, record.queued_at)
-            self._count(batch, job)
-        return sorted(batches.values(), key=lambda batch: batch.first)
-
-    def _count(self, batch: Batch, job: Job) -> None:
-        state = job.status.name.lower()
-        setattr(batch, state, getattr(batch, state) + 1)
-        batch.first, batch.last = min(batch.first, job.id), max(batch.last, job.id)
-        batch.total += 1
-        batch.done += job.is_over
-        if job.status == JobStatus.IDLE and not batch.idle_reason:
-            batch.idle_reason = self._idle_reason(job)
-        if job.facts and may_manage(self._call, batch.owner):
-            batch.hold_reason = batch.hold_reason or job.facts.get("HoldReason", "")
-            batch.delivery_problem = batch.delivery_problem or job.facts.get("DeliveryProblem", "")
-            batch.seconds_kept += job.seconds_kept
-            batch.seconds_lost += job.facts.get("LostTime", 0)
-            if not job.is_over and (warning := job.facts.get("LostWorkAdvice") or job.facts.get("CheckpointProblem")):
-                batch.work_warning = batch.work_warning or f"Job {job.id}: {warning}"
+        ad_of = partial(self._ad, with_reasons=True)
+        return Tally(self._core.queue, partial(may_manage, self._call), ad_of, self._idle_reason).of(list(self.jobs()))
 
     def _ad(self, job: Job, *, with_reasons: bool) -> ClassAd:
-        ad, run = self.visible(self._core.queue.cluster_of(job).ad_of(job)), job.placement
+        cluster = self._core.queue.cluster_of(job)
+        ad, run = self.visible(cluster.ad_of(job)), job.placement
+        if with_reasons and (absence := dag_reasons.absence(self._core, cluster, self._now)):
+            ad["DAG_Absence"] = absence
         if with_reasons and job.status == JobStatus.IDLE:
             ad["IdleReason"] = self._idle_reason(job)
         elif with_reasons and run and not run.is_local and run.machine not in self._core.collector.machines:
@@ -154,7 +134,8 @@ class View:
             return f"its last run is still being stopped on {job.placement.machine_name}"
         if job.placement:
             return "it waits for the computer that submitted it, where it will run"
-        if (alike := (self._core.queue.waiting.group_of(job.id), job.room_on)) not in self._reasons:
+        group = (waiting := self._core.queue.waiting).group_of(job.id)
+        if (alike := (group and waiting.likeness_of(group), job.room_on)) not in self._reasons:
             self._reasons[alike] = reasons.idle_reason(self._core, job, self._now)
         return self._reasons[alike]
 

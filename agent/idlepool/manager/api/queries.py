@@ -4,12 +4,13 @@ from itertools import islice
 
 from idlepool import clock
 from idlepool.classad import ClassAd
-from idlepool.manager import reasons
+from idlepool.manager import dag_reasons, reasons
 from idlepool.manager.api.job_views import View, may_manage
 from idlepool.manager.api.routing import SUBMITTERS, Call, Route
 from idlepool.manager.collector import Machine
 from idlepool.manager.events import UserActed
-from idlepool.manager.schedd import edits
+from idlepool.manager.schedd import dags, edits
+from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Job
 from idlepool.manager.schedd.requests import reached, with_their_gangs
 from idlepool.protocol.api import Action, Batch, HistoryQuery, Refusal, Role, Selection, Settled, WaitRequest
@@ -18,6 +19,7 @@ from idlepool.protocol.https import Refused
 from idlepool.protocol.ids import JobId, JobPattern, JobStatus
 
 _NO_LIMIT = 1 << 62
+_DAG_LOOK_SECONDS = 1
 
 
 async def _jobs(call: Call) -> list[AdJson]:
@@ -37,7 +39,8 @@ async def _history(call: Call) -> list[AdJson]:
     sources += [(None, None)] if owners is None else [(None, owner) for owner in owners]
     found: dict[object, ClassAd] = {}
     for pattern, owner in sources:
-        ads = store.history(pattern, owner, _NO_LIMIT if query.selection.constraint else query.limit)
+        limit = _NO_LIMIT if query.selection.constraint else query.limit
+        ads = store.history(pattern, owner, limit, with_nodes=query.selection.with_nodes)
         for ad in islice(filter(view.admits, map(view.visible, ads)), query.limit):
             found.setdefault((ad["ClusterId"], ad["ProcId"]), ad)
     return [view.projected(ad) for ad in islice(found.values(), query.limit)]
@@ -60,19 +63,30 @@ async def _act(call: Call) -> list[JobId]:
     return affected
 
 
-def _is_settled(job: Job) -> bool:
+def _is_settled(queue: JobQueue, job: Job) -> bool:
     """It needs a person, or it is done and stays only because it asked to."""
-    return job.status in (JobStatus.HELD, JobStatus.COMPLETED) and (job.is_delivered or "DeliveryProblem" in job.facts)
+    if job.status in (JobStatus.HELD, JobStatus.COMPLETED):
+        return job.is_delivered or "DeliveryProblem" in job.facts
+    return dag_reasons.is_stuck(queue, queue.cluster_of(job))
 
 
 async def _wait(call: Call) -> Settled:
     request = await call.body(WaitRequest)
-    deadline = clock.steady() + request.seconds
-    while not all(map(_is_settled, (view := View(call, request.selection)).jobs())):
-        if not await call.pool.hub.change(deadline):
+    hub, deadline = call.pool.hub, clock.steady() + request.seconds
+    while True:
+        queue, view = hub.core.queue, View(call, request.selection)
+        moving = next((job for job in view.jobs() if not _is_settled(queue, job)), None)
+        if moving is None:
+            break
+        # A DAG comes to count as stuck with no change to any job.
+        until = min(deadline, clock.steady() + _DAG_LOOK_SECONDS) if queue.cluster_of(moving).is_dag else deadline
+        if not await hub.change(until) and (until == deadline or hub.closing):
             return Settled(False, [])
-        call.pool.hub.commit()
-    return Settled(True, view.described(job for job in view.jobs() if not (job.is_over and job.is_delivered)))
+        hub.commit()
+    left = {job.id: job for job in view.jobs() if not (job.is_over and job.is_delivered)}
+    for job in [job for job in left.values() if job.status != JobStatus.HELD]:
+        left |= {node.id: node for node in dags.jobs_below(queue, job.id.cluster) if dag_reasons.needs_a_person(node)}
+    return Settled(True, view.described(left.values()))
 
 
 async def _machines(call: Call) -> list[AdJson]:

@@ -70,30 +70,21 @@ async def _deliveries(call: Call) -> Deliveries:
         return cluster is not None and cluster.record.home == home
 
     delivered = [each for each in request.delivered if is_ours(each[0])]
-    hub.handle(ShadowReported(delivered, [each for each in request.failed if is_ours(each[0])]))
+    hub.handle(ShadowReported(delivered, [each for each in request.failed if is_ours(each[0])], home))
     deadline = clock.steady() + request.seconds
     may_wait = True
     while True:
         hub.commit()
         queue = hub.core.queue
-        answer = Deliveries(
-            hub.store.deliveries(home, request.after, queue),
-            [
-                number
-                for number, cluster in queue.clusters.items()
-                if cluster.record.home == home and len(cluster.jobs) > len(cluster.left_in_queue)
-            ],
-            local.jobs_for(queue, home),
-        )
+        deliveries, local_jobs = hub.store.deliveries(home, request.after, queue), local.jobs_for(queue, home)
+        open_clusters = queue.open_clusters.get(home, ())
         cursor, told = queue.local_jobs_told.get(home, (0, []))
         # A shadow that asks from elsewhere has restarted, and knows nothing.
-        is_news = answer.local_jobs != (told if request.after == cursor else [])
-        if answer.deliveries or is_news or not answer.open_clusters or not may_wait:
-            cursor = answer.deliveries[-1].cursor if answer.deliveries else request.after
-            queue.local_jobs_told[home] = cursor, answer.local_jobs
-            return answer
-        # A local job can change with no event for its log.
-        may_wait = await hub.change(deadline, None if answer.local_jobs else home)
+        is_news = local_jobs != (told if request.after == cursor else [])
+        if deliveries or is_news or not open_clusters or not may_wait:
+            queue.local_jobs_told[home] = deliveries[-1].cursor if deliveries else request.after, local_jobs
+            return Deliveries(deliveries, sorted(open_clusters), local_jobs)
+        may_wait = await hub.change(deadline, home)
 
 
 ROUTES = (

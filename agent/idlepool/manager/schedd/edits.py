@@ -21,7 +21,7 @@ _THE_SCHEDDS = frozenset(
             *("CompletionDate", "ExitCode", "ExitSignal", "ExitBySignal", "VacateReason", "VacateReasonCode"),
             *("NumVacates", "NumOutsideKills", "NumMemoryRetries", "LastSuspensionTime", "LastRemoteWallClockTime"),
             *("MemoryUsage", "ResidentSetSize", "ImageSize", "DiskUsage", "BytesSent", "BytesRecvd"),
-            *("IdleReason", "DisconnectReason", "DeliveryProblem", "OutputsLeftBehind"),
+            *("IdleReason", "DisconnectReason", "DAG_Absence", "DeliveryProblem", "OutputsLeftBehind"),
             *("LastCkptTime", "NumRestoreFailures", "CheckpointProblem", "LostWorkAdvice"),
         ),
     )

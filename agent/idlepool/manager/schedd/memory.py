@@ -1,8 +1,9 @@
 """More memory for a job that outgrew its request, and for the rest of its batch if nobody chose that request."""
 
 from idlepool.classad import ClassAd
+from idlepool.manager.schedd.kin import Kin
 from idlepool.manager.schedd.queue import JobQueue
-from idlepool.manager.schedd.records import Cluster, Job, Placement
+from idlepool.manager.schedd.records import Job, Placement
 from idlepool.protocol import channel
 from idlepool.protocol.ids import HoldCode
 
@@ -27,10 +28,11 @@ def grow(queue: JobQueue, job: Job, run: Placement, now: float) -> int | None:
         more = next((int(size) for size in sizes if type(size) in (int, float) and had < size < 1 << 53), None)
     elif more := _next_default(queue, run) if _has_default(ad) else None:
         # One job that leaks must not drive the whole batch to the pool's largest machine.
-        outgrew = cluster.outgrew.setdefault(had, set())
-        outgrew.add(job.id.proc)
-        if len(cluster.outgrew) == 1 or len(outgrew) > 1:
-            _teach(queue, cluster, more, now)
+        outgrew = cluster.kin.outgrew.setdefault(had, set())
+        if len(outgrew) < 2:
+            outgrew.add(job.id)
+        if len(cluster.kin.outgrew) == 1 or len(outgrew) > 1:
+            _teach(queue, cluster.kin, more, now)
     if more:
         job.facts["RequestMemory"] = more
         job.count("NumMemoryRetries")
@@ -41,14 +43,14 @@ def note_enough(queue: JobQueue, job: Job, run: Placement, now: float) -> None:
     """The job has run to its end."""
     cluster = queue.cluster_of(job)
     if "NumMemoryRetries" in job.facts and _has_default(cluster.ad_of(job)):
-        _teach(queue, cluster, run.claim.memory_mib, now)
+        _teach(queue, cluster.kin, run.claim.memory_mib, now)
 
 
 def catch_up(queue: JobQueue, job: Job, now: float) -> None:
-    """For a job that was running when its batch was taught."""
+    """For a job that was running, or had yet to be submitted, when its batch was taught."""
     cluster = queue.cluster_of(job)
-    if cluster.memory_taught and _has_default(ad := cluster.ad_of(job)) and _request(ad, now) < cluster.memory_taught:
-        job.facts["RequestMemory"] = cluster.memory_taught
+    if (taught := cluster.kin.memory_taught) and _has_default(ad := cluster.ad_of(job)) and _request(ad, now) < taught:
+        job.facts["RequestMemory"] = taught
 
 
 def _next_default(queue: JobQueue, run: Placement) -> int | None:
@@ -58,13 +60,14 @@ def _next_default(queue: JobQueue, run: Placement) -> int | None:
     return next((min(had * _GROWTH, ceiling) for ceiling in ceilings if ceiling > had), None)
 
 
-def _teach(queue: JobQueue, cluster: Cluster, size: int, now: float) -> None:
-    if size <= cluster.memory_taught:
+def _teach(queue: JobQueue, kin: Kin, size: int, now: float) -> None:
+    if size <= kin.memory_taught:
         return
-    cluster.memory_taught = size
-    for job in [job for job in cluster.jobs.values() if job.placement is None and not job.is_over]:
+    kin.memory_taught = size
+    for job in [job for job in kin.jobs() if job.placement is None and not job.is_over]:
+        ad = queue.cluster_of(job).ad_of(job)
         # Not the job that has just ended, which its caller will save.
-        if "RemoteHost" not in job.facts and _has_default(ad := cluster.ad_of(job)) and _request(ad, now) < size:
+        if "RemoteHost" not in job.facts and _has_default(ad) and _request(ad, now) < size:
             job.facts["RequestMemory"] = size
             queue.save(job)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from idlepool.classad.metering import Meter
 from idlepool.formats.userlog import LogEvent
 from idlepool.manager.instructions import ArchiveJob, Instruction, QueueEvent, SaveJob, Send
+from idlepool.manager.schedd.kin import NodeKinds
 from idlepool.manager.schedd.records import Cluster, ClusterRecord, Job, Kept, Placement
 from idlepool.manager.schedd.waiting import WaitingJobs
 from idlepool.manager.schedd.watch import Watch
@@ -25,6 +26,10 @@ class JobQueue:
         self.clusters: dict[int, Cluster] = {}
         self.nodes: dict[int, dict[int, Cluster]] = {}
         """By the cluster of their DAG."""
+        self.open_clusters: dict[str, set[int]] = {}
+        """By home: those that it has yet to hear the last of."""
+        self.homes_with_news: set[str] = set()
+        """Where local jobs have changed or a cluster has closed, until the shell has told them."""
         self.waiting = WaitingJobs()
         self.placed: dict[str, dict[JobId, Placement]] = {}
         self.local: dict[str, dict[JobId, Placement]] = {}
@@ -63,13 +68,18 @@ class JobQueue:
         for cluster in self.clusters.values():
             # What became of its first jobs is no longer known, and a batch that has been released must stay so.
             ended = any("NumJobCompletions" in job.facts or "NumHolds" in job.facts for job in cluster.jobs.values())
-            if ended or len(cluster.jobs) < cluster.record.size:
-                cluster.first_failures = None
+            if ended or len(cluster.jobs) < cluster.record.size or cluster.record.dag:
+                cluster.kin.first_failures = None
+            self._close_if_done(cluster)
 
     def admit(self, record: ClusterRecord) -> Cluster:
         cluster = self.clusters[record.id] = Cluster(record)
         if record.dag:
             self.nodes.setdefault(record.dag, {})[record.id] = cluster
+        if kinds := self._kinds_around(cluster):
+            cluster.kin = kinds.kin_of(record)
+        cluster.kin.clusters[record.id] = cluster
+        self.open_clusters.setdefault(record.home, set()).add(record.id)
         return cluster
 
     def cluster_of(self, job: Job) -> Cluster:
@@ -157,6 +167,8 @@ class JobQueue:
             run.cancelled, job.is_owed_a_last_run = job.is_owed_a_last_run, False
             self.place(job, run)
         self._index(job)
+        self._close_if_done(cluster)
+        self._stir(cluster, job)
         if not _is_finished_with(job) or cluster.keeps(job, Meter(self.now)):
             self.instruct(SaveJob(job))
             return
@@ -179,9 +191,27 @@ class JobQueue:
         taken, self._instructions = self._instructions, []
         return taken
 
+    def _kinds_around(self, cluster: Cluster) -> NodeKinds | None:
+        dag = self.clusters.get(cluster.record.dag or 0)
+        return dag.node_kinds if dag else None
+
+    def _stir(self, cluster: Cluster, job: Job) -> None:
+        if cluster.is_local(job):
+            self.homes_with_news.add(cluster.record.home)
+        cluster.stirred_at = self.now
+        if dag := self.clusters.get(cluster.record.dag or 0):
+            dag.stirred_at = self.now
+
+    def _close_if_done(self, cluster: Cluster) -> None:
+        if len(cluster.jobs) == len(cluster.left_in_queue):
+            self.open_clusters[cluster.record.home].discard(cluster.record.id)
+            self.homes_with_news.add(cluster.record.home)
+
     def _dismiss(self, cluster: Cluster) -> None:
         record = cluster.record
-        del self.clusters[record.id]
+        del self.clusters[record.id], cluster.kin.clusters[record.id]
+        if kinds := self._kinds_around(cluster):
+            kinds.note_departure(cluster.kin)
         if record.dag:
             del self.nodes[record.dag][record.id]
             if not self.nodes[record.dag]:

@@ -12,6 +12,7 @@ from idlepool.classad.analysis import is_true
 from idlepool.classad.metering import Meter
 from idlepool.formats.userlog import RunUsage
 from idlepool.manager.schedd.baggage import Baggage, Editions
+from idlepool.manager.schedd.kin import Kin, NodeKinds
 from idlepool.protocol.channel import AdJson, Faulted, Finished
 from idlepool.protocol.checkpoints import Generation
 from idlepool.protocol.files import FileEntry
@@ -193,24 +194,17 @@ class Job(Struct, omit_defaults=True):
 
 
 @dataclass(slots=True)
-class FirstFailures:
-    manner: str = ""
-    procs: set[int] = field(default_factory=set)
-    machines: set[str] = field(default_factory=set)
-
-
-@dataclass(slots=True)
 class Cluster:
     record: ClusterRecord
     jobs: dict[int, Job] = field(default_factory=dict)
     shared_ad: ClassAd = field(init=False)
     left_in_queue: set[int] = field(default_factory=set)
     """Jobs that are complete and delivered, and that LeaveJobInQueue keeps."""
-    first_failures: FirstFailures | None = field(default_factory=FirstFailures)
-    """None once the batch has been judged, either way. Like the next two, it is not stored."""
-    outgrew: dict[int, set[int]] = field(default_factory=dict)
-    """The jobs for which each default size of memory was too little."""
-    memory_taught: int = 0
+    kin: Kin = field(init=False)
+    node_kinds: NodeKinds | None = field(init=False)
+    """Of a DAG."""
+    stirred_at: float = 0
+    """When one of its jobs, or a DAG's node, last changed."""
     _all_have_periodic_policy: bool = field(init=False)
     _editions: dict[int, Editions] = field(default_factory=dict)
     _baggage: dict[int, Baggage | None] = field(default_factory=dict)
@@ -218,6 +212,7 @@ class Cluster:
     def __post_init__(self) -> None:
         self.shared_ad = ClassAd.from_json(self.record.ad, STARTING_VALUES)
         self.shared_ad["EnteredCurrentStatus"] = self.record.queued_at
+        self.kin, self.node_kinds = Kin(self.record.id), NodeKinds() if self.is_dag else None
         self._all_have_periodic_policy = _has_periodic_policy(self.record.ad)
 
     @property

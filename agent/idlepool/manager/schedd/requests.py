@@ -3,7 +3,7 @@
 from idlepool.formats import userlog
 from idlepool.manager.events import JobsSubmitted, ShadowReported, UserActed
 from idlepool.manager.instructions import ForgetEvents, SaveCluster
-from idlepool.manager.schedd import attempts, dags, edits
+from idlepool.manager.schedd import attempts, dags, edits, memory
 from idlepool.manager.schedd.policy import Verdict
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import ClusterRecord, Job
@@ -57,6 +57,7 @@ def submit(queue: JobQueue, event: JobsSubmitted, now: float) -> None:
             if held[proc] or is_held_whole:
                 carry_out_alone(queue, job, _SUBMITTED_ON_HOLD, now)
             catch_up_with_dag(queue, job, now)
+            memory.catch_up(queue, job, now)
             queue.save(job)
 
 

@@ -2,6 +2,8 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator
+from contextlib import closing
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -19,6 +21,12 @@ from idlepool.protocol.ids import JobId, JobPattern, JobStatus
 T = TypeVar("T")
 
 _DELIVERIES_AT_ONCE = 500
+_CLUSTERS_KEPT = 256
+_ANY_NODE = "SELECT 1 FROM clusters WHERE dag = ?"
+_DAG_AND_NODES = (
+    "WITH RECURSIVE below (number) AS (SELECT :cluster UNION SELECT id FROM clusters, below WHERE dag = number)"
+    " SELECT number FROM below"
+)
 _encode = msgspec.json.Encoder().encode
 _decode_job = msgspec.json.Decoder(Job).decode
 _decode_cluster = msgspec.json.Decoder(ClusterRecord).decode
@@ -116,20 +124,23 @@ class QueueStore:
         for (outputs,) in self._database.execute("SELECT outputs FROM events WHERE outputs IS NOT NULL"):
             yield _decode_outputs(outputs)
 
-    def history(self, pattern: JobPattern | None, owner: str | None, limit: int) -> Iterator[ClassAd]:
-        """Newest first."""
+    def history(
+        self, pattern: JobPattern | None, owner: str | None, limit: int, *, with_nodes: bool = False
+    ) -> Iterator[ClassAd]:
+        """Newest first. Each is read only when it is asked for."""
         cluster, proc = pattern or (None, None)
         wanted = {"cluster": cluster, "proc": proc, "owner": owner}
         conditions = "".join(f" AND {column} = :{column}" for column, value in wanted.items() if value is not None)
+        if with_nodes and not proc and self._database.execute(_ANY_NODE, (cluster,)).fetchone():
+            conditions = f" AND cluster IN ({_DAG_AND_NODES})"
         rows = self._database.execute(
             f"SELECT history.record FROM history, clusters WHERE id = cluster{conditions}"
             " ORDER BY position DESC LIMIT :limit",
             {**wanted, "limit": limit},
         )
-        clusters: dict[int, Cluster] = {}
-        for (record,) in rows.fetchall():
-            job = _decode_job(record)
-            if job.id.cluster not in clusters:
-                row = self._database.execute("SELECT record FROM clusters WHERE id = ?", (job.id.cluster,)).fetchone()
-                clusters[job.id.cluster] = Cluster(_decode_cluster(row[0]))
-            yield clusters[job.id.cluster].ad_of(job)
+        cluster_numbered = lru_cache(_CLUSTERS_KEPT)(self.cluster)
+        with closing(rows):
+            for (record,) in rows:
+                job = _decode_job(record)
+                if found := cluster_numbered(job.id.cluster):
+                    yield found.ad_of(job)

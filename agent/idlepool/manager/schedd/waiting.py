@@ -1,7 +1,7 @@
 """Idle jobs, grouped so that one trial against the machines answers for every job that would match alike."""
 
 import heapq
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import NamedTuple
@@ -35,6 +35,7 @@ class Group:
     cluster: Cluster
     priority: float
     procs: set[int] = field(default_factory=set)
+    likeness: Hashable = None
     _order: list[int] = field(default_factory=list)
 
     def add(self, proc: int) -> None:
@@ -68,6 +69,17 @@ class WaitingJobs:
         key = self._key_of.get(job_id)
         return self._groups[key] if key else None
 
+    def likeness_of(self, group: Group) -> Hashable:
+        """Equal for groups that would match alike. A DAG has a group for each node, and most are of a few kinds."""
+        if not group.cluster.record.dag or group.cluster.is_gang:
+            return group.serial
+        if group.likeness is None:
+            job = group.first()
+            ad = group.cluster.ad_of(job)
+            read = frozenset((name, repr(ad[name])) for name in self._names_read(ad) if name in ad)
+            group.likeness = group.cluster.kin.number, group.cluster.software_set_of(job), read
+        return group.likeness
+
     def add(self, cluster: Cluster, job: Job) -> None:
         key = _GroupKey(job.id.cluster, cluster.software_set_of(job), self._telling_values(cluster, job))
         if self._key_of.get(job.id) != key:
@@ -92,6 +104,7 @@ class WaitingJobs:
         self._read_by_machines |= names
         self._read_in_cluster = None
         for group in list(self._groups.values()):
+            group.likeness = None
             for proc in sorted(group.procs):
                 self.add(group.cluster, group.cluster.jobs[proc])
 
