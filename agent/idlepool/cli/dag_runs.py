@@ -70,11 +70,11 @@ def _wait(home: Home, client: "PoolClient", number: int) -> int:
         return 130
     run = lookup.find(home, str(number))
     if run.core.conclusion and run.core.exit_code == 0:
-        print_lines(dag_text.lines(run, {}))
+        print_lines(dag_text.lines(home, run, {}))
         return 0
     goes_on = [] if run.core.conclusion else [f"The DAG stays in the queue: `idlepool wait {number}` waits again."]
     held = [] if run.core.stuck else job_text.situations(stuck)
-    click.echo("\n".join([*dag_text.lines(run, {}), *held, *goes_on]), err=True)
+    click.echo("\n".join([*dag_text.lines(home, run, {}), *held, *goes_on]), err=True)
     code = run.core.exit_code or 1
     return code if code < 256 else 1
 
@@ -97,7 +97,7 @@ def status(word: str | None, as_json: bool) -> None:
     if as_json:
         print_json(dag_text.as_json(run))
         return
-    print_lines(dag_text.lines(run, _situations(home, run.core, dag_text.listed_nodes(run.core))))
+    print_lines(dag_text.lines(home, run, _situations(home, run.core, dag_text.listed_nodes(run.core))))
     if word is None and run.others:
         click.echo(f"Other DAGs that have not ended: {', '.join(map(str, run.others))}.")
 

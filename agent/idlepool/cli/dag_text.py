@@ -4,13 +4,13 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from datetime import datetime
-from itertools import islice
 
 from idlepool.formats.dag import DagStatus
+from idlepool.home import Home
 from idlepool.submitter.dag import summary
 from idlepool.submitter.dag.board import Phase
 from idlepool.submitter.dag.core import DagCore
-from idlepool.submitter.dag.lookup import Run
+from idlepool.submitter.dag.lookup import Run, failures
 from idlepool.text import count_of, printable
 
 _MOST_LISTED = 10
@@ -32,12 +32,12 @@ def listed_nodes(core: DagCore) -> list[int]:
     return sorted(core.tries, key=lambda n: (n not in stuck, core.board.phases[n] is not Phase.QUEUED))[:_MOST_LISTED]
 
 
-def lines(run: Run, situations: Mapping[int, str]) -> list[str]:
+def lines(home: Home, run: Run, situations: Mapping[int, str]) -> list[str]:
     """`situations` has what the manager says of some nodes' jobs."""
-    return [printable(line) for line in _lines(run, situations)]
+    return [printable(line) for line in _lines(home, run, situations)]
 
 
-def _lines(run: Run, situations: Mapping[int, str]) -> Iterator[str]:
+def _lines(home: Home, run: Run, situations: Mapping[int, str]) -> Iterator[str]:
     core, counts = run.core, _counts(run.core)
     yield f"DAG {core.id} ({_near(str(core.dag.path))}) {_headline(run)}."
     words = _IN_WORDS | ({"waiting": "not started"} if core.conclusion else {})
@@ -49,7 +49,7 @@ def _lines(run: Run, situations: Mapping[int, str]) -> Iterator[str]:
         yield f"Blocked by {blocker.rstrip('.')}."
     doing = {node: situations.get(node) or summary.activity(core, node) for node in listed_nodes(core)}
     yield from _section("Under way", core, doing, len(core.tries))
-    yield from _section("Failed", core, core.board.failures, len(core.board.failures))
+    yield from _section("Failed", core, failures(home, core, _MOST_LISTED), len(core.board.failures))
     yield from (f"Warning: {warning}" for warning in core.warnings)
     if core.conclusion and core.conclusion.problem:
         yield f"Warning: {core.conclusion.problem}."
@@ -58,7 +58,7 @@ def _lines(run: Run, situations: Mapping[int, str]) -> Iterator[str]:
 
 
 def _section(title: str, core: DagCore, entries: Mapping[int, str], total: int) -> Iterator[str]:
-    shown = {core.dag.nodes[node].name: text for node, text in islice(entries.items(), _MOST_LISTED)}
+    shown = {core.dag.nodes[node].name: text for node, text in entries.items()}
     if shown:
         width = max(map(len, shown))
         yield f"{title}:"

@@ -11,9 +11,12 @@ _MOST_AT_ONCE = 200
 def jobs_for(queue: JobQueue, home: str) -> list[LocalJob]:
     """Oldest first. Those that have yet to start are listed only as far as there is room."""
     listed: list[LocalJob] = []
+    room = _MOST_AT_ONCE
     for run in queue.local.get(home, {}).values():
         started = run.started_at is not None
-        if started or run.is_leaving or len(listed) < _MOST_AT_ONCE:
+        # One that has started takes no room: it may be a DAG that waits for a local job further down the list.
+        room -= not started
+        if started or run.is_leaving or room >= 0:
             listed.append(LocalJob(run.attempt, not run.is_leaving, started))
     return listed
 

@@ -36,6 +36,8 @@ class DagCore:
         self.tries: dict[int, Try] = {}
         self.node_of: dict[int, int] = {}
         """By cluster, for those that have yet to end."""
+        self.subdags: dict[int, int] = {}
+        """The cluster of each SUBDAG node's last run."""
         self.submitting: set[int] = set()
         self.deferred: dict[int, float] = {}
         self.stuck: dict[JobId, str] = {}
@@ -227,6 +229,8 @@ class DagCore:
     def _note_queued(self, node: int) -> None:
         self.submitting.discard(node)
         self.board.move(node, Phase.QUEUED)
+        if self.dag.nodes[node].kind is Kind.SUBDAG:
+            self.subdags[node] = min(self.tries[node].sizes)
         if self._is_called_off(node):
             self._remove_all([node])
 
