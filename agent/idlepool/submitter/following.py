@@ -13,6 +13,7 @@ from idlepool.protocol.channel import AdJson
 from idlepool.protocol.https import Unreachable
 from idlepool.protocol.ids import JobId, JobPattern, JobStatus
 from idlepool.protocol.pool_client import PoolClient
+from idlepool.submitter.holds import needs_releasing
 from idlepool.submitter.summon import summon_shadow
 
 _POLL_SECONDS = 5.0
@@ -101,7 +102,9 @@ def wait(
                 progress(total - sum(map(unfinished, batches)), total)
             patience = _PROGRESS_SECONDS if progress else _POLL_SECONDS
             answer = client.wait(selection, max(min(deadline - clock.steady(), patience), 0))
-            if answer.settled:
+            if any(job["JobStatus"] == JobStatus.HELD and not needs_releasing(job) for job in answer.stuck):
+                time.sleep(max(min(deadline - clock.steady(), _PROGRESS_SECONDS), 0))
+            elif answer.settled:
                 return _ending(client, patterns, answer.stuck)
         except Unreachable as obstacle:
             if clock.steady() >= deadline:
