@@ -1,12 +1,12 @@
 """idlepool: batch jobs on idle workstations.
 
-The names below, `idlepool.events`, `idlepool.classad` and the command line are public. docs/python.md and
+The names in `__all__` and the command line are public. docs/python.md and
 docs/executor.md describe them. Each loads on first use, since the agent and every command import this file too.
 """
 
 TYPE_CHECKING = False  # Even `typing` takes time to import.
 if TYPE_CHECKING:
-    from idlepool import events
+    from idlepool import classad, events
     from idlepool.protocol.ids import JobId, JobStatus
     from idlepool.submitter.api.describing import Template
     from idlepool.submitter.api.exceptions import (
@@ -39,6 +39,7 @@ __all__ = [
     "SubmitWarning",
     "Template",
     "UnreachableError",
+    "classad",
     "events",
 ]
 _MODULES = {
@@ -49,6 +50,7 @@ _MODULES = {
     "Pool": "submitter.api.pool",
     "Submission": "submitter.api.jobs",
     "Template": "submitter.api.describing",
+    "classad": "classad",
     "events": "events",
 }
 
@@ -60,7 +62,7 @@ if not TYPE_CHECKING:
         from importlib import import_module
 
         module = import_module(f"{__name__}.{_MODULES.get(name, 'submitter.api.exceptions')}")
-        globals()[name] = module if name == "events" else getattr(module, name)
+        globals()[name] = module if name.islower() else getattr(module, name)
         return globals()[name]
 
     def __dir__():

@@ -1,11 +1,15 @@
 """A researcher maps a function over the pool. Most of these use the workstation's own Python, which is quicker."""
 
+import asyncio
+import io
+import itertools
 import os
 import shutil
 import signal
 import sys
 import threading
 import time
+import zipfile
 from concurrent.futures import as_completed, wait
 from importlib import metadata
 from pathlib import Path
@@ -13,7 +17,11 @@ from pathlib import Path
 import pytest
 
 import idlepool
-from rigs.package_sources import python_version
+from idlepool.protocol.https import Unreachable
+from idlepool.protocol.pool_client import PoolClient
+from idlepool.submitter import parcels
+from rigs.cutting_relay import cutting_relay
+from rigs.package_sources import package_sources, python_version
 from rigs.python_programs import leftovers, output_of, start_file, start_program
 from rigs.waiting import wait_until
 
@@ -35,6 +43,15 @@ def researcher(pool):
 
 def executor_of(researcher, **options):
     return idlepool.Executor(home=researcher.home.state, bring_python=False, **options)
+
+
+def wheel_of_installed(name):
+    """Its file's name and content."""
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as wheel:
+        for file in metadata.files(name):
+            if file.suffix != ".pyc":
+                wheel.write(file.locate(), str(file))
+    return f"{name}-{metadata.version(name)}-py3-none-any.whl", content.getvalue()
 
 
 def waiter():
@@ -104,6 +121,66 @@ def test_a_call_survives_an_eviction_and_a_restart_and_another_is_cancelled_as_i
     assert leftovers(researcher) == []
 
 
+@same_python
+def test_asyncio_an_endless_map_an_input_and_a_thread_that_is_left_running(desk, researcher, monkeypatch):
+    def linger():
+        threading.Thread(target=time.sleep, args=[3600]).start()
+
+    async def read_and_linger():
+        run = asyncio.get_running_loop().run_in_executor
+        return await asyncio.wait_for(asyncio.gather(run(executor, lambda: input()), run(executor, linger)), 120)
+
+    monkeypatch.chdir(researcher.write("typed", "words\n").parent)
+    with executor_of(researcher, commands={"input": "typed"}) as executor:
+        numbers = itertools.count()
+        endless = executor.map(str, numbers, chunksize=2, buffersize=1)
+        assert asyncio.run(read_and_linger()) == ["words", None]
+        assert (list(itertools.islice(endless, 3)), next(numbers)) == (["0", "1", "2"], 6)
+        endless.close()
+    assert leftovers(researcher) == []
+
+
+@same_python
+def test_a_call_waits_for_periodic_release_only_while_that_can_free_it(desk, researcher):
+    commands = {"on_exit_hold": True, "periodic_release": "NumHolds < 2 && time() - EnteredCurrentStatus > 1"}
+    with executor_of(researcher, commands=commands) as executor, pytest.raises(idlepool.JobError, match="was held"):
+        executor.submit(int).result(120)
+    assert researcher.run("history", "-af", "NumHolds") == "2\n"
+    assert leftovers(researcher) == []
+
+
+@same_python
+def test_a_call_outlasts_cut_connections_and_a_manager_killed_during_its_upload(pool, desk, researcher):
+    def restart_once():
+        if relay.cuts == 1:
+            pool.manager.kill()
+            pool.manager.start()
+
+    with cutting_relay(pool.manager, researcher, 2 << 20, restart_once) as relay, executor_of(researcher) as executor:
+        assert executor.submit(len, os.urandom(6 << 20)).result(120) == 6 << 20
+        executor.shutdown()
+        assert relay.cuts >= 2 and len(researcher.json("history")) == 1
+        assert leftovers(researcher) == []
+
+
+@same_python
+def test_a_call_runs_once_though_the_manager_never_hears_of_it_and_then_never_answers(desk, researcher, monkeypatch):
+    real, clusters = PoolClient.submit, []
+
+    def unanswered(client, submission):
+        clusters.append(submission.clusters[0].id)
+        if clusters[-1] != clusters[0]:
+            real(client, submission)
+        raise Unreachable("the connection broke")
+
+    monkeypatch.setattr(PoolClient, "submit", unanswered)
+    monkeypatch.setattr(parcels, "_TRIES", 1)
+    with executor_of(researcher) as executor:
+        assert executor.submit(abs, -1).result(120) == 1
+    assert [job["ClusterId"] for job in researcher.json("history")] == clusters[1:]
+    assert leftovers(researcher) == []
+
+
 def test_calls_that_no_machine_matches_say_so_and_make_few_clusters(desk, researcher, caplog):
     executor = executor_of(researcher, memory="900TB")
     try:
@@ -147,10 +224,17 @@ def test_a_program_that_is_stopped_leaves_nothing(researcher, how, waiting):
     assert leftovers(researcher) == []
 
 
-@pytest.mark.needs("bubblewrap")
-def test_the_example_runs_with_a_python_that_it_brings(desk, researcher):
+@pytest.mark.needs("bubblewrap", "micromamba")
+@pytest.mark.parametrize(
+    "is_real",
+    [pytest.param(False, marks=same_python, id="tiny"), pytest.param(True, marks=pytest.mark.slow, id="real")],
+)
+def test_the_example_runs_with_a_python_that_it_brings(desk, researcher, is_real):
     shutil.copytree(EXAMPLE, researcher.folder, dirs_exist_ok=True)
-    assert output_of(start_file(researcher, "count.py")) == "9592 primes\n"
+    with package_sources() as sources:
+        sources.add_file("cloudpickle", *wheel_of_installed("cloudpickle"))
+        researcher.env |= {} if is_real else sources.env
+        assert output_of(start_file(researcher, "count.py")) == "9592 primes\n"
     versions = researcher.run("history", "1.0", "-af", "SoftwareVersions").split()
     assert f"cloudpickle=={metadata.version('cloudpickle')}" in versions
     assert any(each.startswith("python={}.{}.".format(*sys.version_info)) for each in versions)

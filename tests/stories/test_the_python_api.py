@@ -8,6 +8,7 @@ import pytest
 
 import idlepool
 from idlepool import JobId, JobStatus, events
+from rigs.pool import ALWAYS
 from rigs.python_programs import output_of, start_file
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "python-api"
@@ -43,8 +44,17 @@ def test_jobs_are_queried_held_released_and_cancelled(pool, monkeypatch):
         with pytest.raises(TimeoutError):
             list(api.events(three, timeout=0.1))
         assert api.hold(three, reason="lunch") == list(three.jobs)
-        with pytest.raises(idlepool.JobError, match="is held: lunch"):
+        with pytest.raises(idlepool.JobError, match="is held: lunch") as held:
             api.wait(three)
+        assert (held.value.job, held.value.reason) == (three.jobs[0], api.jobs(three)[0].reason)
+        for mistaken in (99, JobId(three.cluster, 3)):
+            with pytest.raises(idlepool.RefusedError, match=f"there is no job {mistaken}"):
+                api.cancel([mistaken, three])
+        for malformed in ("abc", JobId(three.cluster, -1)):
+            with pytest.raises(ValueError, match="is not a job id"):
+                api.events(malformed)
+        with pytest.raises(TypeError, match="a constraint is text"):
+            api.jobs(constraint=False)
         assert api.release(f"{three.cluster}.1") == [three.jobs[1]]
         assert len(api.cancel([three, *others], reason="enough")) == 7
         assert {(job.status, job.reason[:6]) for job in api.wait([three, *others])} == {(JobStatus.REMOVED, "enough")}
@@ -65,6 +75,25 @@ def test_jobs_are_queried_held_released_and_cancelled(pool, monkeypatch):
         api.jobs()
     with pytest.raises(idlepool.RefusedError):
         idlepool.Pool(researcher.folder)
+
+
+def test_wait_outlasts_only_a_hold_that_the_job_will_lift_and_a_freeze_is_told_of(pool, monkeypatch):
+    desk, researcher = pool.workstation("desk"), pool.researcher()
+    monkeypatch.chdir(researcher.folder)
+    with idlepool.Pool(researcher.home.state) as api:
+        release = "NumHolds < 2 && time() - EnteredCurrentStatus > 1"
+        with pytest.raises(idlepool.JobError, match="is held") as held:
+            api.wait(api.submit({"shell": "true", "on_exit_hold": True, "periodic_release": release}))
+        assert api.jobs(held.value.job)[0].ad["NumHolds"] == 2
+
+        story = map(type, api.events(api.submit({"shell": "until [ -e go ]; do sleep 0.05; done"}), timeout=120))
+        assert [next(story), next(story)] == [events.Submitted, events.Started]
+        desk.set_policy(ALWAYS.replace("SUSPEND = False", "SUSPEND = True\nCONTINUE = False"))
+        assert next(story) is events.Suspended
+        desk.set_policy(f"{ALWAYS}CONTINUE = True\n")
+        assert next(story) is events.Resumed
+        desk.tell_job()
+        assert list(story) == [events.Finished]
 
 
 def test_events_go_on_across_a_restart_of_the_manager_and_the_shadow(pool, monkeypatch):

@@ -47,6 +47,11 @@ def test_pythons_values_become_the_commands_values():
     assert (job["JobStatus"], job.evaluate("Sum"), job["Size"], job["In"]) == (5, 3, 2.5, __file__)
 
 
+def test_a_list_for_an_attribute_is_a_classad_list():
+    (job,) = offered({"+Tags": ["a", 1, AWKWARD], "+Nothing": []})
+    assert (job.evaluate("Tags"), job.evaluate("Nothing")) == (["a", 1, AWKWARD], [])
+
+
 def test_what_looks_like_a_macro_is_warned_of():
     warning = "batch_name: $(Process) is taken as plain text. To have it filled in, use idlepool.Template."
     assert offered({"batch_name": "n$(Process)"}, warnings=[warning])[0]["JobBatchName"] == "n$(Process)"
@@ -59,6 +64,7 @@ def test_what_looks_like_a_macro_is_warned_of():
         ({"queue": 5}, None, None, SubmitError, "pass count or items"),
         ({"transfer_input_files": ["a,b"]}, None, None, SubmitError, "has a comma"),
         ({"output": b"x"}, None, None, TypeError, "not bytes"),
+        (None, None, None, TypeError, "a description is a mapping"),
         ({}, 0, None, ValueError, "1 or more"),
         ({}, None, [], SubmitError, "from 1 to"),
         ({}, None, "abc", TypeError, "must be a list"),

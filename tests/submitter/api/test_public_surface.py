@@ -13,12 +13,12 @@ Error < Exception
 Executor < Executor
   __init__(*, packages=(), modules=(), cpus=None, memory=None, disk=None, gpus=None, commands=None, \
 bring_python=True, home=None)
-  map(fn, *iterables, timeout=None, chunksize=1)
+  map(fn, *iterables, timeout=None, chunksize=1, buffersize=None)
   shutdown(wait=True, *, cancel_futures=False)
   submit(fn, /, *args, **kwargs)
 Job: id status exit_code signal reason ad
 JobError < Error
-  __init__(job, reason)
+  __init__(message, job, reason)
 JobId: cluster proc
 JobStatus: IDLE RUNNING REMOVED COMPLETED HELD SUSPENDED
 MissingPackageError < Error ModuleNotFoundError
@@ -41,6 +41,7 @@ SubmitError < Error
 SubmitWarning < UserWarning
 Template: text
 UnreachableError < Error ConnectionError
+classad: ERROR UNDEFINED ClassAd ClassAdSyntaxError Expr parse
 Event: job time
 Evicted: job time reason
 Finished: job time exit_code signal
@@ -57,7 +58,9 @@ Suspended: job time
 def described(module):
     for name in module.__all__:
         thing = getattr(module, name)
-        if inspect.ismodule(thing):
+        if name == "classad":
+            yield f"{name}: {' '.join(thing.__all__)}"
+        elif inspect.ismodule(thing):
             yield from described(thing)
         elif dataclasses.is_dataclass(thing):
             yield f"{name}: {' '.join(field.name for field in dataclasses.fields(thing))}"
@@ -81,6 +84,11 @@ def test_importing_the_package_imports_nothing_else():
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "idlepool\n"
 
 
+def test_the_public_modules_need_no_import_of_their_own():
+    program = "import idlepool; print(idlepool.classad.parse('1 + 2').evaluate(), idlepool.events.Held.__name__)"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "3 Held\n"
+
+
 def test_an_exception_survives_pickling():
-    copy = pickle.loads(pickle.dumps(idlepool.JobError(idlepool.JobId(3, 1), "is held: why")))
-    assert (copy.job, str(copy)) == ((3, 1), "job 3.1 is held: why")
+    copy = pickle.loads(pickle.dumps(idlepool.JobError("job 3.1 is held: why", idlepool.JobId(3, 1), "why")))
+    assert (copy.job, copy.reason, str(copy)) == ((3, 1), "why", "job 3.1 is held: why")

@@ -9,7 +9,7 @@ import yaml
 from idlepool import Executor, MissingPackageError
 from idlepool.submitter.executor.own_modules import OwnModules
 from idlepool.submitter.executor.packages import PYTHON, Packages
-from idlepool.submitter.executor.pickling import pickled
+from idlepool.submitter.executor.pickling import pickled, unpickled
 
 
 @pytest.fixture
@@ -23,6 +23,7 @@ def project(tmp_path, monkeypatch):
         "lab_style.py": "import yaml\n",
         "lab_tables.py": "",
         "lab_unused.py": "",
+        "colorsys.py": "",
     }
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -43,6 +44,43 @@ def test_a_package_travels_whole_with_the_modules_that_it_imports(project):
     modules_for(importlib.import_module("lab.fit").fit).write(project / "sent.zip")
     inside = ["__init__.py", "data/table.csv", "fit.py", "plots.py", "units.py"]
     assert zipfile.ZipFile(project / "sent.zip").namelist() == [*(f"lab/{name}" for name in inside), "lab_tables.py"]
+
+
+def sent(modules, project):
+    modules.write(project / "sent.zip")
+    return {name for name in zipfile.ZipFile(project / "sent.zip").namelist() if not name.startswith("lab/")}
+
+
+@pytest.mark.parametrize("statement", ["import lab.plots", "from lab import plots", "from . import plots"])
+def test_an_import_in_a_function_is_followed(project, statement):
+    exec(f"def f(): {statement}", names := {"__name__": "__main__", "__package__": "lab"})
+    assert sent(modules_for(names["f"], "pyyaml"), project) == {"lab_style.py"}
+
+
+def test_a_named_package_brings_what_any_part_of_it_imports(project):
+    (modules := OwnModules(Packages([]))).add_named("lab")
+    assert sent(modules, project) == {"lab_style.py", "lab_tables.py"}
+
+
+def test_an_own_module_that_hides_a_standard_one_travels_and_the_standard_ones_do_not(project, monkeypatch):
+    def imports():
+        import colorsys, json, math, os, pprint, sys, zlib  # noqa: E401, F401, I001
+
+    monkeypatch.delitem(sys.modules, "colorsys", raising=False)
+    assert sent(modules_for(imports), project) == {"colorsys.py"}
+
+
+def test_a_class_that_comes_back_leaves_the_callers_as_it_is():
+    names = {"__name__": "__main__", "scale": 1}
+    exec("class Point:\n    made = 0\n    def size(self): return scale", names)
+    content = pickled(names["Point"]()).content
+    names["scale"], names["Point"].made = 2, 9
+    point = unpickled(content)
+    assert (type(point), point.size(), point.made) == (names["Point"], 2, 9)
+
+
+def test_a_named_package_that_the_job_lacks_is_not_said_to_be_unnamed():
+    assert "yaml is among packages=['pyyaml'], but" in str(Packages(["pyyaml"]).missed_in_the_job("yaml"))
 
 
 def test_a_package_that_an_own_module_needs_is_missed_every_time(project):

@@ -42,6 +42,8 @@ def source_of(
 ) -> Source:
     if count is not None and (type(count) is not int or count < 1):
         raise ValueError(f"count must be a whole number, 1 or more, not {count!r}")
+    if not isinstance(description, Mapping | str | os.PathLike):
+        raise TypeError(f"a description is a mapping, a submit file's text or its Path, not {description!r}")
     columns = {} if items is None else _columns(items)
     macros: list[Macro] = []
     if isinstance(description, Mapping):
@@ -107,6 +109,9 @@ class _Writer:
     def _value(self, name: str, value: object) -> str:
         if name.lower().startswith("my.") and isinstance(value, str | os.PathLike):
             return self._piece(name, quote(_text(value, name)))
+        if name.lower().startswith("my.") and isinstance(value, list | tuple):
+            members = ", ".join(self._value(name, each) for each in value)
+            return f"{{{members}}}".replace(_inert("$$("), "$(DOLLAR)$(DOLLAR)(")  # A match fills in no list.
         command = command_named(name)
         if command == "environment" and isinstance(value, Mapping):
             words = (f"{self._word(name, key)}={self._word(name, each)}" for key, each in value.items())

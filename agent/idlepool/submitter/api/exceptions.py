@@ -37,12 +37,17 @@ class JobError(Error):
 
     __module__ = "idlepool"
 
-    def __init__(self, job: JobId, reason: str) -> None:
-        super().__init__(job, reason)
+    def __init__(self, message: str, job: JobId, reason: str) -> None:
+        super().__init__(message, job, reason)
         self.job, self.reason = job, reason
 
     def __str__(self) -> str:
-        return f"job {self.job} {self.reason}"
+        return str(self.args[0])
+
+
+def job_error(job: JobId, what: str, reason: str = "") -> JobError:
+    """`reason` is the pool's own, where it gave one."""
+    return JobError(f"job {job} {what}{reason and f': {reason}'}", job, reason or f"it {what}")
 
 
 class RemoteError(Error):

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import TypeAlias
 
 from idlepool.classad import ClassAd
+from idlepool.errors import UserError
 from idlepool.protocol.channel import AdJson
 from idlepool.protocol.ids import JobId, JobPattern, JobStatus
 
@@ -59,10 +61,11 @@ def patterns_of(jobs: Jobs) -> list[JobPattern]:
             return list(map(JobPattern, dict.fromkeys(job.cluster for job in jobs.jobs)))
         case Job():
             return [JobPattern(*jobs.id)]
-        case JobId():
-            return [JobPattern(*jobs)]
-        case int() | str():
-            return [JobPattern.parse(str(jobs))]
+        case JobId() | Integral() | str():
+            try:
+                return [JobPattern.parse(str(jobs))]
+            except UserError as mistake:
+                raise ValueError(str(mistake)) from None
         # A bare (12, 0) would be taken for two whole clusters.
         case tuple() if len(jobs) == 2 and all(type(each) is int for each in jobs):
             raise TypeError(f"{jobs} is ambiguous: write JobId{jobs} for one job, or a list for two clusters")

@@ -21,7 +21,7 @@ from idlepool.protocol.pool_client import PoolClient
 from idlepool.submitter import following
 from idlepool.submitter.api import queueing
 from idlepool.submitter.api.describing import Description, Item, source_of
-from idlepool.submitter.api.exceptions import JobError, RefusedError, SubmitWarning, in_public_terms
+from idlepool.submitter.api.exceptions import RefusedError, SubmitWarning, in_public_terms, job_error
 from idlepool.submitter.api.follower import CHECK_SECONDS, READ_SECONDS, Follower, Lookout
 from idlepool.submitter.api.jobs import Job, Jobs, Submission, job_of, patterns_of
 from idlepool.submitter.summon import summon_shadow
@@ -95,7 +95,7 @@ class Pool:
     def machines(self, *, constraint: str | Expr | None = None) -> list[ClassAd]:
         """The ads of the connected machines, in order of name."""
         try:
-            test = parse(str(constraint or "true"))
+            test = parse(_text_of(constraint) or "true")
         except ClassAdSyntaxError as fault:
             raise RefusedError(f"the constraint is not an expression: {fault}") from None
         with in_public_terms():
@@ -122,7 +122,7 @@ class Pool:
                 raise TimeoutError(f"the jobs did not finish within {timeout:g} s{why}") from None
         for job in map(job_of, stuck):
             problem = job.ad.get("DeliveryProblem")
-            raise JobError(job.id, f"cannot be delivered: {problem}" if problem else f"is held: {job.reason}")
+            raise job_error(job.id, "cannot be delivered" if problem else "is held", problem or job.reason)
         return list(map(job_of, finished))
 
     def events(self, jobs: Jobs, *, timeout: float | None = None) -> Iterator[Event]:
@@ -161,10 +161,12 @@ class Pool:
         with in_public_terms():
             if not (patterns := patterns_of(jobs)):
                 return []
+            # A mistaken id changes nothing. If a cluster's last job exists, so do those before it.
+            in_order = sorted(patterns, key=lambda pattern: pattern.proc or 0)
+            for last in {pattern.cluster: pattern for pattern in in_order}.values():
+                following.is_queued(self._client, last)
             affected = self._client.act(Action(verb, Selection(patterns), printable(reason)))
             summon_shadow(self._home)
-            if not affected:
-                following.is_queued(self._client, patterns[0])
             return affected
 
 
@@ -175,7 +177,13 @@ def home_at(folder: str | os.PathLike[str] | None) -> Home:
 def _selection(jobs: Jobs | None, constraint: str | Expr | None, all_users: bool) -> Selection | None:
     """None for an empty list, which the manager would take for all."""
     patterns = [] if jobs is None else patterns_of(jobs)
-    return Selection(patterns, all_users, constraint=str(constraint or "")) if patterns or jobs is None else None
+    return Selection(patterns, all_users, constraint=_text_of(constraint)) if patterns or jobs is None else None
+
+
+def _text_of(constraint: str | Expr | None) -> str:
+    if not isinstance(constraint, str | Expr | None):
+        raise TypeError(f"a constraint is text, such as 'JobStatus == 5', not {constraint!r}")
+    return "" if constraint is None else str(constraint)
 
 
 def _deadline(timeout: float | None) -> float:
@@ -194,7 +202,7 @@ def _follow(followers: list[Follower], lookout: Lookout, deadline: float) -> Ite
         for follower in followers:
             if follower.is_gone:
                 job = JobId(follower.cluster, min(follower.unfinished))
-                raise JobError(job, "is not in the queue, and its last event has not arrived")
+                raise job_error(job, "is not in the queue, and its last event has not arrived")
         if clock.steady() >= deadline:
             raise TimeoutError(f"{sum(len(each.unfinished) for each in followers)} of the jobs did not finish in time")
         if clock.steady() >= check_at:

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from idlepool.events import Finished
-from idlepool.submitter.api.exceptions import JobError, RemoteError
+from idlepool.submitter.api.exceptions import RemoteError, job_error
 from idlepool.submitter.executor.packages import Packages
+from idlepool.submitter.executor.pickling import unpickled
 
 _LAST_WORDS = 2000
 _BARE_FRAME = re.compile(r'(?m)^  File "(.*)", line (\d+), in .*\n(?!    )')
@@ -85,7 +86,7 @@ def collect(folder: Path, ending: Finished, count: int, packages: Packages) -> O
     path.unlink(missing_ok=True)
     if failure is None and len(values) < count:
         last_words = printed.get("err", "").strip()[-_LAST_WORDS:]
-        failure = JobError(ending.job, _manner(ending) + (f". It printed:\n{last_words}" if last_words else ""))
+        failure = job_error(ending.job, _manner(ending) + (f". It printed:\n{last_words}" if last_words else ""))
     return Outcome(values, failure)
 
 
@@ -95,7 +96,7 @@ def _read(path: Path, ending: Finished, packages: Packages) -> Outcome:
     with suppress(FileNotFoundError, EOFError, pickle.UnpicklingError), path.open("rb") as file:
         while (record := pickle.load(file))[0] == "value":
             try:
-                values.append(pickle.loads(record[1]))
+                values.append(unpickled(record[1]))
             except Exception as obstacle:
                 failure = RemoteError(f"the result of job {ending.job} cannot be unpickled here: {obstacle!r}")
                 failure.__cause__ = obstacle
@@ -117,11 +118,9 @@ def _with_source(frame: re.Match[str]) -> str:
 def _exception(content: bytes | None, summary: str, packages: Packages) -> BaseException:
     raised = None
     with suppress(Exception):  # Such as one whose __init__ takes other arguments than it passes on.
-        raised = content and pickle.loads(content)
+        raised = content and unpickled(content)
     if isinstance(raised, ModuleNotFoundError) and raised.name and "." not in raised.name:
-        missing = packages.missing(raised.name, "was imported in the job")
-        missing.add_note("If it is your own, and imported by a computed name, name it in modules=[...].")
-        return missing
+        return packages.missed_in_the_job(raised.name)
     return raised if isinstance(raised, BaseException) else RemoteError(summary)
 
 

@@ -17,14 +17,15 @@ from idlepool.errors import UserError
 from idlepool.home import Home
 from idlepool.protocol.api import Action, Selection
 from idlepool.protocol.https import Unreachable
-from idlepool.protocol.ids import JobId, JobPattern
+from idlepool.protocol.ids import JobId, JobPattern, JobStatus
 from idlepool.protocol.pool_client import PoolClient
 from idlepool.submitter import following
 from idlepool.submitter.api import queueing
-from idlepool.submitter.api.exceptions import Error, JobError, SubmitError, UnreachableError
+from idlepool.submitter.api.exceptions import Error, SubmitError, UnreachableError, job_error
 from idlepool.submitter.api.follower import CHECK_SECONDS, READ_SECONDS, Follower, Lookout
 from idlepool.submitter.executor.calls import Call, collect
 from idlepool.submitter.executor.recipe import Recipe
+from idlepool.submitter.holds import needs_releasing
 from idlepool.submitter.summon import summon_shadow
 from idlepool.submitter.tenancy import Tenancy, clear_abandoned
 
@@ -60,6 +61,7 @@ class Dispatcher:
         self._in_doubt: _Batch | None = None
         """The connection broke while it was being submitted."""
         self._removed: set[JobId] = set()
+        self._newly_held: dict[JobId, Call] = {}
         self._has_unwanted = False
         self._thread = threading.Thread(target=self._run, name="idlepool.Executor", daemon=True)
 
@@ -134,6 +136,7 @@ class Dispatcher:
             try:
                 if clock.steady() >= retry_at:
                     self._resolve_doubt()
+                    self._judge_holds()
                     self._remove_unwanted()
                     self._send(self._gather())
             except (Unreachable, UnreachableError) as obstacle:
@@ -208,11 +211,11 @@ class Dispatcher:
             match event:
                 case events.Started() | events.Evicted():
                     call.future.is_on_a_machine = isinstance(event, events.Started)
-                case events.Held() if not self._recipe.waits_when_held:
-                    call.fail(JobError(event.job, f"was held: {event.reason}"))
-                    self._has_unwanted = True
+                case events.Held():
+                    call.future.is_on_a_machine = False
+                    self._newly_held[event.job] = call
                 case events.Removed():
-                    call.fail(JobError(event.job, f"was removed: {event.reason}"))
+                    call.fail(job_error(event.job, "was removed", event.reason))
                 case events.Finished() if not call.future.done():
                     call.settle(collect(batch.folder, event, call.count, self._recipe.packages))
             if isinstance(event, events.Removed | events.Finished):
@@ -220,10 +223,22 @@ class Dispatcher:
                 self._removed.discard(event.job)
         if not batch.calls or batch.follower.is_gone:
             for proc, call in batch.calls.items():
-                call.fail(JobError(JobId(batch.follower.cluster, proc), "has left the queue with no result"))
+                call.fail(job_error(JobId(batch.follower.cluster, proc), "has left the queue with no result"))
             del self._batches[batch.follower.cluster]
             self._tenancy.discard_feed(batch.follower.cluster)
             shutil.rmtree(batch.folder, ignore_errors=True)
+
+    def _judge_holds(self) -> None:
+        if not self._newly_held:
+            return
+        for ad in self._client.jobs(Selection([JobPattern(*job) for job in self._newly_held])):
+            job, reason = JobId(ad["ClusterId"], ad["ProcId"]), ad.get("HoldReason", "")
+            if needs_releasing(ad):
+                self._newly_held[job].fail(job_error(job, "was held", reason))
+                self._has_unwanted = True
+            elif ad["JobStatus"] == JobStatus.HELD:
+                self._lookout.say(f"A job is held until its periodic_release frees it: {reason}")
+        self._newly_held.clear()
 
     def _remove_unwanted(self) -> None:
         with self._changed:

@@ -6,9 +6,11 @@ import os
 import sys
 import threading
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from itertools import islice
+from numbers import Integral
 from typing import Any, Literal, ParamSpec, TypeVar
 
 from idlepool import clock
@@ -17,7 +19,6 @@ from idlepool.submitter.api.exceptions import in_public_terms
 from idlepool.submitter.api.pool import home_at
 from idlepool.submitter.executor.calls import Call
 from idlepool.submitter.executor.dispatcher import Dispatcher
-from idlepool.submitter.executor.imports import Import
 from idlepool.submitter.executor.packages import Packages
 from idlepool.submitter.executor.pickling import pickled
 from idlepool.submitter.executor.recipe import Recipe
@@ -60,8 +61,7 @@ class Executor(concurrent.futures.Executor):
         asked = {name: value for name, value in requests.items() if value is not None}
         self._recipe = Recipe(Packages(packages), {**(commands or {}), **asked}, brings_python=bring_python)
         for module in modules:
-            self._recipe.modules.include(module.partition(".")[0])
-            self._recipe.modules.add([Import(module, True)], "modules=[...]")
+            self._recipe.modules.add_named(module)
         its_home = home_at(home)
         with in_public_terms():
             self._dispatcher = Dispatcher(its_home, PoolClient(its_home), self._recipe)
@@ -75,15 +75,26 @@ class Executor(concurrent.futures.Executor):
         return self._schedule(fn, [[(args, kwargs)]], are_chunks=False)[0]
 
     def map(
-        self, fn: Callable[..., T], *iterables: Iterable[Any], timeout: float | None = None, chunksize: int = 1
+        self,
+        fn: Callable[..., T],
+        *iterables: Iterable[Any],
+        timeout: float | None = None,
+        chunksize: int = 1,
+        buffersize: int | None = None,
     ) -> Iterator[T]:
-        """The results in order. Each job makes `chunksize` calls. An iterator that ends early cancels the rest."""
-        if chunksize < 1:
-            raise ValueError("chunksize must be >= 1.")
+        """The results in order. Each job makes `chunksize` calls. An iterator that ends early cancels the rest.
+
+        With `buffersize`, only that many jobs are out ahead of the results, and the items are read as they are needed.
+        """
+        for name, size in (("chunksize", chunksize), ("buffersize", 1 if buffersize is None else buffersize)):
+            if not isinstance(size, Integral) or size < 1:
+                raise ValueError(f"{name} must be a whole number, 1 or more, not {size!r}")
         deadline = None if timeout is None else clock.steady() + timeout
         calls: Iterator[_Arguments] = ((args, {}) for args in zip(*iterables, strict=False))
         chunks = iter(lambda: list(islice(calls, chunksize)), [])
-        return _results(self._schedule(fn, chunks, are_chunks=True), deadline)
+        first = self._schedule(fn, islice(chunks, buffersize), are_chunks=True)
+        later = (self._schedule(fn, [chunk], are_chunks=True)[0] for chunk in chunks)
+        return _results(deque(first), later, deadline)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """`cancel_futures` cancels the calls that are not running. Ctrl-C during the wait cancels all."""
@@ -122,12 +133,13 @@ class Executor(concurrent.futures.Executor):
         return [call.future for call in calls]
 
 
-def _results(futures: list[Future[Any]], deadline: float | None) -> Iterator[Any]:
-    futures.reverse()
+def _results(futures: deque[Future[Any]], later: Iterator[Future[Any]], deadline: float | None) -> Iterator[Any]:
     try:
         while futures:
-            values, failure = futures[-1].result(None if deadline is None else deadline - clock.steady())
-            futures.pop()
+            values, failure = futures[0].result(None if deadline is None else deadline - clock.steady())
+            futures.popleft()
+            if failure is None:
+                futures.extend(islice(later, 1))
             yield from values
             if failure is not None:
                 raise failure

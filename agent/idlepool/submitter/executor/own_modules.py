@@ -13,7 +13,7 @@ from idlepool.submitter.executor.imports import Import, imports_of_file
 from idlepool.submitter.executor.packages import Packages
 
 _MOST_BYTES = 100 << 20
-_NEVER_SENT = frozenset(("__main__", "idlepool", *sys.stdlib_module_names))
+_NEVER_SENT = frozenset(("__main__", "idlepool"))
 
 
 class OwnModules:
@@ -34,9 +34,9 @@ class OwnModules:
             if need in met or need in self._met:
                 continue
             met.add(need)
-            if top in _NEVER_SENT or not (places := _places_of(top)):
+            if top in _NEVER_SENT or not (places := _places_of(top)) or _is_standard(top, places[0]):
                 continue
-            if any({"site-packages", "dist-packages"} & set(place.parts) for place in places):
+            if any(map(_is_installed, places)):
                 if need.is_certain:
                     self._packages.require(top, user)
                 continue
@@ -49,6 +49,14 @@ class OwnModules:
                     further += imports_of_file(path, package)
             waiting += [(Import(module, is_certain and need.is_certain), need.module) for module, is_certain in further]
         self._met |= met
+
+    def add_named(self, module: str) -> None:
+        """Any part of its package may be imported, with all that this imports in turn."""
+        self.include(top := module.partition(".")[0])
+        parts = (
+            name.removesuffix(".py").removesuffix("/__init__") for name in self._files[top] if name.endswith(".py")
+        )
+        self.add([Import(module, True), *(Import(part.replace("/", "."), False) for part in parts)], "modules=[...]")
 
     def include(self, top: str) -> None:
         """Wherever it is, and whatever it imports."""
@@ -69,6 +77,16 @@ class OwnModules:
                 for name, path in sorted(files.items()):
                     if path.exists():
                         archive.writestr(zipfile.ZipInfo(name), path.read_bytes())
+
+
+def _is_installed(place: Path) -> bool:
+    return bool({"site-packages", "dist-packages"} & set(place.parts))
+
+
+def _is_standard(top: str, place: Path) -> bool:
+    """The caller's own `statistics.py` hides the standard one, and must do so in the job too."""
+    is_own = (place.suffix == ".py" or place.is_dir()) and place.parent != Path(os.__file__).absolute().parent
+    return top in sys.stdlib_module_names and (not is_own or _is_installed(place))
 
 
 def _places_of(top: str) -> list[Path]:

@@ -45,14 +45,23 @@ class Packages:
 
     def require(self, module: str, user: str) -> None:
         """`module` is a top-level one in site-packages."""
-        if module in ("cloudpickle", "idlepool"):
-            return
+        if module not in ("cloudpickle", "idlepool") and not self._has(module):
+            raise self._missing(module, f"is used by {user}")
+
+    def missed_in_the_job(self, module: str) -> MissingPackageError:
+        if self._has(module):
+            cause = f"{module} is among packages={list(map(str, self._named))}, but the job's Python does not have it"
+            return MissingPackageError(f"{cause}. With bring_python=False, nothing is installed.", name=module)
+        missing = self._missing(module, "was imported in the job")
+        missing.add_note("If it is your own, and imported by a computed name, name it in modules=[...].")
+        return missing
+
+    def _has(self, module: str) -> bool:
         have = {*self._installed, *(canonicalize_name(each.name) for each in self._named)}
         providers = self._providers.get(module) or [module]
-        if have.isdisjoint(map(canonicalize_name, providers)):
-            raise self.missing(module, f"is used by {user}")
+        return not have.isdisjoint(map(canonicalize_name, providers))
 
-    def missing(self, module: str, how: str) -> MissingPackageError:
+    def _missing(self, module: str, how: str) -> MissingPackageError:
         package = (self._providers.get(module) or [module])[0]
         subject = module if canonicalize_name(package) == canonicalize_name(module) else f"{module} (of {package})"
         return MissingPackageError(f"{subject} {how} but is not in packages={list(map(str, self._named))}", name=module)

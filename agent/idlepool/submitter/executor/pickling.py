@@ -1,7 +1,9 @@
-"""Pickling a call, and noting the modules that it will need."""
+"""Pickling a call, noting the modules that it will need, and unpickling what comes back."""
 
 import io
 import marshal
+import pickle
+import weakref
 from contextlib import suppress
 from functools import lru_cache
 from types import CodeType, FunctionType, ModuleType
@@ -10,6 +12,9 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from idlepool.submitter.executor.imports import Import, imports_of_code
+
+_sent_classes: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()
+"""Those that went by value, by `id`."""
 
 
 class Pickled(NamedTuple):
@@ -27,6 +32,8 @@ class _NotingPickler(cloudpickle.Pickler):  # type: ignore[misc]
             with suppress(ValueError):  # cloudpickle's own way drops the file's name, which tracebacks need.
                 return marshal.loads, (marshal.dumps(thing),)
         reduced = super().reducer_override(thing)
+        if isinstance(thing, type) and reduced is not NotImplemented:
+            _sent_classes[id(thing)] = thing
         module = None
         if isinstance(thing, ModuleType):
             module = thing.__name__
@@ -36,7 +43,7 @@ class _NotingPickler(cloudpickle.Pickler):  # type: ignore[misc]
             self.needs.add(Import(module, True))
         if isinstance(thing, FunctionType):
             # Only `fn` itself is sure to be called.
-            self.needs.update(Import(each.module, False) for each in _imports(thing.__code__))
+            self.needs.update(Import(each.module, False) for each in _imports_of(thing))
         return reduced
 
 
@@ -45,10 +52,28 @@ def pickled(thing: object) -> Pickled:
     pickler = _NotingPickler(file)
     pickler.dump(thing)
     if isinstance(thing, FunctionType):
-        pickler.needs.update(_imports(thing.__code__))
+        pickler.needs.update(_imports_of(thing))
     return Pickled(file.getvalue(), frozenset(pickler.needs))
 
 
+class _SparingUnpickler(pickle.Unpickler):
+    """cloudpickle would overwrite a class that comes back with the job's copy, whose methods see the job's globals."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        if (module, name) == ("cloudpickle.cloudpickle", "_class_setstate"):
+            return lambda kind, state: kind if id(kind) in _sent_classes else found(kind, state)
+        return found
+
+
+def unpickled(content: bytes) -> Any:
+    return _SparingUnpickler(io.BytesIO(content)).load()
+
+
+def _imports_of(function: FunctionType) -> tuple[Import, ...]:
+    return _imports(function.__code__, function.__globals__.get("__package__") or "")
+
+
 @lru_cache(maxsize=1024)
-def _imports(code: CodeType) -> tuple[Import, ...]:
-    return tuple(imports_of_code(code))
+def _imports(code: CodeType, package: str) -> tuple[Import, ...]:
+    return tuple(imports_of_code(code, package))

@@ -31,10 +31,12 @@ class Recipe:
         source_of(given, None, None, lambda _: None)  # For its mistakes.
         listed = [given.pop(name) for name in list(given) if command_named(name) == "transfer_input_files"]
         self._inputs = [_from_here(name) for each in listed for name in _names(each)]
-        self._commands = given
+        self._commands = {
+            name: _from_here(os.fspath(value)) if _is_a_file(command_named(name), value) else value  # type: ignore[call-overload]
+            for name, value in given.items()
+        }
         self._software = packages.files() if brings_python else {}
         self.packages, self.modules = packages, OwnModules(packages)
-        self.waits_when_held = "periodic_release" in map(command_named, given)
         if not brings_python:
             self.modules.include("cloudpickle")
 
@@ -71,6 +73,13 @@ def _names(listed: Any) -> list[str]:
     if isinstance(listed, str):
         return split_file_list(listed)
     return list(map(os.fspath, listed if isinstance(listed, list | tuple) else [listed]))
+
+
+def _is_a_file(command: str, value: object) -> bool:
+    """An image may also be named in a registry."""
+    if not isinstance(value, str | os.PathLike):
+        return False
+    return command == "input" or (command == "container_image" and os.path.exists(value))
 
 
 def _from_here(name: str) -> str:

@@ -10,12 +10,14 @@ from __future__ import annotations
 import os
 import pickle
 import sys
+import threading
 import traceback
 import types
 import zipfile
 from collections.abc import Iterator
 
 _MODULES = ".idlepool-modules"
+_LINGERING_SECONDS = 2
 
 
 class _AbsentLibrary(types.ModuleType):
@@ -75,8 +77,12 @@ def _main() -> None:
     # Made first: a job that dies without its output would be held for that, and the true cause hidden.
     with open(f"{number}.result", "wb") as results:
         for record in _records(number, function_file, version):
-            results.write(pickle.dumps(record, 4))
+            pickle.dump(record, results, 4)
             results.flush()
+    # Python would wait for ever for a thread or process that a call has left running.
+    ending = threading.Timer(_LINGERING_SECONDS, os._exit, [0])
+    ending.daemon = True
+    ending.start()
 
 
 if __name__ == "__main__":
