@@ -81,7 +81,7 @@ class Agent:
         threading.Thread(target=watch, args=watching, daemon=True).start()
         await self._surveyor.first_survey()  # So that a laptop on battery is not offered even for a moment.
         await self._control.start(self._answer)
-        link = asyncio.create_task(self._link.run())
+        link = asyncio.create_task(self._join_pool())
         link.add_done_callback(lambda _: self._stop.set())
         try:
             on_ready()
@@ -102,6 +102,10 @@ class Agent:
                 await link
         if self._failure:
             raise self._failure
+
+    async def _join_pool(self) -> None:
+        await self._surveyor.first_grants()  # Or researchers would be told for a moment that nothing is granted.
+        await self._link.run()
 
     def _tell(self, event: events.Event) -> None:
         """An event that arises while another is being handled takes its turn after it."""

@@ -25,6 +25,7 @@ _LOOK_SECONDS = 1.0
 _SETTLE_SECONDS = 0.2
 _LOOKS_PER_MEASUREMENT = 60
 _FIRST_SURVEY_SECONDS = 2
+_FIRST_GRANTS_SECONDS = 20
 
 Signature = dict[Path, tuple[int, int, int] | None]
 
@@ -96,7 +97,7 @@ class Surveyor:
     ) -> None:
         self._tell, self._is_manager_local, self._memory_held_mib = tell, is_manager_local, memory_held_mib
         self._conditions: Conditions | None = None
-        self._surveyed = asyncio.Event()
+        self._surveyed, self._granted = asyncio.Event(), asyncio.Event()
 
     def hear_of_conditions(self, conditions: Conditions) -> None:
         self._conditions = conditions
@@ -107,9 +108,16 @@ class Surveyor:
 
     def hear_of_disk(self, event: events.Event) -> None:
         self._tell(event)
+        if isinstance(event, events.Granted):
+            self._granted.set()
         if isinstance(event, events.PolicyLoaded) and self._conditions:
             self.hear_of_conditions(self._conditions)  # The owner may have raised their reserve of memory.
 
     async def first_survey(self) -> None:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._surveyed.wait(), _FIRST_SURVEY_SECONDS)
+
+    async def first_grants(self) -> None:
+        """Not for ever, since a granted folder may be on a mount that hangs."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._granted.wait(), _FIRST_GRANTS_SECONDS)
