@@ -53,3 +53,11 @@ def test_open_mpi_is_refused_by_name(folder):
     folder.add(FILES)
     folder.jobs(f"{PARALLEL}executable = other\nqueue")
     assert "built with Open MPI" in str(folder.unsupported)
+
+
+@pytest.mark.parametrize("command", ["container_image", "docker_image"])
+def test_an_image_is_refused_and_software_is_offered_instead(folder, command):
+    folder.add(FILES)
+    folder.jobs(f"{PARALLEL}executable = ranks\n{command} = docker://debian\nqueue")
+    (refusal,) = folder.unsupported
+    assert command in refusal.cause and "`software`" in refusal.fix

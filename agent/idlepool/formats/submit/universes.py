@@ -30,7 +30,8 @@ def universe_of(job: Job) -> int:
     if name not in ("vanilla", "standard", "parallel") and _NUMBERS[name] not in AT_HOME:
         job.findings.refuse(job.place("universe"), f"the {name} universe is not supported", "Use `universe = vanilla`.")
     if name != "vanilla" and (image := image_command(job)):
-        job.findings.refuse(job.place(image), f"a job of the {name} universe cannot have a {image}", "Remove one line.")
+        fix = "Bring its programs with `software` or `packages`." if name == "parallel" else "Remove one line."
+        job.findings.refuse(job.place(image), f"a job of the {name} universe cannot have a {image}", fix)
     return _NUMBERS[name]
 
 
