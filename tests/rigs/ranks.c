@@ -20,6 +20,11 @@ int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    if (argc > 1) { /* Rank 1 of two exits with this status, and rank 0 never notices. */
+        MPI_Bcast(&is_over, 1, MPI_INT, 0, MPI_COMM_WORLD);
+        while (rank == 0) pause();
+        return atoi(argv[1]);
+    }
     for (long round = 0; !is_over; round++) {
         for (int at = 0; at < COUNT; at++) mine[at] = rank + 1 + round * at;
         MPI_Allreduce(mine, sums, COUNT, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);

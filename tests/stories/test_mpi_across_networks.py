@@ -44,7 +44,8 @@ class Lab:
 
         def are_ready():
             ads = self.pool.manager.machines().values()
-            return sum(ad["Available"] and ad["HasJobNetworking"] for ad in ads) == len(ads) >= len(policies)
+            assert all(ad["HasJobNetworking"] for ad in ads), "a machine was offered before its grant was"
+            return sum(ad["Available"] for ad in ads) == len(ads) >= len(policies)
 
         wait_until(are_ready, lambda: [each.log() for each in self.machines], interval=0.1)
         return list(self.machines)
@@ -125,6 +126,7 @@ def test_an_all_reduce_outlasts_an_owners_visit_and_starts_afresh_after_a_vacate
         desk.set_policy(at_a_desk(StartIdleTime=900, MaxSuspendTime=1))
         wait_until(lambda: not any(folder.exists() for folder in first_round), "every node to be wiped")
         assert not any(each.is_running() for each in (rank, *peers))
+        assert [machine.run("ss", "-Hltn") for machine in lab.machines.values()] == [""] * 3
         assert [job["JobStatus"] for job in lab.researcher.jobs()] == [1, 1, 1]
         assert 5 not in lab.researcher.events()
     desk.set_policy(at_a_desk())
@@ -149,6 +151,8 @@ export GREETING=$(mpiexec -n 1 cat)
 mpiexec sh -c 'echo "$PMI_RANK $_CONDOR_PROCNO $(hostname) $GREETING $OMP_NUM_THREADS ${IDLEPOOL_SECRET-}."' | sort
 mpiexec -hosts idlepool-node9 true || mpiexec ./absent || touch go
 mpirun ./ranks
+mpiexec -n 2 -ppn 1 ./ranks 3; echo "deserted with $?"
+mpiexec -n 2 -ppn 1 ./ranks 0 >&2 || echo deserted
 """
 
 
@@ -166,8 +170,9 @@ def test_a_wrapper_starts_ranks_again_and_nodes_may_share_a_machine(lab):
     lab.submit(f"{common}request_cpus = 2\nmachine_count = 1\nqueue\nrequest_cpus = 1\nmachine_count = 2")
     lab.wait()
     places = [f"{rank} {node} idlepool-node{node} hello 1 ." for rank, node in enumerate((0, 0, 1, 2))]
-    assert lab.researcher.read("out.0").splitlines() == [*places, "sum 10"]
+    assert lab.researcher.read("out.0").splitlines() == [*places, "sum 10", "deserted with 3", "deserted"]
     assert "no node of this job" in lab.researcher.read("err.0")
+    assert "rank 1 ended with status 3 before MPI_Finalize" in lab.researcher.read("err.0")
     assert [lab.researcher.read(f"rank.{rank}") for rank in range(4)] == [f"node {node}\n" for node in (0, 0, 1, 2)]
 
     script = 'echo "$1 $_CONDOR_PROCNO $_CONDOR_NPROCS $IDLEPOOL_NODES $IDLEPOOL_PORT $IDLEPOOL_SECRET"'
@@ -214,3 +219,10 @@ def test_the_python_example_brings_its_own_mpi(pool):
     researcher.run("submit", "python.sub")
     wait_until(lambda: researcher.events("python.log").count(5) == 3, lambda: researcher.run("q"), 280, interval=1)
     assert researcher.read("python.out.0") == "the numbers of 3 ranks add up to 3\n", researcher.read("python.err.0")
+
+    researcher.write(
+        "allreduce.py", "from mpi4py import MPI\n1 / (MPI.COMM_WORLD.rank - 1)\nMPI.COMM_WORLD.barrier()\n"
+    )
+    researcher.run("submit", "python.sub")
+    assert "Job 2.0 finished with exit code 1" in researcher.run("wait", 2, "--timeout", 100)
+    assert "ZeroDivisionError" in researcher.read("python.err.0")

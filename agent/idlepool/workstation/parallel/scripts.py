@@ -12,7 +12,7 @@ other node only runs the commands that its own agent writes to it.
 from collections.abc import Mapping
 from shlex import quote
 
-from idlepool.workstation.parallel import old_mpich
+from idlepool.workstation.parallel import old_mpich, rank_watch
 
 FOLDER_NAME = ".idlepool-mpi"
 FOLDER = f"/tmp/{FOLDER_NAME}"
@@ -80,8 +80,9 @@ kill -KILL $PPID
 """
 
 # mpiexec gives every rank its own variables, which would hide those that tell the nodes apart.
-_MPIEXEC = """\
+_MPIEXEC = f"""\
 unset _CONDOR_PROCNO
+{rank_watch.put_before_programs(f"{FOLDER}/rank")}
 IFS=:
 for folder in $IDLEPOOL_MPI_PATH; do
     [ -x "$folder/mpiexec.hydra" ] && exec "$folder/mpiexec.hydra" "$@"
@@ -127,7 +128,9 @@ def for_ranks(node: int, interface: str, ports: range) -> dict[str, str]:
 def files(node: int, ranks_variables: Mapping[str, str]) -> dict[str, str]:
     """By name within the folder. `start` is the job's first process, and takes the job's own command."""
     here = "".join(f"export {name}={quote(value)}\n" for name, value in ranks_variables.items())
-    texts = {"here": here, "start": old_mpich.cure_in(FOLDER) + (_OTHER_NODE if node else _FIRST_NODE)}
+    start = old_mpich.cure_in(FOLDER) + (_OTHER_NODE if node else _FIRST_NODE)
+    texts = {"here": here, "start": start, "rank": rank_watch.WATCHER}
     if not node:
         texts |= {"rsh": _RSH} | {f"bin/{name}": _MPIEXEC for name in ("mpiexec", "mpirun")}
-    return {name: f"#!/bin/sh\n{text}" for name, text in texts.items()} | {"cure.c": old_mpich.SOURCE}
+    others = {"cure.c": old_mpich.SOURCE, "sitecustomize.py": rank_watch.SITECUSTOMIZE}
+    return {name: f"#!/bin/sh\n{text}" for name, text in texts.items()} | others
