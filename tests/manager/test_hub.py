@@ -1,7 +1,7 @@
 import asyncio
 
 from idlepool import clock
-from idlepool.manager.events import Ticked
+from idlepool.manager.events import ShadowReported, Ticked, UserActed
 from idlepool.manager.hub import Hub
 from rigs.manager_bench import LEASE_SECONDS, ManagerBench
 
@@ -31,3 +31,24 @@ def test_a_shortened_lease_is_stored_once_the_longer_ones_have_run_out(monkeypat
     monkeypatch.setattr(clock, "steady", lambda: later)
     asyncio.run(tick())
     assert bench.store.setting("lease_seconds") == 20
+
+
+def test_only_a_receipt_for_a_job_that_is_not_over_goes_unsynced():
+    bench = ManagerBench()
+    (job,) = bench.submit()
+    hub, statements = Hub(bench.store, LEASE_SECONDS), []
+    bench.database.set_trace_callback(statements.append)
+
+    async def is_synced(*events):
+        statements.clear()
+        for event in events:
+            hub.handle(event)
+        hub.commit()
+        assert "COMMIT" in statements
+        assert bench.database.execute("PRAGMA synchronous").fetchone() == (2,)
+        return not any("NORMAL" in statement for statement in statements)
+
+    assert not asyncio.run(is_synced(ShadowReported([(job, 1)], [])))
+    assert asyncio.run(is_synced(UserActed("hold", [job], "alice"), ShadowReported([(job, 2)], [])))
+    assert asyncio.run(is_synced(UserActed("remove", [job], "alice")))
+    assert asyncio.run(is_synced(ShadowReported([(job, 3)], [])))

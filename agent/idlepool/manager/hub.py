@@ -11,8 +11,8 @@ from contextlib import suppress
 from idlepool import clock
 from idlepool.manager.accountant import Account, Accountant
 from idlepool.manager.core import ManagerCore
-from idlepool.manager.events import BurstEnded, Event
-from idlepool.manager.instructions import HangUp, Instruction, QueueEvent, Send
+from idlepool.manager.events import BurstEnded, Event, ShadowReported
+from idlepool.manager.instructions import ForgetEvents, HangUp, Instruction, QueueEvent, SaveJob, Send
 from idlepool.manager.ledger import Ledger
 from idlepool.manager.limits import Limits
 from idlepool.manager.roster import Entry, Roster
@@ -40,6 +40,12 @@ def load_core(store: QueueStore, lease_seconds: float, now: clock.Instant, seed:
     return ManagerCore(queue, leases, ledger, roster, store.setting("epoch"), seed or secrets.token_bytes(32), now)
 
 
+def _can_be_lost(event: Event, instruction: Instruction) -> bool:
+    """A shadow knows an event that comes again, for as long as its job is not over. After that it forgets the job."""
+    is_midway = isinstance(instruction, SaveJob) and not instruction.job.is_over
+    return isinstance(event, ShadowReported) and (is_midway or isinstance(instruction, ForgetEvents))
+
+
 class Hub:
     def __init__(self, store: QueueStore, lease_seconds: float) -> None:
         if store.setting("epoch") is None:
@@ -54,7 +60,7 @@ class Hub:
         self.closing = False
         self._lease_seconds = lease_seconds
         self._pending: list[Instruction] = []
-        self._commit_is_scheduled = False
+        self._commit_is_scheduled = self._must_sync = False
         self._changes: defaultdict[str | None, asyncio.Event] = defaultdict(asyncio.Event)
 
     def handle(self, event: Event) -> None:
@@ -68,10 +74,12 @@ class Hub:
         """Once this returns, the core holds nothing that the disk does not, so it is safe to answer from."""
         self._decide(BurstEnded())
         pending, self._pending = self._pending, []
+        save = self.store.commit if self._must_sync else self.store.commit_unsynced
+        self._must_sync = False
         writes = [each for each in pending if not isinstance(each, Send | HangUp)]
         if writes:
             try:
-                self.store.commit(writes)
+                save(writes)
             except sqlite3.Error as failure:
                 log.error("Cannot save the queue (%s). Going back to what is on disk.", failure)
                 self._reload()
@@ -112,12 +120,14 @@ class Hub:
 
     def _decide(self, event: Event) -> None:
         try:
-            self._pending += self.core.handle(event, clock.now())
+            instructions = self.core.handle(event, clock.now())
         except Exception:
             # The core may be half changed. What is on disk is not.
             log.exception("Could not handle %s. Going back to what is on disk.", type(event).__name__)
             self._reload()
             raise CannotSave("an internal error, which is in the manager's log") from None
+        self._pending += instructions
+        self._must_sync |= not all(_can_be_lost(event, each) for each in instructions)
 
     def _commit_when_due(self) -> None:
         self._commit_is_scheduled = False

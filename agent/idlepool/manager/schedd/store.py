@@ -81,6 +81,14 @@ class QueueStore:
                         columns = (record.id, record.owner, _encode(record), record.dag)
                         database.execute("INSERT INTO clusters VALUES (?, ?, ?, ?)", columns)
 
+    def commit_unsynced(self, writes: Iterable[Write]) -> None:
+        """A power cut may undo it, whole, until the next `commit`."""
+        self._database.execute("PRAGMA synchronous = NORMAL")
+        try:
+            self.commit(writes)
+        finally:
+            self._database.execute("PRAGMA synchronous = FULL")
+
     def reserve_cluster(self, home: str, key: str) -> int:
         self._database.execute("INSERT OR IGNORE INTO reservations VALUES (NULL, ?, ?)", (home, key))
         row = self._database.execute("SELECT cluster FROM reservations WHERE home = ? AND key = ?", (home, key))
