@@ -31,7 +31,7 @@ from idlepool.workstation.sandbox.enclosure import SYSTEM_PATHS, Space
 from idlepool.workstation.sandbox.interface import SandboxFailure, Usage
 from idlepool.workstation.sandbox.launcher import landlock
 from idlepool.workstation.sandbox.launcher.orders import Orders
-from idlepool.workstation.sandbox.launcher.process_tree import ProcessTree
+from idlepool.workstation.sandbox.launcher.process_tree import ProcessTree, all_processes
 from idlepool.workstation.sandbox.launching import Companion, Launcher
 
 # A shell reaps orphans while it waits for a child. The job can kill that child, but not process 1.
@@ -59,6 +59,7 @@ class Namespaces:
         return replace(space, scratch=Path(_SCRATCH), temporary=Path("/tmp"))
 
     async def start(self, orders: Orders, space: Space, clock: CpuClock) -> tuple[int, ProcessTree]:
+        older = all_processes()
         self._launcher = Launcher(orders)  # First, so that Python starts while bubblewrap works.
         clock.follow(self._launcher.process.pid)
         files = _made_up_files(*orders.account or (os.getuid(), os.getgid()), space)
@@ -87,7 +88,7 @@ class Namespaces:
             orders.seccomp_filter = seccomp.granted_filter(space.grants, orders.fence_sockets)
         await self._launcher.start_job(orders)
         await self._launcher.finish()
-        return self._launcher.first, ProcessTree(self._bubblewrap.process.pid, self._launcher.first)
+        return self._launcher.first, ProcessTree(self._bubblewrap.process.pid, self._launcher.first, older=older)
 
     async def first_process_ended(self) -> None:
         assert self._launcher

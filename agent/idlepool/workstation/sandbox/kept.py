@@ -11,7 +11,7 @@ from idlepool.workstation.sandbox.cpu_clock import CpuClock
 from idlepool.workstation.sandbox.enclosure import SYSTEM_PATHS, Space
 from idlepool.workstation.sandbox.interface import Usage
 from idlepool.workstation.sandbox.launcher.orders import Orders
-from idlepool.workstation.sandbox.launcher.process_tree import ProcessTree
+from idlepool.workstation.sandbox.launcher.process_tree import ProcessTree, all_processes
 from idlepool.workstation.sandbox.launching import Launcher
 
 _ALSO_READABLE = ("/etc/passwd", "/etc/group", "/etc/nsswitch.conf", "/proc/cpuinfo", "/proc/meminfo", "/dev/stdin")
@@ -31,10 +31,11 @@ class Kept:
         return space
 
     async def start(self, orders: Orders, space: Space, clock: CpuClock) -> tuple[int, ProcessTree]:
+        older = all_processes()
         self._keeper = Launcher(orders)
         clock.follow(self._keeper.process.pid)
         await self._keeper.start_job(orders)
-        return self._keeper.first, ProcessTree(self._keeper.process.pid, self._keeper.first)
+        return self._keeper.first, ProcessTree(self._keeper.process.pid, self._keeper.first, older=older)
 
     async def first_process_ended(self) -> None:
         assert self._keeper

@@ -39,26 +39,31 @@ class Process:
         return process if process.session >= 0 else None  # A process that is being reaped shows -1.
 
 
+def all_processes() -> dict[int, int]:
+    """Each pid with its inode, which /proc lists for free and renews when the pid is reused."""
+    with os.scandir("/proc") as entries:
+        return {int(entry.name): entry.inode() for entry in entries if entry.name.isdigit()}
+
+
 class ProcessTree:
     """`supervisor` leads a session of our own processes. Its descendants in any other session are the job.
 
     Threads may scan at once: each scan works on copies, and publishes its result in one step.
     """
 
-    def __init__(self, supervisor: int, *other_roots: int) -> None:
+    def __init__(self, supervisor: int, *other_roots: int, older: dict[int, int] | None = None) -> None:
+        """`older` is `all_processes()` from before the roots began. None of those can be the job's."""
         self._supervisor = supervisor
         members = {root.pid: root for root in map(Process.read, (supervisor, *other_roots)) if root}
         self._seen = members, 0.0, 0.0  # With the user and system time of processes that nobody reaped.
-        # By inode, which /proc lists for free and renews when a pid is reused. So a scan reads no stranger twice.
-        self._strangers: dict[int, int] = {}
+        self._strangers = older or {}  # So a scan reads none of them twice.
 
     def scan(self, most_reads: int | None = None) -> list[Process]:
         """The job's processes that have not ended. If that would take more than `most_reads`, as at the last scan."""
         known, lost_user, lost_system = self._seen
         if most_reads is not None and len(known) > most_reads:
             return self.living()
-        with os.scandir("/proc") as entries:
-            listed = {int(entry.name): entry.inode() for entry in entries if entry.name.isdigit()}
+        listed = all_processes()
         strangers = dict(self._strangers.items() & listed.items())
         # Other programs' newcomers are read only once, and must not hide the job's own from a freeze.
         if most_reads is not None and len(listed) - len(strangers) > most_reads * _ROOM_FOR_NEWCOMERS:
