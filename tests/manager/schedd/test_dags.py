@@ -106,3 +106,11 @@ def test_forcing_out_takes_a_removed_dag_whole_and_frees_its_machines(bench, run
     bench.sent.clear()
     bench.connect("desk", attempts=(attempt,))
     assert bench.messages(channel.Cancel) == [channel.Cancel(attempt)]
+
+
+def test_a_dag_that_is_stopped_loses_no_work(bench):
+    dag = start_dag(bench)
+    bench.wait(100)
+    bench.act("hold", dag)
+    shadow_says(bench, dag, STOPPED)
+    assert bench.ad_of(dag)["LostTime"] == 0

@@ -14,7 +14,7 @@ _WORTH_COUNTING_SECONDS = 60
 
 def note_cut_short(queue: JobQueue, job: Job, run: Placement, at: float, *, is_evicted: bool) -> None:
     lost = int(accounting.seconds_executing(run, at)) - run.seconds_kept
-    if lost <= 0:
+    if lost <= 0 or queue.cluster_of(job).is_dag:  # A DAG goes on from where it stopped.
         return
     job.count("LostTime", lost)
     if not is_evicted or run.is_local or run.has_checkpointed or lost < _WORTH_COUNTING_SECONDS:
