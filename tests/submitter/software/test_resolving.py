@@ -106,7 +106,8 @@ def test_source_is_built_only_if_it_is_pure(sources, home):
 
 
 def test_a_project_of_ones_own_is_built_once_and_again_when_it_changes(sources, home, tmp_path):
-    builds = tmp_path / "builds"
+    builds, wheels = tmp_path / "builds", tmp_path / "wheels"
+    wheels.mkdir()
 
     def write_project(requires):
         (folder := tmp_path / "own").mkdir(exist_ok=True)
@@ -124,13 +125,20 @@ def test_a_project_of_ones_own_is_built_once_and_again_when_it_changes(sources, 
             "def build_wheel(to, *_, **__):\n"
             "    return shutil.copy('made', to + '/own-1.0-py3-none-any.whl').rpartition('/')[2]\n"
         )
-        return Wants(pypi=(folder.as_uri(),))
+        return Wants(pypi=(folder.as_uri(),), pip_options=(f"--find-links {wheels}",))
 
     assert "linuxonly" in resolve(write_project(["linuxonly"]), [LINUX, WINDOWS], home).failures[WINDOWS]
     builds.write_text("")
-    mended = resolve(write_project(["tinynum"]), [LINUX, WINDOWS], home)
+    mended = resolve(wants := write_project(["tinynum"]), [LINUX, WINDOWS], home)
     assert wheels_of(mended) == ["own-1.0-py3-none-any.whl", "tinynum-2.0-py3-none-any.whl"]
     assert builds.read_text() == "x"
+
+    sources.add_wheel("tinynum", "3.0")
+    (tmp_path / "own" / "job.log").write_text("A job has ended.")
+    assert wheels_of(resolve(wants, [WINDOWS], home)) == wheels_of(mended)
+    (wheels / "tinynum-4.0-py3-none-any.whl").write_bytes(wheel("tinynum", "4.0"))
+    assert "tinynum-4.0-py3-none-any.whl" in wheels_of(resolve(wants, [WINDOWS], home))
+    assert "tinyplot-1.0-py3-none-any.whl" in wheels_of(resolve(write_project(["tinyplot"]), [WINDOWS], home))
 
 
 def test_python_is_the_newest_that_has_the_wheels(sources, home):

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from idlepool.formats.software import Wants
 from idlepool.protocol.software import Environment
@@ -37,6 +38,19 @@ class Answer(Struct, frozen=True, tag=True):
     """The user's own projects and files that went into it."""
     local_state: str = ""
     """Their `state_of`."""
+    own_wheels: dict[str, str] = {}
+    """For each of them that is a project, the SHA-256 of its wheel."""
+    state_of_the_rest: str = ""
+
+    def with_states(self) -> "Answer":
+        rest = [source for source in self.local_sources if source not in self.own_wheels]
+        return replace(self, local_state=state_of(self.local_sources), state_of_the_rest=state_of(rest))
+
+
+class Errand(Struct, frozen=True):
+    request: Request
+    earlier: Answer | None
+    """Still good if its projects give the same wheels, as when all that changed in them is jobs' outputs."""
 
 
 def state_of(paths: Iterable[str]) -> str:

@@ -35,6 +35,7 @@ class PyPI:
         self._uv = Uv(request, downloader.cache)
         self._builder = SourceBuilder(self._uv, downloader)
         self.local_sources = set(self._uv.local_folders)
+        self.own_wheels: dict[str, str] = {}
         self._allowed_hashes: dict[str, set[str]] = {}
         for line in request.wants.pypi:
             if (hashes := _HASH.findall(line)) and (name := re.match(r"[\w.-]+", line)):
@@ -57,6 +58,13 @@ class PyPI:
                 continue
             fetched = self._fetch({name: wheel for name, wheel in ready.items() if wheel})
             return sorted([*built, *fetched], key=lambda wheel: wheel.name)
+
+    def builds_the_same(self, own_wheels: dict[str, str]) -> bool:
+        """A wheel holds its project's needs too, so the same wheels resolve alike."""
+        try:
+            return all(self._builder.from_folder("", Path(at)).sha256 == each for at, each in own_wheels.items())
+        except (Unresolved, NeedsCompiler):
+            return False
 
     def _lock(self, python: str, stand_ins: dict[str, Path], compiled: list[str]) -> list[Locked]:
         wants = self._request.wants
@@ -102,7 +110,9 @@ class PyPI:
         if directory := package.get("directory"):
             project = (self._folder / directory["path"]).resolve()
             self.local_sources.add(str(project))
-            return self._builder.from_folder(name, project)
+            wheel = self._builder.from_folder(name, project)
+            self.own_wheels[str(project)] = wheel.sha256
+            return wheel
         if repository := package.get("vcs"):
             return self._builder.from_git(name, repository)
         file = package.get("sdist") or package.get("archive")

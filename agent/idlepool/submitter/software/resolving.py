@@ -27,7 +27,7 @@ from idlepool.protocol.software import Environment
 from idlepool.relaunch import is_bundled, module_command
 from idlepool.submitter.inputs import Progress, unshown
 from idlepool.submitter.software.cache import Cache
-from idlepool.submitter.software.messages import Advance, Answer, Request, state_of
+from idlepool.submitter.software.messages import Advance, Answer, Errand, Request, state_of
 from idlepool.submitter.software.platforms import Platform
 from idlepool.submitter.software.settings import read_settings
 
@@ -82,21 +82,19 @@ def _answers(
         # Of two submits at once, the second takes the first one's answer.
         with bar("Waiting for another submit", 1, "submits") as advance:
             stack.enter_context(cache.turn(wish, lambda: advance(0)))
-        answers = {
-            platform: answer
-            for platform, request in requests.items()
-            if (answer := _recall(request, cache, REMEMBERED_SECONDS))
-        }
-        if unanswered := [request for platform, request in requests.items() if platform not in answers]:
+        earlier = {platform: _recall(request, cache, REMEMBERED_SECONDS) for platform, request in requests.items()}
+        answers = {platform: answer for platform, answer in earlier.items() if answer and _is_current(answer)}
+        if unanswered := [Errand(requests[each], earlier[each]) for each in requests if each not in answers]:
             _require_solvers()
             fresh = _ask_workers(unanswered, bar)
             # When nothing resolved, the user is about to put that right, perhaps by publishing a package.
             keeps_failures = not is_first or any(answer.environment for answer in (answers | fresh).values())
             for platform, answer in fresh.items():
                 if answer.is_passing:
-                    answer = _recall(requests[platform], cache, float("inf")) or answer
+                    old = _recall(requests[platform], cache, float("inf"))
+                    answer = old if old and _is_current(old) else answer
                 elif answer.environment or keeps_failures:
-                    write_file(cache.resolutions / _digest(requests[platform]), msgspec.json.encode(answer))
+                    _remember(requests[platform], answer, earlier[platform], cache)
                 answers[platform] = answer
             cache.trim()
     return {platform: answers[platform] for platform in requests}
@@ -113,10 +111,23 @@ def _recall(request: Request, cache: Cache, max_age_seconds: float) -> Answer | 
         answer = msgspec.json.decode(file.read_bytes(), type=Answer)
     except (FileNotFoundError, msgspec.DecodeError):
         return None
-    if abs(age) > max_age_seconds or answer.local_state != state_of(answer.local_sources):
+    if abs(age) > max_age_seconds:
         return None
     parts = answer.environment.parts if answer.environment else ()
     return answer if all(cache.use(part.sha256) for part in parts) else None
+
+
+def _is_current(answer: Answer) -> bool:
+    return answer.local_state == state_of(answer.local_sources)
+
+
+def _remember(request: Request, answer: Answer, earlier: Answer | None, cache: Cache) -> None:
+    """An answer that has only been confirmed keeps its age."""
+    file = cache.resolutions / _digest(request)
+    is_confirmed = earlier is not None and earlier.environment == answer.environment
+    resolved_at = file.stat().st_mtime if is_confirmed else time.time()
+    write_file(file, msgspec.json.encode(answer))
+    os.utime(file, (resolved_at, resolved_at))
 
 
 def _require_solvers() -> None:
@@ -133,24 +144,24 @@ def _require_solvers() -> None:
         )
 
 
-def _ask_workers(requests: list[Request], bar: Progress) -> dict[Platform, Answer]:
+def _ask_workers(errands: list[Errand], bar: Progress) -> dict[Platform, Answer]:
     news: queue.SimpleQueue[tuple[Platform, Advance | Answer]] = queue.SimpleQueue()
     answers: dict[Platform, Answer] = {}
     with ExitStack() as workers, ExitStack() as shown:
-        for request in requests:
+        for errand in errands:
             worker = subprocess.Popen(
                 module_command("idlepool.submitter.software.worker"),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
-                env=os.environ | request.settings.network,
+                env=os.environ | errand.request.settings.network,
             )
-            listener = threading.Thread(target=_listen, args=(worker, request, news), daemon=True)
+            listener = threading.Thread(target=_listen, args=(worker, errand, news), daemon=True)
             listener.start()
             workers.callback(_end, worker, listener)
-        advance = shown.enter_context(bar("Resolving software", len(requests), "platforms"))
+        advance = shown.enter_context(bar("Resolving software", len(errands), "platforms"))
         missing_bytes, is_downloading = 0, False
-        while len(answers) < len(requests):
+        while len(answers) < len(errands):
             try:
                 platform, message = news.get(timeout=0.2)
             except queue.Empty:
@@ -169,18 +180,18 @@ def _ask_workers(requests: list[Request], bar: Progress) -> dict[Platform, Answe
 
 
 def _listen(
-    worker: "subprocess.Popen[bytes]", request: Request, news: "queue.SimpleQueue[tuple[Platform, Advance | Answer]]"
+    worker: "subprocess.Popen[bytes]", errand: Errand, news: "queue.SimpleQueue[tuple[Platform, Advance | Answer]]"
 ) -> None:
     assert worker.stdin and worker.stdout
     with suppress(OSError, msgspec.DecodeError), worker.stdout:
         with worker.stdin:
-            worker.stdin.write(msgspec.json.encode(request))
+            worker.stdin.write(msgspec.json.encode(errand))
         for line in worker.stdout:
             message = msgspec.json.decode(line, type=Advance | Answer)
-            news.put((request.platform, message))
+            news.put((errand.request.platform, message))
             if isinstance(message, Answer):
                 return
-    news.put((request.platform, Answer(failure="the package solver ended without an answer", is_passing=True)))
+    news.put((errand.request.platform, Answer(failure="the package solver ended without an answer", is_passing=True)))
 
 
 def _end(worker: "subprocess.Popen[bytes]", listener: threading.Thread) -> None:

@@ -1,4 +1,4 @@
-"""The process that resolves for one platform. It reads a `Request`, and writes lines of `Advance` and one `Answer`."""
+"""The process that resolves for one platform. It reads an `Errand`, and writes lines of `Advance` and one `Answer`."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from idlepool.submitter.software.archives import Contents
 from idlepool.submitter.software.cache import Cache
 from idlepool.submitter.software.conda import Conda, name_of
 from idlepool.submitter.software.downloads import Downloader, local_path
-from idlepool.submitter.software.messages import Advance, Answer, Request, state_of
+from idlepool.submitter.software.messages import Advance, Answer, Errand, Request, state_of
 from idlepool.submitter.software.pypi import PyPI
 from idlepool.submitter.software.reasons import Unresolved, from_tool
 from idlepool.submitter.software.recipe import Ingredients, environment_of
@@ -25,7 +25,8 @@ _PYTHONS_TRIED = 6
 _telling = threading.Lock()
 
 
-def _answer(request: Request, tell: Callable[[Advance], None]) -> Answer:
+def _answer(errand: Errand, tell: Callable[[Advance], None]) -> Answer:
+    request, earlier = errand.request, errand.earlier
     wants, settings = request.wants, request.settings
     if not request.platform.is_known:
         raise Unresolved(f"conda-forge has no packages for the processor {request.platform.processor}")
@@ -35,16 +36,20 @@ def _answer(request: Request, tell: Callable[[Advance], None]) -> Answer:
     downloader = Downloader(cache, addresses, tell)
     with cache.workshop() as folder:
         pypi = PyPI(request, downloader, folder)
+        if earlier and earlier.own_wheels:
+            renewed = earlier.with_states()
+            if renewed.state_of_the_rest == earlier.state_of_the_rest and pypi.builds_the_same(earlier.own_wheels):
+                return renewed
         try:
             ingredients = _gather(request, Conda(request, downloader), pypi, cache)
-            answer = Answer(environment_of(request, ingredients, cache))
+            answer = Answer(environment_of(request, ingredients, cache), own_wheels=pypi.own_wheels)
         except Unresolved as failure:
             answer = Answer(failure=str(failure), is_passing=failure.is_passing)
     # A failure too is forgotten once the user's own files change: they may have mended it.
     places = re.findall(r"\bfile:[^\s\[]+", " ".join([*wants.channels, *wants.pypi]))
-    named = (str(path) for place in places if (path := local_path(place)))
+    named = (os.path.realpath(path) for place in places if (path := local_path(place)))
     local = tuple(sorted({*named, *(pypi.local_sources if wants.pypi else ())}))
-    return replace(answer, local_sources=local, local_state=state_of(local))
+    return replace(answer, local_sources=local).with_states()
 
 
 def _gather(request: Request, conda: Conda, pypi: PyPI, cache: Cache) -> Ingredients:
@@ -95,7 +100,7 @@ def _tell(message: Advance | Answer) -> None:
 
 def _main() -> None:
     try:
-        answer = _answer(msgspec.json.decode(sys.stdin.buffer.read(), type=Request), _tell)
+        answer = _answer(msgspec.json.decode(sys.stdin.buffer.read(), type=Errand), _tell)
     except Unresolved as failure:
         answer = Answer(failure=str(failure), is_passing=failure.is_passing, local_state=state_of(()))
     except Exception as failure:  # A full disk, or a package that is not what its name says.
