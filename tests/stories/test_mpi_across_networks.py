@@ -118,8 +118,11 @@ def test_an_all_reduce_outlasts_an_owners_visit_and_starts_afresh_after_a_vacate
         wait_until(lambda: is_frozen(rank), "the owner's rank to freeze")
         lab.researcher.wait_for_job(JobStatus=7, RemoteHost="desk")
         assert not any(map(is_frozen, peers))
-    switches = rank.num_ctx_switches().voluntary  # It sleeps once after each sum.
-    wait_until(lambda: rank.num_ctx_switches().voluntary > switches + 10, "the same rank to go on")
+    (note,) = desk.scratch_root.glob("*/work/rank.*")
+    for _ in range(2):  # The first sum may have been under way.
+        note.unlink()
+        wait_until(note.exists, "another sum")
+    assert rank.is_running()
 
     with owner_at(screen):
         wait_until(lambda: is_frozen(rank), "it to freeze again")
