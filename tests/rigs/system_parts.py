@@ -51,6 +51,13 @@ PARTS = {
         lambda: _succeeds("unshare", "--net", "--mount", "ip", "link", "add", "type", "veth"),
         "apt-get install iproute2, and run as root",
     ),
+    "nftables": (
+        lambda: _succeeds(
+            "unshare", "--net", "nft", "add table inet t; add chain inet t c; add rule inet t c ct state new"
+        ),
+        "apt-get install nftables, and run as root",
+    ),
+    "tinyproxy": _program("tinyproxy", "tinyproxy-bin"),
     "R": _program("Rscript", "r-base-core"),
     "micromamba": (
         lambda: shutil.which("micromamba") is not None and os.path.exists("/usr/bin/python3"),

@@ -26,6 +26,8 @@ class Credentials(msgspec.Struct, frozen=True):
     """Proves that several enrolments, and so their jobs, belong to one home."""
     tokens: dict[Role, str]
     format: int = _FORMAT
+    proxy: str = ""
+    """The one by which this home joined, for a service or a shadow that starts without the joiner's variables."""
 
     @classmethod
     def blank(cls, addresses: tuple[str, ...], authority: str) -> "Credentials":

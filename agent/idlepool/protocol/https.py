@@ -3,6 +3,7 @@
 This uses urllib3 directly: requests on top of it would cost every idle agent 4 MiB.
 """
 
+import re
 import ssl
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -10,7 +11,6 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import IO, Any, TypeVar
 from urllib.parse import unquote, urlencode
-from urllib.request import getproxies, proxy_bypass
 
 import msgspec
 import urllib3
@@ -19,8 +19,9 @@ from urllib3.exceptions import HTTPError
 from idlepool.errors import UserError
 from idlepool.protocol.api import Refusal
 from idlepool.protocol.files import EMPTY_SHA256, SMALL_FILE_BYTES, FileEntry
+from idlepool.protocol.proxies import UnusableProxy, Way, proxy_refusal, ways_to
 from idlepool.protocol.resuming import Fetched, Patience, Progress
-from idlepool.protocol.tls import MANAGER_NAME, client_context, is_loopback
+from idlepool.protocol.tls import MANAGER_NAME, client_context
 
 T = TypeVar("T")
 _Offset: Any = int | None
@@ -63,12 +64,15 @@ def _ignore(size: int) -> None:
 
 
 class ManagerConnection:
-    def __init__(self, addresses: Sequence[str], trust: str | ssl.SSLContext, token: str = "") -> None:
+    def __init__(self, addresses: Sequence[str], trust: str | ssl.SSLContext, token: str = "", proxy: str = "") -> None:
         self.addresses = tuple(addresses)
+        self.last_way: Way | None = None
+        """That by which the manager last answered."""
+        self._remembered_proxy = proxy
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._context = client_context(trust) if isinstance(trust, str) else trust
         self._has_answered = False
-        self._pools: dict[str, urllib3.PoolManager] = {}
+        self._pools: dict[Way, urllib3.PoolManager] = {}
 
     @property
     def enrolment(self) -> str:
@@ -77,11 +81,17 @@ class ManagerConnection:
 
     def close(self) -> None:
         pools, self._pools = self._pools, {}
-        for address, pool in pools.items():
-            pool.connection_from_url(f"https://{address}").close()
+        for way, pool in pools.items():
+            pool.connection_from_url(f"https://{way.address}").close()
 
-    def prefer(self, address: str) -> None:
-        self.addresses = (address, *(other for other in self.addresses if other != address))
+    def ways(self) -> Iterator[Way]:
+        if last := self.last_way:
+            yield last
+        yield from (way for way in ways_to(self.addresses, self._remembered_proxy) if way != last)
+
+    def prefer(self, way: Way) -> None:
+        self.last_way = way
+        self.addresses = (way.address, *(other for other in self.addresses if other != way.address))
 
     def call(self, route: str, body: object, answer: type[T]) -> T:
         """Every route that is called this way is safe to repeat, or harmless if it is."""
@@ -196,28 +206,28 @@ class ManagerConnection:
         options: dict[str, Any] | None = None,
     ) -> urllib3.BaseHTTPResponse:
         """Each address that is tried gets a body of its own, from the start."""
-        causes = {}
-        for address in self.addresses:
+        causes = []
+        for way in self.ways():
             try:
-                if address not in self._pools:
-                    self._pools[address] = _pool_for(address, self._context)
-                response = self._pools[address].urlopen(
+                if way not in self._pools:
+                    self._pools[way] = _pool_for(way, self._context)
+                response = self._pools[way].urlopen(
                     method,
-                    f"https://{address}/v1/{route}",
+                    f"https://{way.address}/v1/{route}",
                     body=body(),
                     headers=self._headers | (headers or {}),
                     redirect=False,
                     preload_content=not stream,
                     **(options or {}),
                 )
-            except HTTPError as failure:
-                causes[address] = plain_cause(failure)
+            except (HTTPError, UnusableProxy) as failure:
+                causes.append(way.failure(plain_cause(failure)))
                 continue
-            self.prefer(address)
+            self.prefer(way)
             self._has_answered = True
             return _accepted(response)
         raise Unreachable(
-            "cannot reach the manager at " + ", ".join(f"{address} ({cause})" for address, cause in causes.items()),
+            f"cannot reach the manager at {', '.join(causes)}",
             fix="Check that `idlepool manager` is running there, and that no firewall is in the way.",
         )
 
@@ -226,8 +236,8 @@ def _file_route(entry: FileEntry, attempt: str, question: str = "", offset: int 
     return f"files/{entry.sha256}{question}?{urlencode({'attempt': attempt, 'offset': offset})}"
 
 
-def _pool_for(address: str, context: ssl.SSLContext) -> urllib3.PoolManager:
-    """Trusts `context` alone, and goes through the system's proxy unless the manager is on this machine."""
+def _pool_for(way: Way, context: ssl.SSLContext) -> urllib3.PoolManager:
+    """Trusts `context` alone."""
     options: dict[str, Any] = {
         "ssl_context": context,
         "cert_reqs": context.verify_mode,
@@ -236,11 +246,10 @@ def _pool_for(address: str, context: ssl.SSLContext) -> urllib3.PoolManager:
         "retries": False,
         "maxsize": _KEPT_CONNECTIONS,
     }
-    proxies = {} if is_loopback(address) or proxy_bypass(address) else getproxies()
-    if not (proxy := proxies.get("https") or proxies.get("all")):
+    if not way.proxy:
         return urllib3.PoolManager(**options)
-    url = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
-    login = urllib3.make_headers(proxy_basic_auth=url.auth and unquote(url.auth))
+    url = urllib3.util.parse_url(way.proxy_url())
+    login = urllib3.make_headers(proxy_basic_auth=url.auth and unquote(url.auth, "latin-1"))  # Its very bytes.
     return urllib3.ProxyManager(url.url, proxy_headers=login, **options)
 
 
@@ -266,6 +275,10 @@ def plain_cause(failure: BaseException) -> str:
         return "what answers there is not this pool's manager"
     if isinstance(failure, ssl.SSLError):
         return "what answers there is not an idlepool manager"
+    if isinstance(failure, UnusableProxy):
+        return str(failure)
+    if refused := re.match(r"Tunnel connection failed: ([0-9]+)", str(failure)):  # `http.client` has no type for it.
+        return proxy_refusal(int(refused[1]))
     if isinstance(failure, ConnectionRefusedError):
         return "nothing is listening there"
     return (getattr(failure, "strerror", None) or str(failure) or "timed out").lower()

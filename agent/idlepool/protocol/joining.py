@@ -16,9 +16,11 @@ from idlepool.protocol.api import Departure, Enrolled, EnrolRequest, Role
 from idlepool.protocol.credentials import Credentials, find_credentials, save_credentials
 from idlepool.protocol.https import ManagerConnection, Refused, Unreachable
 from idlepool.protocol.invite import Invite, fingerprint_of
+from idlepool.protocol.proxies import Way
 
 
-def join_pool(home: Home, invite: Invite, *, only_as: Role | None = None) -> Enrolled:
+def join_pool(home: Home, invite: Invite, *, only_as: Role | None = None, proxy: str = "") -> Enrolled:
+    """`proxy` is one to try if neither the environment nor the system names any."""
     known = find_credentials(home)
     if known and fingerprint_of(known.authority) != invite.fingerprint:
         raise UserError(
@@ -28,13 +30,14 @@ def join_pool(home: Home, invite: Invite, *, only_as: Role | None = None) -> Enr
             else f"It submits jobs there, so set IDLEPOOL_HOME to a new folder, or delete {home.credentials_file}.",
         )
     private_folder(home.state)
-    address, authority = _find_authority(invite)
-    addresses = (address, *(other for other in invite.addresses if other != address))
-    credentials = msgspec.structs.replace(known or Credentials.blank(addresses, authority), addresses=addresses)
+    way, authority = _find_authority(invite, proxy or (known.proxy if known else ""))
+    addresses = (way.address, *(other for other in invite.addresses if other != way.address))
+    blank = msgspec.structs.replace(Credentials.blank(addresses, authority), proxy=way.proxy)
+    credentials = msgspec.structs.replace(known or blank, addresses=addresses, proxy=way.proxy)
     if set(credentials.tokens) == {Role.MACHINE}:
         # No job is known by this home's key, and a clone must not go on sharing it with its original.
         try:
-            return _enrol(home, Credentials.blank(addresses, authority), invite, Role.MACHINE)
+            return _enrol(home, blank, invite, Role.MACHINE)
         except Refused as refusal:
             # A person's invite is not used up by that, and must get the key that the machine already has.
             if refusal.status != HTTPStatus.CONFLICT or only_as:
@@ -43,7 +46,7 @@ def join_pool(home: Home, invite: Invite, *, only_as: Role | None = None) -> Enr
 
 
 def _enrol(home: Home, credentials: Credentials, invite: Invite, only_as: Role | None) -> Enrolled:
-    with closing(ManagerConnection(credentials.addresses, credentials.authority)) as manager:
+    with closing(ManagerConnection(credentials.addresses, credentials.authority, proxy=credentials.proxy)) as manager:
         enrolled = manager.call(
             "enrol", EnrolRequest(invite.secret, credentials.home_key, socket.gethostname(), only_as), Enrolled
         )
@@ -66,7 +69,8 @@ def forget_machine_token(home: Home) -> Credentials:
 
 def withdraw_machine(former: Credentials) -> bool:
     """Whether the enrolment is now known to be over at the manager too."""
-    with closing(ManagerConnection(former.addresses, former.authority, former.token(Role.MACHINE))) as manager:
+    token = former.token(Role.MACHINE)
+    with closing(ManagerConnection(former.addresses, former.authority, token, former.proxy)) as manager:
         try:
             manager.call("leave", Departure(), type(None))
         except UserError as failure:
@@ -74,7 +78,7 @@ def withdraw_machine(former: Credentials) -> bool:
     return True
 
 
-def _find_authority(invite: Invite) -> tuple[str, str]:
+def _find_authority(invite: Invite, proxy: str) -> tuple[Way, str]:
     """Ask each address for its authority's certificate, unverified and sending nothing, until one is the invite's."""
     unverified = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     unverified.check_hostname = False
@@ -82,7 +86,7 @@ def _find_authority(invite: Invite) -> tuple[str, str]:
     obstacles: list[Unreachable] = []
     stranger = ""
     for address in invite.addresses:
-        with closing(ManagerConnection([address], unverified)) as manager, warnings.catch_warnings():
+        with closing(ManagerConnection([address], unverified, proxy=proxy)) as manager, warnings.catch_warnings():
             warnings.simplefilter("ignore", InsecureRequestWarning)
             try:
                 # Rebuilt from the bytes that are fingerprinted, so no second certificate can ride along.
@@ -93,7 +97,7 @@ def _find_authority(invite: Invite) -> tuple[str, str]:
             except UserError:
                 authority = ""
         if authority and fingerprint_of(authority) == invite.fingerprint:
-            return address, authority
+            return manager.last_way or Way(address), authority
         stranger = address
     if obstacles and not stranger:
         raise Unreachable("; ".join(each.cause for each in obstacles), fix=obstacles[0].fix)

@@ -15,7 +15,7 @@ class PoolClient(ManagerConnection):
         credentials = load_credentials(home)
         token = credentials.token(*(roles or (Role.USER, Role.ADMIN)))
         self.is_admin = token == credentials.tokens.get(Role.ADMIN)
-        super().__init__(credentials.addresses, credentials.authority, token)
+        super().__init__(credentials.addresses, credentials.authority, token, credentials.proxy)
 
     def invite(self, request: api.InviteRequest) -> str:
         return self.call("invite", request, str)

@@ -8,7 +8,7 @@ from http import HTTPStatus
 
 import msgspec
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.exceptions import ConnectionClosed, InvalidProxyStatus, InvalidStatus, WebSocketException
 
 from idlepool import clock
 from idlepool.errors import UserError
@@ -18,6 +18,7 @@ from idlepool.protocol.api import Refusal, Role
 from idlepool.protocol.backoff import retry_delays
 from idlepool.protocol.credentials import Credentials, find_credentials, home_id
 from idlepool.protocol.https import ManagerConnection, Refused, plain_cause
+from idlepool.protocol.proxies import proxy_refusal
 from idlepool.protocol.tls import MANAGER_NAME, client_context, is_loopback
 from idlepool.workstation.parallel.addresses import own_address
 from idlepool.workstation.startd import events
@@ -158,21 +159,21 @@ class ManagerLink:
         self._token = credentials.tokens.get(Role.MACHINE, "") if credentials else ""
         if credentials and self._token:
             self._tls = client_context(credentials.authority)
-            self._https = ManagerConnection(credentials.addresses, self._tls, self._token)
+            self._https = ManagerConnection(credentials.addresses, self._tls, self._token, credentials.proxy)
         else:
             self._https = ManagerConnection((), self._tls)
 
     async def _dial(self) -> ClientConnection:
         causes = []
         headers = {"Authorization": f"Bearer {self._token}"} | ({channel.SECOND_HEADER: "1"} if self._is_second else {})
-        for address in self._https.addresses:
+        for way in self._https.ways():
             try:
                 socket = await connect(
-                    f"wss://{address}{channel.CHANNEL_PATH}",
+                    f"wss://{way.address}{channel.CHANNEL_PATH}",
                     ssl=self._tls,
                     server_hostname=MANAGER_NAME,
                     additional_headers=headers,
-                    proxy=None if is_loopback(address) else True,
+                    proxy=way.proxy_url() if way.proxy else None,
                     compression=None,
                     max_size=channel.MAX_MESSAGE_BYTES,
                     open_timeout=10,
@@ -182,10 +183,12 @@ class ManagerLink:
                 )
             except InvalidStatus as refused:
                 raise _explained(refused) from None
+            except InvalidProxyStatus as refused:
+                causes.append(way.failure(proxy_refusal(refused.response.status_code)))
             except (OSError, WebSocketException) as failure:
-                causes.append(f"{address} ({plain_cause(failure)})")
+                causes.append(way.failure(plain_cause(failure)))
             else:
-                self._https.prefer(address)
+                self._https.prefer(way)
                 return socket
         raise UserError(f"cannot reach the manager at {', '.join(causes)}", fix="The agent keeps trying.")
 

@@ -9,6 +9,9 @@ from idlepool.protocol.api import Role
 from idlepool.protocol.https import Refused
 from idlepool.protocol.invite import Invite
 from idlepool.protocol.joining import join_pool
+from idlepool.protocol.proxies import named_proxy
+
+_BEFORE_THE_PROXY = "\nproxy "
 
 
 class InviteIsDead(UserError):
@@ -17,7 +20,8 @@ class InviteIsDead(UserError):
 
 def leave_invite(home: Home, invite: Invite) -> None:
     private_folder(home.state)
-    write_file(_file(home), f"{invite}\n".encode())
+    proxy = named_proxy()  # The agent will start without the installer's variables.
+    write_file(_file(home), f"{invite}{_BEFORE_THE_PROXY + proxy if proxy else ''}\n".encode())
 
 
 def has_invite(home: Home) -> bool:
@@ -30,12 +34,13 @@ def discard_invite(home: Home) -> None:
 
 def redeem_invite(home: Home) -> None:
     """Deletes it once it is used. A dead one stays, so that the owner is told again after a restart."""
+    text, _, proxy = _file(home).read_text("utf-8", "replace").partition(_BEFORE_THE_PROXY)
     try:
-        invite = Invite.parse(_file(home).read_text(errors="replace"))
+        invite = Invite.parse(text)
     except UserError as damage:
         raise InviteIsDead(damage.cause) from None
     try:
-        join_pool(home, invite, only_as=Role.MACHINE)
+        join_pool(home, invite, only_as=Role.MACHINE, proxy=proxy.strip())
     except Refused as refusal:
         # A full disk at the manager passes. So may a stranger at its address, which is no `Refused`.
         raise (InviteIsDead(refusal.cause) if refusal.status < 500 else refusal) from None
