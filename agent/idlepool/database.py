@@ -22,6 +22,11 @@ def open_database(path: Path | str, migrations: Sequence[str]) -> sqlite3.Connec
     return database
 
 
+def open_as_it_is(path: Path) -> sqlite3.Connection:
+    """Of any format version. It is neither created nor migrated."""
+    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True, timeout=30)
+
+
 @contextmanager
 def transaction(database: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
     database.execute("BEGIN IMMEDIATE")

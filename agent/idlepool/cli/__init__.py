@@ -13,6 +13,7 @@ from idlepool.text import printable
 
 _MODULES = {
     "pool": ("demo", "up", "manager", "invite", "join", "revoke"),
+    "backup": ("backup", "restore"),
     "machine": ("agent", "tray", "here", "pause", "resume"),
     "window": ("window", "leave"),
     "install": ("install", "uninstall"),

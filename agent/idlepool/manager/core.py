@@ -12,6 +12,7 @@ from idlepool.manager.events import (
     BurstEnded,
     DrainOrdered,
     Event,
+    HomeCaughtUp,
     JobsSubmitted,
     LocalRunReported,
     MachineWithdrew,
@@ -29,7 +30,7 @@ from idlepool.manager.preference import Promise
 from idlepool.manager.reserving import Reservations
 from idlepool.manager.roster import Drain, Roster
 from idlepool.manager.rounds import introductions
-from idlepool.manager.schedd import attempts, local, requests, upkeep
+from idlepool.manager.schedd import attempts, catching_up, local, requests, upkeep
 from idlepool.manager.schedd.leases import Leases
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Placement
@@ -93,6 +94,9 @@ class ManagerCore:
             case ShadowReported():
                 self._heard_from[event.home] = now.steady
                 requests.note_deliveries(self.queue, event)
+            case HomeCaughtUp():
+                catching_up.catch_up(self.queue, event, now.wall)
+                self._worth_matching = True
             case Ticked():
                 self._tick(now)
             case BurstEnded() if self._worth_matching:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from idlepool.protocol.api import Submission
+from idlepool.protocol.catching_up import Awaited, Ending
 from idlepool.protocol.channel import AdJson, FromAgent, Report
 from idlepool.protocol.fairness import Adjustment
 from idlepool.protocol.ids import JobId
@@ -73,6 +74,17 @@ class ShadowReported:
 
 
 @dataclass(frozen=True, slots=True)
+class HomeCaughtUp:
+    """What became of its jobs after the backup from which this queue was restored."""
+
+    owner: str
+    home: str
+    endings: list[Ending]
+    lost: list[Awaited]
+    backup_at: float
+
+
+@dataclass(frozen=True, slots=True)
 class Ticked:
     """About once a second."""
 
@@ -92,6 +104,7 @@ Event = (
     | UserActed
     | LocalRunReported
     | ShadowReported
+    | HomeCaughtUp
     | Ticked
     | BurstEnded
 )

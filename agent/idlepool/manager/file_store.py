@@ -33,7 +33,7 @@ class OutOfStep(Exception):
 
 class FileStore:
     def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
-        self._database = database
+        self.folder, self._database = folder, database
         self._files = private_folder(folder / "files")
         self._arriving = private_folder(folder / "arriving")
         self._arrivals: dict[str, Arrival] = {}

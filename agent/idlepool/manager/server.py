@@ -22,6 +22,7 @@ from idlepool.home import Home
 from idlepool.manager.addresses import DEFAULT_LISTEN, Endpoint, listen, public_endpoints
 from idlepool.manager.api import (
     agents,
+    catching_up,
     fairness,
     files,
     local_jobs,
@@ -33,6 +34,7 @@ from idlepool.manager.api import (
 )
 from idlepool.manager.api.routing import Pool
 from idlepool.manager.authority import Authority
+from idlepool.manager.backup.keeping import may_delete_files
 from idlepool.manager.enrolments import Enrolments
 from idlepool.manager.events import Ticked
 from idlepool.manager.file_store import FileStore
@@ -46,7 +48,7 @@ from idlepool.protocol.names import plain_name
 log = logging.getLogger(__name__)
 
 _ROUTE_MODULES = (membership, files, submission, queries, agents, fairness, local_jobs, tail, remote_files)
-ROUTES = tuple(route for module in _ROUTE_MODULES for route in module.ROUTES)
+ROUTES = tuple(route for module in (*_ROUTE_MODULES, catching_up) for route in module.ROUTES)
 _SWEEP_SECONDS = 3600
 _DISCARD_SECONDS = 5
 
@@ -124,12 +126,17 @@ async def _tick(hub: Hub) -> None:
 
 
 async def _sweep(pool: Pool) -> None:
+    is_due = False
     for turn in itertools.count():
         try:
             pool.hub.commit()
-            _discard_old_checkpoints(pool)
-            if turn % (_SWEEP_SECONDS // _DISCARD_SECONDS) == 0:
-                pool.files.sweep(_named_by_jobs(pool.hub), time.time())
+            is_due |= turn % (_SWEEP_SECONDS // _DISCARD_SECONDS) == 0
+            with may_delete_files(pool.files.folder) as may_delete:
+                if may_delete:
+                    _discard_old_checkpoints(pool)
+                if may_delete and is_due:
+                    is_due = False
+                    pool.files.sweep(_named_by_jobs(pool.hub), time.time())
         except (CannotSave, sqlite3.Error, OSError) as failure:
             log.warning("Could not tidy the file store: %s", failure)
         await asyncio.sleep(_DISCARD_SECONDS)

@@ -217,3 +217,5 @@ class Deliveries(Struct):
     open_clusters: list[int]
     local_jobs: list[LocalJob] = []
     """All of this home's, each time. The long poll ends when they change."""
+    restored_at: float = 0
+    """When the pool was last restored from a backup. A home catches the manager up, once, before it acts on more."""

@@ -10,6 +10,7 @@ from idlepool.durable import private_folder
 from idlepool.home import Home
 from idlepool.protocol.ids import JobId
 from idlepool.submitter.destination import Destination
+from idlepool.submitter.endings import Endings
 from idlepool.submitter.intentions import Intention, LocalProgram
 from idlepool.submitter.watchlist import Watchlist
 
@@ -31,6 +32,13 @@ _MIGRATIONS = (
     ) WITHOUT ROWID;
     CREATE INDEX watched_batches ON watched (submit, batch)
     """,
+    """
+    CREATE TABLE endings (
+        cluster INTEGER, proc INTEGER, at REAL NOT NULL, exit_code INTEGER, signal INTEGER, PRIMARY KEY (cluster, proc)
+    ) WITHOUT ROWID;
+    CREATE INDEX endings_by_time ON endings (at);
+    CREATE TABLE restores (at REAL NOT NULL)
+    """,
 )
 _UNCONFIRMED_SECONDS = 86400
 _decode = msgspec.json.Decoder(Destination).decode
@@ -49,6 +57,7 @@ class Ledger:
         self.home = home
         self._database = open_database(private_folder(home.shadow_folder) / "ledger.sqlite", _MIGRATIONS)
         self.watchlist = Watchlist(self._database)
+        self.endings = Endings(self._database)
 
     @staticmethod
     def exists(home: Home) -> bool:

@@ -5,6 +5,7 @@ import logging
 from idlepool import clock
 from idlepool.classad import ClassAd
 from idlepool.errors import UserError
+from idlepool.manager.api.catching_up import restored_at
 from idlepool.manager.api.routing import SUBMITTERS, Call, Route
 from idlepool.manager.events import JobsSubmitted, ShadowReported
 from idlepool.manager.schedd import dags, local
@@ -83,7 +84,7 @@ async def _deliveries(call: Call) -> Deliveries:
         is_news = local_jobs != (told if request.after == cursor else [])
         if deliveries or is_news or not open_clusters or not may_wait:
             queue.local_jobs_told[home] = deliveries[-1].cursor if deliveries else request.after, local_jobs
-            return Deliveries(deliveries, sorted(open_clusters), local_jobs)
+            return Deliveries(deliveries, sorted(open_clusters), local_jobs, restored_at(hub.store))
         may_wait = await hub.change(deadline, home)
 
 

@@ -1,0 +1,1 @@
+"""Saving a pool as one file while its manager runs, and making a pool of that file again."""
