@@ -64,6 +64,17 @@ def test_the_steps_build_offline_what_then_runs_read_only(sources, home, tmp_pat
     assert built.used_kib <= resolution.found[LINUX].disk_kib
 
 
+@pytest.mark.needs("bubblewrap", "micromamba")
+def test_post_link_scripts_run_once_in_turn_and_one_that_fails_ends_the_build(sources, home, tmp_path):
+    script = 'echo "$PKG_NAME $PKG_VERSION $(greet)" | tee -a "$PREFIX/said"\n'
+    sources.add_conda("first", "1.5", {"bin/.first-post-link.sh": script}, depends=["greeter"])
+    sources.add_conda("data", "2", {"bin/.data-post-link.sh": f"{script}exit 7\n"}, depends=["first"])
+    resolution = resolve(Wants(conda=("data",)), [LINUX], home)
+    with pytest.raises(AssertionError, match="The post-link script of data failed"):
+        BuiltUnderBubblewrap(resolution.found[LINUX], resolution.sources, tmp_path)
+    assert (tmp_path / "prefix/said").read_text() == "first 1.5 hello from /software\ndata 2 hello from /software\n"
+
+
 def test_submits_agree_for_a_day_and_go_on_without_a_network(sources, home, monkeypatch):
     wants = Wants(pypi=("tinynum",))
     with ThreadPoolExecutor() as threads:

@@ -14,7 +14,7 @@ import zstandard
 _BLOCK_BYTES = 4096
 _METADATA = re.compile(r"(?:.*/)?site-packages/[^/]+\.(?:dist-info/METADATA|egg-info(?:/PKG-INFO)?)")
 _NOTED = re.compile(r"etc/conda/activate\.d/[^/]+|.*/ensurepip/_bundled/pip-[^/]+\.whl")
-_POST_LINK = re.compile(r"Scripts/\.[^/]+-post-link\.bat")
+_POST_LINK = re.compile(r"Scripts/\.[^/]+-post-link\.bat|bin/\.[^/]+-post-link\.sh")
 _VARIABLES = re.compile(r"etc/conda/env_vars\.d/[^/]+")
 
 
@@ -44,7 +44,7 @@ class Contents:
     """The metadata of each Python distribution, by which pip knows that it is installed."""
     variable_files: dict[str, bytes] = field(default_factory=dict)
     post_link_scripts: list[tuple[str, str, str, str]] = field(default_factory=list)
-    """Those for Windows, each with its package's name, version and build number."""
+    """Those for any system, each with its package's name, version and build number."""
     _noted: set[str] = field(default_factory=set)
 
     def add(self, package: Path) -> None:
@@ -66,6 +66,9 @@ class Contents:
         )
         self.footprint.unpacked_bytes += footprint.unpacked_bytes
         self.footprint.bytecode_bytes += footprint.bytecode_bytes
+
+    def post_links_ending_in(self, ending: str) -> list[tuple[str, str, str, str]]:
+        return [each for each in self.post_link_scripts if each[0].endswith(ending)]
 
     def ending_in(self, ending: str) -> list[str]:
         """Among the activation scripts, and the wheel of pip that Python carries."""

@@ -106,16 +106,28 @@ def _linking(request: Request, given: Ingredients, cache: Cache) -> _Beginning:
         *("--platform", request.platform.conda_subdir),
     )
     parts = [*given.installer, *packages, _listing("conda.txt", ["@EXPLICIT", *addresses], cache)]
-    return parts, [step], {"CONDA_PKGS_DIRS": f"{PARTS}/conda"}
+    steps: list[Command] = [step]
+    settings = {"CONDA_PKGS_DIRS": f"{PARTS}/conda"}
+    if scripts := given.contents.post_links_ending_in(".sh"):
+        # micromamba would run them, but takes no notice of one that fails.
+        settings["MAMBA_SKIP_RUN_LINK_SCRIPTS"] = "true"
+        lines = [*_activating_a_shell(given, _variables(request, given.contents)), 'export PREFIX="$IDLEPOOL_PREFIX"']
+        for script, name, version, number in scripts:
+            run = shlex.join(["env", f"PKG_NAME={name}", f"PKG_VERSION={version}", f"PKG_BUILDNUM={number}"])
+            complaint = shlex.quote(f"The post-link script of {name} failed")
+            lines.append(f'{run} /bin/bash "$PREFIX"/{shlex.quote(script)} || {{ echo {complaint}; exit 1; }}')
+        parts.append(_listing("post-link.sh", lines, cache))
+        steps.append(("/bin/bash", "post-link.sh"))
+    return parts, steps, settings
 
 
 def _unpacking(request: Request, given: Ingredients, cache: Cache) -> _Beginning:
     # The packages' names travel as empty files, from which the job's versions are read.
     parts = [*given.installer, *(cache.add(f"conda/{each.name}", b"") for each in given.packages)]
     steps: list[Command] = [(f"./{given.installer[0].name}", WINDOWS_UNPACKER, WINDOWS_ARCHIVE, PREFIX)]
-    if given.contents.post_link_scripts:
+    if scripts := given.contents.post_links_ending_in(".bat"):
         lines = [*_activating(given, _variables(request, given.contents)), 'set "PREFIX=%IDLEPOOL_PREFIX%"']
-        for script, name, version, number in given.contents.post_link_scripts:
+        for script, name, version, number in scripts:
             path = script.replace("/", "\\")
             lines += (f'set "PKG_NAME={name}"', f'set "PKG_VERSION={version}"', f'set "PKG_BUILDNUM={number}"')
             # In a shell of its own, since it may end with `exit`.
@@ -150,11 +162,17 @@ def _variables(request: Request, contents: Contents) -> dict[str, str]:
     return variables | dict(request.wants.variables)
 
 
-def _shell_script(given: Ingredients, variables: dict[str, str]) -> str:
-    lines = [
+def _activating_a_shell(given: Ingredients, variables: dict[str, str]) -> list[str]:
+    return [
         'export CONDA_PREFIX="$IDLEPOOL_PREFIX" PATH="$IDLEPOOL_PREFIX/bin:$PATH"',
         *("export " + shlex.quote(f"{name}={value}") for name, value in variables.items()),
         *(f'. "$IDLEPOOL_PREFIX"/{shlex.quote(script)} >&2' for script in given.contents.ending_in(".sh")),
+    ]
+
+
+def _shell_script(given: Ingredients, variables: dict[str, str]) -> str:
+    lines = [
+        *_activating_a_shell(given, variables),
         "unset PWD OLDPWD SHLVL",
         # The `env` of older Macs has no -0.
         'for name in $(compgen -e); do printf \'%s=%s\\0\' "$name" "${!name}"; done',
