@@ -13,7 +13,7 @@ from websockets.exceptions import ConnectionClosed, InvalidProxyStatus, InvalidS
 from idlepool import clock
 from idlepool.errors import UserError
 from idlepool.home import Home
-from idlepool.protocol import channel
+from idlepool.protocol import channel, versions
 from idlepool.protocol.api import Refusal, Role
 from idlepool.protocol.backoff import retry_delays
 from idlepool.protocol.credentials import Credentials, find_credentials, home_id
@@ -30,7 +30,7 @@ _STEADY_SECONDS = 10
 _UNJOINED_SECONDS = 60
 """Joining tells the agent. This is for credentials that arrive some other way."""
 _HOW_TO_JOIN = "This machine is in no pool. Paste an invite in the idlepool window, or run `idlepool join INVITE`."
-_decode = msgspec.json.Decoder(channel.FromManager | channel.Peek).decode
+_decode = versions.MessageReader(channel.FromManager | channel.Peek)
 
 
 class ManagerLink:
@@ -165,7 +165,8 @@ class ManagerLink:
 
     async def _dial(self) -> ClientConnection:
         causes = []
-        headers = {"Authorization": f"Bearer {self._token}"} | ({channel.SECOND_HEADER: "1"} if self._is_second else {})
+        headers = {"Authorization": f"Bearer {self._token}", versions.HEADER: str(versions.SPOKEN)}
+        headers |= {channel.SECOND_HEADER: "1"} if self._is_second else {}
         for way in self._https.ways():
             try:
                 socket = await connect(
@@ -199,8 +200,8 @@ class ManagerLink:
         try:
             with suppress(ConnectionClosed, msgspec.DecodeError):
                 async for frame in socket:
-                    message = _decode(frame)
-                    (self._peek if isinstance(message, channel.Peek) else self._tell)(message)
+                    if (message := _decode(frame)) is not None:
+                        (self._peek if isinstance(message, channel.Peek) else self._tell)(message)
         finally:
             sender.cancel()
 

@@ -14,7 +14,7 @@ from idlepool.manager.api.connections import Connection
 from idlepool.manager.api.routing import Call, Route
 from idlepool.manager.events import AgentLeft, AgentSpoke
 from idlepool.manager.hub import CannotSave, Outbox
-from idlepool.protocol import channel
+from idlepool.protocol import channel, versions
 from idlepool.protocol.api import Refusal, Role
 from idlepool.protocol.https import Refused
 from idlepool.protocol.ids import VacateCode
@@ -23,7 +23,7 @@ from idlepool.protocol.names import checked_name
 log = logging.getLogger(__name__)
 
 _PING_SECONDS = 30
-_decode = msgspec.json.Decoder(channel.FromAgent | channel.Peeked).decode
+_decode = versions.MessageReader(channel.FromAgent | channel.Peeked)
 
 
 async def _converse(call: Call) -> web.WebSocketResponse:
@@ -50,7 +50,9 @@ async def _converse(call: Call) -> web.WebSocketResponse:
                 continue
             if hub.outboxes.get(machine.id) is not outbox or frame.type != WSMsgType.BINARY:
                 break
-            if isinstance(message := _decode(frame.data), channel.Peeked):
+            if (message := _decode(frame.data)) is None:
+                continue
+            if isinstance(message, channel.Peeked):
                 connection.hear_peeked(message)
                 continue
             message = _vetted(call, message)
