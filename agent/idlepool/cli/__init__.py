@@ -14,6 +14,7 @@ from idlepool.text import printable
 _MODULES = {
     "pool": ("demo", "up", "manager", "invite", "join", "revoke"),
     "backup": ("backup", "restore"),
+    "access": ("members", "access", "audit"),
     "machine": ("agent", "tray", "here", "pause", "resume"),
     "window": ("window", "leave"),
     "install": ("install", "uninstall"),

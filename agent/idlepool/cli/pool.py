@@ -1,10 +1,14 @@
 """Commands that make a pool, and let others into it."""
 
+import time
+from contextlib import suppress
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import click
 
 from idlepool.cli.machine import agent_options
+from idlepool.errors import UserError
 from idlepool.home import Home
 from idlepool.protocol.api import InviteRequest, Role
 from idlepool.text import parse_duration
@@ -65,14 +69,28 @@ def manager(listen: str | None, known_as: tuple[str, ...], lease: str, checkpoin
 @click.option("--user", metavar="NAME", help="For someone who submits jobs.")
 @click.option("--uses", type=click.IntRange(1, 1_000_000), default=1, show_default=True, help="How many may use it.")
 @click.option("--expires", default="1d", show_default=True, metavar="DURATION", help="How long it is good for.")
-def invite(machine: bool, user: str | None, uses: int, expires: str) -> None:
+@click.option("--until", metavar="DATE", help="Their last day in the pool, such as 2031-06-30, or a time such as 90d.")
+def invite(machine: bool, user: str | None, uses: int, expires: str, until: str | None) -> None:
     """Print an invite to the pool."""
     from idlepool.protocol.pool_client import PoolClient
 
     if machine == (user is not None):
         raise click.UsageError("Give either --machine or --user NAME.")
-    request = InviteRequest(Role.MACHINE if machine else Role.USER, user or "", uses, parse_duration(expires))
+    role, ends = Role.MACHINE if machine else Role.USER, None if until is None else _end_of(until)
+    request = InviteRequest(role, user or "", uses, parse_duration(expires), ends)
     click.echo(PoolClient(Home.current(), Role.ADMIN).invite(request))
+
+
+def _end_of(until: str) -> float:
+    """A day lasts until its midnight here."""
+    with suppress(ValueError):
+        day = datetime.strptime(until.strip(), "%Y-%m-%d")
+        if not 2000 <= day.year < 3000:
+            raise UserError(f"{until!r} is out of range", fix="For a membership with no end, leave --until out.")
+        return (day + timedelta(days=1)).timestamp()
+    with suppress(UserError):
+        return time.time() + parse_duration(until)
+    raise UserError(f"{until!r} is not a date or a duration", fix="Write it like 2031-06-30, or 90d (up to ten years).")
 
 
 @click.command()

@@ -29,4 +29,21 @@ MIGRATIONS = (
         sha256 TEXT, user TEXT, last_used REAL NOT NULL, PRIMARY KEY (sha256, user)
     ) WITHOUT ROWID
     """,
+    """
+    ALTER TABLE invites ADD COLUMN ends REAL;
+    ALTER TABLE enrolments ADD COLUMN ends REAL;
+    ALTER TABLE enrolments ADD COLUMN shown_out INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX enrolments_by_end ON enrolments (ends) WHERE NOT (revoked OR shown_out);
+    CREATE TABLE address_lists (network TEXT, list TEXT, PRIMARY KEY (network, list)) WITHOUT ROWID;
+    CREATE TABLE audit_deeds (
+        id INTEGER PRIMARY KEY, at REAL NOT NULL, last_at REAL NOT NULL, times INTEGER NOT NULL,
+        who TEXT NOT NULL, member TEXT NOT NULL, address TEXT NOT NULL, action TEXT NOT NULL, detail TEXT NOT NULL
+    );
+    CREATE TABLE audit_counts (
+        id INTEGER PRIMARY KEY, at REAL NOT NULL, last_at REAL NOT NULL, times INTEGER NOT NULL,
+        who TEXT NOT NULL, member TEXT NOT NULL, address TEXT NOT NULL, action TEXT NOT NULL, detail TEXT NOT NULL
+    );
+    CREATE INDEX audit_counts_by_caller ON audit_counts (address, member, at);
+    CREATE TABLE file_senders (sha256 TEXT, sender TEXT, PRIMARY KEY (sha256, sender)) WITHOUT ROWID
+    """,
 )

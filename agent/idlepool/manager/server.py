@@ -27,17 +27,20 @@ from idlepool.manager.api import (
     files,
     local_jobs,
     membership,
+    oversight,
     queries,
     remote_files,
     submission,
     tail,
 )
+from idlepool.manager.api.gate import Gate
 from idlepool.manager.api.routing import Pool
 from idlepool.manager.authority import Authority
 from idlepool.manager.backup.keeping import may_delete_files
 from idlepool.manager.enrolments import Enrolments
 from idlepool.manager.events import Ticked
 from idlepool.manager.file_store import FileStore
+from idlepool.manager.guarding import guard, keep_private
 from idlepool.manager.hub import CannotSave, Hub
 from idlepool.manager.schedd.store import QueueStore
 from idlepool.manager.schema import MIGRATIONS
@@ -48,7 +51,7 @@ from idlepool.protocol.names import plain_name
 log = logging.getLogger(__name__)
 
 _ROUTE_MODULES = (membership, files, submission, queries, agents, fairness, local_jobs, tail, remote_files)
-ROUTES = tuple(route for module in (*_ROUTE_MODULES, catching_up) for route in module.ROUTES)
+ROUTES = tuple(route for module in (*_ROUTE_MODULES, catching_up, oversight) for route in module.ROUTES)
 _SWEEP_SECONDS = 3600
 _DISCARD_SECONDS = 5
 
@@ -60,6 +63,7 @@ def run_manager(
     wanted = Endpoint.parse(listen_at) if listen_at else None
     aliases = " ".join(str(Endpoint.parse(alias)) for alias in known_as)
     private_folder(home.state)
+    keep_private(home.manager_folder)
     with sole_instance(home.manager_folder, "manager"):
         authority = Authority(home.manager_folder)
         credentials = find_credentials(home) or Credentials.blank((), authority.certificate_pem)
@@ -80,10 +84,11 @@ def run_manager(
             addresses = (store.setting("known_as") or "").split() or map(str, public_endpoints(endpoint))
             pool = Pool(
                 Hub(store, lease_seconds),
-                Enrolments(database),
+                enrolments := Enrolments(database),
                 FileStore(home.manager_folder, database),
                 authority,
                 tuple(addresses),
+                Gate(database, enrolments),
             )
             _enrol_as_admin(home, credentials, pool.enrolments, endpoint)
             log.info("The manager is listening on %s. Invite others with `idlepool invite`.", endpoint)
@@ -96,7 +101,8 @@ def run_manager(
 
 
 def _enrol_as_admin(home: Home, credentials: Credentials, enrolments: Enrolments, endpoint: Endpoint) -> None:
-    if enrolments.bearer_of(credentials.tokens.get(Role.ADMIN, "")) is None:
+    known = enrolments.bearer_of(credentials.tokens.get(Role.ADMIN, ""))
+    if known is None or known.revoked:
         admin = enrolments.enrol(Role.ADMIN, plain_name(account_name(this_account())), credentials.home_key)
         credentials = credentials.with_token(Role.ADMIN, admin.token)
     save_credentials(home, msgspec.structs.replace(credentials, addresses=(str(endpoint.from_this_machine),)))
@@ -111,6 +117,7 @@ async def _serve(pool: Pool, listener: socket.socket) -> None:
     await web.SockSite(runner, listener, ssl_context=pool.authority.server_context()).start()
     async with asyncio.TaskGroup() as tasks:
         chores = [tasks.create_task(_tick(pool.hub)), tasks.create_task(_sweep(pool))]
+        chores.append(tasks.create_task(guard(pool)))
         await stop.wait()
         for chore in chores:
             chore.cancel()

@@ -35,6 +35,8 @@ class InviteRequest(Struct):
     user: str
     uses: Annotated[int, Meta(ge=1, le=1_000_000)]
     seconds: Annotated[float, Meta(gt=0, le=1e9)]
+    ends: Annotated[float, Meta(gt=0, le=1e11)] | None = None
+    """When the membership of all who use it is over."""
 
 
 class EnrolRequest(Struct):

@@ -260,7 +260,7 @@ def _accepted(response: urllib3.BaseHTTPResponse) -> urllib3.BaseHTTPResponse:
         refusal = msgspec.json.decode(response.data, type=Refusal)
     except (msgspec.DecodeError, HTTPError):
         refusal = Refusal(f"the manager answered {response.status} {response.reason}")
-    if response.status >= 500:
+    if response.status >= 500 or "Retry-After" in response.headers:
         raise _Unable(refusal.cause, fix=refusal.fix)
     raise Refused(response.status, refusal)
 

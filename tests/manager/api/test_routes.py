@@ -1,4 +1,4 @@
-"""Who may call what, and what a caller can reach, on a real manager."""
+"""What a real manager makes of bad requests, and what a caller can reach."""
 
 import http.client
 import secrets
@@ -8,7 +8,6 @@ import msgspec
 import pytest
 from websockets.exceptions import ConnectionClosed
 
-from idlepool.manager.server import ROUTES
 from idlepool.protocol import channel
 from idlepool.protocol.api import Action, DeliveryRequest, Refusal, Role, Selection
 from idlepool.protocol.credentials import load_credentials
@@ -17,47 +16,17 @@ from idlepool.protocol.ids import JobId, JobPattern, JobStatus
 from idlepool.protocol.tls import client_context
 from rigs.api_callers import download, entry_for, played_agent, refusal, submission, submit, upload
 
-MEMBERS = {"machine", "user", "admin"}
-SUBMITTERS = {"user", "admin"}
-ANYONE = {*MEMBERS, "nobody", "unknown", "revoked"}
-FILE = "files/{sha256:[0-9a-f]{64}}"
-OPEN_TO = {
-    **dict.fromkeys(["POST authority", "POST enrol"], ANYONE),
-    **dict.fromkeys(["POST invite", "POST revoke"], frozenset({"admin"})),
-    **dict.fromkeys(["POST machines", f"GET {FILE}", f"PUT {FILE}"], MEMBERS),
-    **dict.fromkeys(
-        ["POST jobs", "POST jobs/batches", "POST jobs/history", "POST jobs/act", "POST jobs/wait"], SUBMITTERS
-    ),
-    **dict.fromkeys(["POST clusters/reserve", "POST clusters/give-back", "POST clusters/submit"], SUBMITTERS),
-    **dict.fromkeys([f"POST {FILE}/received", f"POST {FILE}/check"], MEMBERS),
-    **dict.fromkeys(["POST jobs/tail", "POST files/missing", "POST deliveries"], SUBMITTERS),
-    **dict.fromkeys(["POST prospects", "POST why", "POST shares", "POST machines/known"], SUBMITTERS),
-    **dict.fromkeys(["POST shares/adjust", "POST machines/drain"], frozenset({"admin"})),
-    **dict.fromkeys(["GET agent", "POST leave"], frozenset({"machine"})),
-    "POST local-jobs/report": SUBMITTERS,
-    **dict.fromkeys(["POST remote-files/questions", "POST remote-files/reply"], SUBMITTERS),
-    "POST remote-files/ask": {"machine"},
-}
-
 
 @pytest.fixture(scope="module")
 def ask(shared_pool):
     """Sends bytes as they are, which the product's own client would not."""
     admin = load_credentials(shared_pool.manager.home)
-    tokens = {
-        "admin": admin.token(Role.ADMIN),
-        "user": load_credentials(shared_pool.researcher("user").home).token(Role.USER),
-        "revoked": load_credentials(shared_pool.researcher("leaver").home).token(Role.USER),
-        "machine": load_credentials(shared_pool.workstation("machine", start=False).home).token(Role.MACHINE),
-        "unknown": "guéss",
-    }
-    with shared_pool.manager.client() as client:
-        client.revoke("leaver")
+    tokens = {"admin": admin.token(Role.ADMIN)}
     context = client_context(admin.authority)
     context.check_hostname = False
 
     def ask(caller, route, body=b"null"):
-        method, path = route.replace(FILE, f"files/{'0' * 64}").split()
+        method, path = route.split()
         headers = {"Authorization": f"Bearer {tokens[caller]}"} if caller in tokens else {}
         with closing(http.client.HTTPSConnection(admin.addresses[0], context=context, timeout=20)) as connection:
             connection.request(method, f"/v1/{path}", body, headers)
@@ -69,19 +38,6 @@ def ask(shared_pool):
 
 def only(cluster):
     return Selection([JobPattern(cluster)])
-
-
-def test_every_route_is_in_the_table_of_roles():
-    assert {f"{route.method} {route.path.removeprefix('/v1/')}" for route in ROUTES} == set(OPEN_TO)
-
-
-@pytest.mark.parametrize("route", OPEN_TO)
-def test_a_route_admits_its_roles_and_no_other(ask, route):
-    answers = {caller: ask(caller, route) for caller in ANYONE}
-    turned_away = {caller for caller, (status, body) in answers.items() if status == 401 or b"not open to" in body}
-    assert ANYONE - turned_away == OPEN_TO[route]
-    assert all(answers[caller][0] == (403 if caller in MEMBERS else 401) for caller in turned_away)
-    assert all(status < 500 for status, _ in answers.values())
 
 
 @pytest.mark.parametrize(

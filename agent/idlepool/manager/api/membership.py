@@ -1,13 +1,16 @@
-"""Routes for inviting, joining, leaving and revoking."""
+"""Routes for inviting, joining, leaving and revoking, and the end of a membership whose time is up."""
 
 import logging
 import time
+from datetime import UTC, datetime
 
-from idlepool.manager.api.routing import Call, Route
-from idlepool.manager.enrolments import Member
+from idlepool.manager.api.routing import Call, Pool, Route
+from idlepool.manager.enrolments import Member, invite_label
 from idlepool.manager.events import MachineWithdrew
+from idlepool.protocol.access import Membership
 from idlepool.protocol.api import Departure, Enrolled, EnrolRequest, InviteRequest, Revocation, Role
 from idlepool.protocol.invite import Invite, fingerprint_of, looks_like_invite
+from idlepool.text import count_of
 
 log = logging.getLogger(__name__)
 
@@ -17,41 +20,86 @@ async def _authority(call: Call) -> bytes:
 
 
 async def _invite(call: Call) -> str:
-    secret = call.pool.enrolments.new_invite_secret(await call.body(InviteRequest), time.time())
+    request, now = await call.body(InviteRequest), time.time()
+    secret = call.pool.enrolments.new_invite_secret(request, now)
+    whom = "a machine" if request.role is Role.MACHINE else f"the {request.role} {request.user}"
+    terms = f"{count_of(request.uses, 'use')} by {_moment(now + request.seconds)}"
+    stay = f", to stay until {_moment(request.ends)}" if request.ends else ""
+    call.record("invite", f"{invite_label(secret)} for {whom}: {terms}{stay}")
     return str(Invite(call.pool.addresses, fingerprint_of(call.pool.authority.certificate_pem), secret))
 
 
+def _moment(at: float) -> str:
+    return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC"
+
+
 async def _enrol(call: Call) -> Enrolled:
-    enrolled = call.pool.enrolments.redeem(await call.body(EnrolRequest), time.time())
-    log.info("%s joined as a %s, from %s", enrolled.name, enrolled.role, call.request.remote)
+    request = await call.body(EnrolRequest)
+    enrolled = call.pool.enrolments.redeem(request, time.time())
+    call.visit.member = call.pool.enrolments.bearer_of(enrolled.token)
+    call.record("join", f"as a {enrolled.role}, with invite {invite_label(request.secret)}")
+    log.info("%s joined as a %s, from %s", enrolled.name, enrolled.role, call.visit.address)
     return enrolled
 
 
+async def _members(call: Call) -> list[Membership]:
+    now, everyone = time.time(), call.pool.enrolments.everyone()
+    return [Membership(each.id, each.role, each.name, each.ends, each.standing(now)) for each in everyone]
+
+
 async def _revoke(call: Call) -> str:
-    name = (await call.body(Revocation)).name
+    name, pool = (await call.body(Revocation)).name, call.pool
     if looks_like_invite(name):
-        call.pool.enrolments.revoke_invite(Invite.parse(name).secret)
+        pool.enrolments.revoke_invite(secret := Invite.parse(name).secret)
+        call.record("revoke", f"invite {invite_label(secret)}")
         return "the invite"
-    members = call.pool.enrolments.revoke(name)
-    for member in members:
-        _show_out(call, member, has_stopped_its_jobs=False)
-    revoked = f"the {members[0].role} {members[0].name}"
+    members = pool.enrolments.revoke(name, time.time())
+    pool.gate.cut_off(members, but=call.visit)
+    revoked = f"the {members[0].role} {members[0].name}" if members else f"the invites for {name}"
+    call.record("revoke", " ".join([revoked, *(f"({member.id})" for member in members)]))
     log.info("%s revoked %s", call.caller.name, revoked)
-    return revoked
+    for member in members:
+        _show_out(pool, member, has_stopped_its_jobs=False)
+    return revoked + (_what_follows(pool, members[0]) if members else "")
+
+
+def _what_follows(pool: Pool, member: Member) -> str:
+    if member.role is Role.ADMIN:
+        return ". The manager gives its own home a new token when it next starts"
+    clusters = pool.hub.core.queue.clusters.values()
+    jobs = sum(len(cluster.jobs) for cluster in clusters if cluster.record.owner == member.name)
+    if member.role is Role.MACHINE or not jobs:
+        return ""
+    return f", who still has {count_of(jobs, 'job')} in the queue. `idlepool rm {member.name}` removes them"
 
 
 async def _leave(call: Call) -> None:
     await call.body(Departure)
     member = call.caller
     call.pool.enrolments.withdraw(member)
-    _show_out(call, member, has_stopped_its_jobs=True)
+    call.record("leave", "")
+    call.pool.gate.cut_off([member._replace(revoked=True)], but=call.visit)
+    _show_out(call.pool, member, has_stopped_its_jobs=True)
     call.pool.hub.commit()
     log.info("The machine %s left the pool", member.name)
 
 
-def _show_out(call: Call, member: Member, *, has_stopped_its_jobs: bool) -> None:
-    call.pool.hub.hang_up(member.id)
-    call.pool.hub.handle(MachineWithdrew(member.id, has_stopped_its_jobs))
+def show_out_the_expired(pool: Pool, now: float) -> None:
+    if not (members := pool.enrolments.newly_expired(now)):
+        return
+    pool.gate.cut_off(members)
+    for member in members:
+        _show_out(pool, member, has_stopped_its_jobs=False)
+    pool.hub.commit()
+    pool.enrolments.note_shown_out(members)
+    for member in members:
+        pool.gate.audit.record(None, "", "expire", f"the {member.role} {member.name} ({member.id})", now)
+        log.info("The membership of the %s %s has expired", member.role, member.name)
+
+
+def _show_out(pool: Pool, member: Member, *, has_stopped_its_jobs: bool) -> None:
+    pool.hub.hang_up(member.id)
+    pool.hub.handle(MachineWithdrew(member.id, has_stopped_its_jobs))
 
 
 ROUTES = (
@@ -59,5 +107,6 @@ ROUTES = (
     Route("/v1/enrol", None, _enrol),
     Route("/v1/leave", (Role.MACHINE,), _leave),
     Route("/v1/invite", (Role.ADMIN,), _invite),
+    Route("/v1/members", (Role.ADMIN,), _members),
     Route("/v1/revoke", (Role.ADMIN,), _revoke),
 )

@@ -1,7 +1,8 @@
-"""What every route shares: the pool's parts, the check of the caller's role, and errors as JSON."""
+"""What every route shares: the pool's parts, the way through the gate, and errors as JSON."""
 
 import logging
 import sqlite3
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -12,6 +13,7 @@ from aiohttp import web
 from idlepool.classad import ClassAdSyntaxError
 from idlepool.errors import UserError
 from idlepool.manager.api.connections import Connection
+from idlepool.manager.api.gate import Gate, NotNow, Visit
 from idlepool.manager.api.relay import Relay
 from idlepool.manager.authority import Authority
 from idlepool.manager.enrolments import Enrolments, Member
@@ -25,6 +27,7 @@ T = TypeVar("T")
 
 SUBMITTERS = (Role.USER, Role.ADMIN)
 _STRANGERS_BODY_BYTES = 4096
+_RETRY_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Pool:
     files: FileStore
     authority: Authority
     addresses: tuple[str, ...]
+    gate: Gate
     connections: dict[str, Connection] = field(default_factory=dict)
     relay: Relay = field(default_factory=Relay)
 
@@ -42,12 +46,20 @@ class Pool:
 class Call:
     pool: Pool
     request: web.Request
-    member: Member | None
+    visit: Visit
+
+    @property
+    def member(self) -> Member | None:
+        return self.visit.member
 
     @property
     def caller(self) -> Member:
         assert self.member is not None
         return self.member
+
+    def record(self, action: str, detail: str) -> None:
+        """In the audit log."""
+        self.pool.gate.audit.record(self.member, str(self.visit.address), action, detail, time.time())
 
     async def body(self, shape: type[T]) -> T:
         """Also commits what is pending, so that what follows sees and tells only what is on disk."""
@@ -73,7 +85,13 @@ class Route:
     def bound_to(self, pool: Pool) -> web.RouteDef:
         async def respond(request: web.Request) -> web.StreamResponse:
             try:
-                answer = await self.handler(Call(pool, request, self._admitted(pool, request)))
+                async with pool.gate.admitting(request, self.roles) as visit:
+                    answer = await self.handler(Call(pool, request, visit))
+            except NotNow as refusal:
+                response = _json(Refusal(refusal.cause, refusal.fix), refusal.status)
+                response.headers["Retry-After"] = str(_RETRY_SECONDS)
+                response.force_close()
+                return response
             except UserError as mistake:
                 return _json(Refusal(mistake.cause, mistake.fix), getattr(mistake, "status", 400))
             except (msgspec.DecodeError, ClassAdSyntaxError, RecursionError, OverflowError) as nonsense:
@@ -86,19 +104,6 @@ class Route:
             return answer if isinstance(answer, web.StreamResponse) else _json(answer)
 
         return web.route(self.method, self.path, respond)
-
-    def _admitted(self, pool: Pool, request: web.Request) -> Member | None:
-        if self.roles is None:
-            return None
-        member = pool.enrolments.bearer_of(request.headers.get("Authorization", "").removeprefix("Bearer "))
-        if member is None or member.revoked:
-            cause = (
-                "this home's place in the pool has been revoked" if member else "the manager does not know this home"
-            )
-            raise Refused(401, Refusal(cause, "Ask the pool's administrator for a new invite."))
-        if member.role not in self.roles:
-            raise Refused(403, Refusal(f"that is not open to a {member.role}"))
-        return member
 
 
 def _json(body: object, status: int = 200) -> web.Response:

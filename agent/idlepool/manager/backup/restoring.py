@@ -17,6 +17,7 @@ from idlepool.errors import UserError
 from idlepool.home import Home
 from idlepool.locks import try_lock
 from idlepool.manager.addresses import DEFAULT_LISTEN
+from idlepool.manager.audit import Audit
 from idlepool.manager.authority import Authority
 from idlepool.manager.backup import archive, rewinding
 from idlepool.manager.backup.archive import AUTHORITY, FILES, QUEUE
@@ -108,7 +109,9 @@ def _rewound(draft: Path, path: Path, taken_at: float, since: _Since, revoke: Se
         except msgspec.DecodeError as damage:
             raise UserError(f"the queue in this backup is damaged: {damage}", file=path) from None
         for name in revoke:
-            Enrolments(database).revoke(name)
+            Enrolments(database).revoke(name, time.time())
+        told = f"the backup of {datetime.fromtimestamp(taken_at):%Y-%m-%d %H:%M}" + ", revoking " * bool(revoke)
+        Audit(database).record(None, "", "restore", told + ", ".join(revoke), time.time())
         database.executemany("UPDATE enrolments SET revoked = 1 WHERE id = ?", since.revoked)
         members = database.execute("SELECT DISTINCT role, name FROM enrolments WHERE NOT revoked ORDER BY 2").fetchall()
         return Restored(
