@@ -13,11 +13,11 @@ from idlepool.formats.file_names import LONGEST_WINDOWS_PATH, folded, unstorable
 from idlepool.formats.submit.file_lists import with_slashes
 from idlepool.formats.systems import THIS_SYSTEM, WINDOWS, in_words
 from idlepool.formats.userlog import render
-from idlepool.home import Home
 from idlepool.protocol.api import Delivery
 from idlepool.protocol.files import FileEntry, Outputs
 from idlepool.protocol.https import Refused
 from idlepool.protocol.ids import JobId
+from idlepool.submitter.claims import Claims
 from idlepool.submitter.destination import Destination, Place
 from idlepool.submitter.ledger import Append, Ledger
 from idlepool.submitter.served_folder import ServedFolder
@@ -55,7 +55,7 @@ def deliver(deliveries: list[Delivery], ledger: Ledger, fetch: Fetch) -> Receipt
         is_new = delivery.number > logged_through
         try:
             if is_new and delivery.outputs:
-                _apply(delivery, delivery.outputs, destination, ledger.home, fetch)
+                _apply(delivery, delivery.outputs, destination, ledger, fetch)
         except (OSError, Refused) as failure:
             receipt.fail(delivery, _in_words(failure))
         if delivery.job not in receipt.failed:
@@ -64,30 +64,33 @@ def deliver(deliveries: list[Delivery], ledger: Ledger, fetch: Fetch) -> Receipt
     return receipt
 
 
-def _apply(delivery: Delivery, outputs: Outputs, destination: Destination, home: Home, fetch: Fetch) -> None:
+def _apply(delivery: Delivery, outputs: Outputs, destination: Destination, ledger: Ledger, fetch: Fetch) -> None:
     """Removals come last, so that a renamed file is always there under one name, unless they are in an output's way."""
     if not outputs.removed or delivery.abandoned:
-        _write_outputs(delivery, outputs, destination, fetch)
+        _write_outputs(delivery, outputs, destination, ledger.claims, fetch)
         return
-    folder = ServedFolder(destination, home)
+    folder = ServedFolder(destination, ledger.home)
+    removed = [each for each in outputs.removed if ledger.claims.may_remove(destination, each, delivery.job)]
     files = {entry.name for entry in outputs.files}
     taken = {step for name in files for step in _steps(name)}
     folder.remove(
-        delivery.job, (each for each in outputs.removed if each.name in taken or files.intersection(_steps(each.name)))
+        delivery.job, (each for each in removed if each.name in taken or files.intersection(_steps(each.name)))
     )
-    _write_outputs(delivery, outputs, destination, fetch)
-    folder.remove(delivery.job, (each for each in outputs.removed if each.name not in taken))
+    _write_outputs(delivery, outputs, destination, ledger.claims, fetch)
+    folder.remove(delivery.job, (each for each in removed if each.name not in taken))
 
 
 def _steps(name: str) -> Iterator[str]:
     return accumulate(name.split("/"), lambda above, part: f"{above}/{part}")
 
 
-def _write_outputs(delivery: Delivery, outputs: Outputs, destination: Destination, fetch: Fetch) -> None:
+def _write_outputs(
+    delivery: Delivery, outputs: Outputs, destination: Destination, claims: Claims, fetch: Fetch
+) -> None:
     # Folders below it are made as needed. Were it made too, results could land on a disk's empty mount point.
     if not os.path.isdir(destination.folder):
         raise OSError(errno.ENOENT, "the folder is gone", destination.folder)
-    placed = list(_placed(delivery.job, outputs, destination))
+    placed = list(_placed(delivery, outputs, destination, claims))
     flaws = _unstorable([place for _, place in placed])
     if flaws and not delivery.abandoned:
         fix = f"`idlepool rm {delivery.job}` delivers the other outputs; transfer_output_remaps can rename this one"
@@ -117,9 +120,12 @@ def _unstorable(places: list[Place]) -> dict[Place, str]:
     return flaws
 
 
-def _placed(job: JobId, outputs: Outputs, destination: Destination) -> Iterator[tuple[FileEntry, Place]]:
+def _placed(
+    delivery: Delivery, outputs: Outputs, destination: Destination, claims: Claims
+) -> Iterator[tuple[FileEntry, Place]]:
+    job = delivery.job
     for entry in outputs.files:
-        if place := destination.place(entry.name, job):
+        if place := claims.place(destination, entry, job, may_wait=not delivery.abandoned):
             yield entry, place
         elif not entry.is_folder:
             log.warning("Job %s returned %s, which its submit file does not allow, so it is dropped", job, entry.name)

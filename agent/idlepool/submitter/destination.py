@@ -1,14 +1,18 @@
 """Where a job's results may go. It is recorded at submit, and nothing that the pool says later can widen it."""
 
 import os
+import posixpath
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import PurePath
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from idlepool.classad import ClassAd
 from idlepool.formats.file_names import folded, unstorable
-from idlepool.formats.submit.file_lists import is_no_file, is_url
-from idlepool.formats.systems import THIS_SYSTEM
+from idlepool.formats.submit.file_lists import is_no_file, is_url, split_file_list
+from idlepool.formats.systems import MACOS, THIS_SYSTEM
 from idlepool.protocol.checkpoints import STANDARD_UNIVERSE
 from idlepool.protocol.files import stream_name
 from idlepool.protocol.ids import JobId
@@ -26,6 +30,12 @@ class Place(NamedTuple):
     def path(self) -> str:
         return os.path.join(self.named, *self.below)
 
+    def beside(self, job: JobId) -> "Place":
+        """For a file that may not replace what is here, so that neither is lost."""
+        if self.below:
+            return self._replace(below=(*self.below[:-1], f"{self.below[-1]}.from-job-{job}"))
+        return self._replace(named=f"{self.named}.from-job-{job}")
+
 
 class Destination(Struct, frozen=True, omit_defaults=True):
     folder: str
@@ -40,6 +50,10 @@ class Destination(Struct, frozen=True, omit_defaults=True):
     """Whether the job may read its folder as it runs, and remove files from it."""
     named: tuple[str, ...] = ()
     """What else it may read."""
+    stdin: str | None = None
+    """If the job has it only as a stream, and so cannot have changed it."""
+    workflow: tuple[str, ...] = ()
+    """For a DAG's own job: its files, its nodes' submit files and its scripts."""
 
     @classmethod
     def of(cls, job: ClassAd, submit_file: str) -> "Destination":
@@ -54,6 +68,7 @@ class Destination(Struct, frozen=True, omit_defaults=True):
             keeps_paths=routes.keeps_paths,
             is_served=is_served,
             named=named_paths(job) if is_served else (),
+            stdin=None if is_served else _only_a_stream(job),
             spared=(str(job["Cmd"]), submit_file),
         )
 
@@ -63,13 +78,18 @@ class Destination(Struct, frozen=True, omit_defaults=True):
         # Not even looked up: on Windows such a name may lead to a device, another drive or a server.
         if place and unstorable(["/".join(place.below)], THIS_SYSTEM):
             return place
-        kept = filter(None, (*self.spared, self.log, self.stdout, self.stderr))
-        if place is None or _identity(place.path) not in map(_identity, kept):
-            return place
-        # Neither may be lost, so the job's file goes beside the one that it would replace.
-        if place.below:
-            return place._replace(below=(*place.below[:-1], f"{place.below[-1]}.from-job-{job}"))
-        return place._replace(named=f"{place.named}.from-job-{job}")
+        if place is None:
+            return None
+        kept = filter(None, (*self.spared, self.log, self.stdout, self.stderr, self.stdin if place.below else None))
+        path = os.path.realpath(place.path)
+        return place.beside(job) if any(is_same_file(path, os.path.realpath(each)) for each in kept) else place
+
+    def claimed(self) -> Iterator[str]:
+        """The paths that the submit names, but for its inputs: a job may change those, or make them for the next."""
+        yield from filter(None, (*self.spared, *self.workflow, self.log, self.stdout, self.stderr))
+        for name in (*(self.wanted or ()), *self.remaps):
+            if (place := self._asked_for(posixpath.normpath(name))) and not place.below:
+                yield os.path.normpath(place.named)
 
     def _asked_for(self, name: str) -> Place | None:
         route = OutputRoutes(self.wanted, self.remaps, self.keeps_paths).route(name)
@@ -80,5 +100,17 @@ class Destination(Struct, frozen=True, omit_defaults=True):
         return Place(os.path.join(self.folder, route.named) if route.named else self.folder, route.below)
 
 
-def _identity(path: str) -> str:
-    return folded(os.path.realpath(path), THIS_SYSTEM)
+def _only_a_stream(job: ClassAd) -> str | None:
+    if not (stdin := stream_name(job, "In")):
+        return None
+    inputs = (os.path.join(str(job["Iwd"]), each) for each in split_file_list(str(job.get("TransferInput", ""))))
+    return None if any(PurePath(stdin).is_relative_to(os.path.normpath(each)) for each in inputs) else stdin
+
+
+def is_same_file(one: str, other: str) -> bool:
+    """For real paths. The disk is asked too, since on Linux a share or a USB stick may ignore letter case."""
+    if folded(one, THIS_SYSTEM) == folded(other, THIS_SYSTEM):
+        return True
+    with suppress(OSError):
+        return folded(one, MACOS) == folded(other, MACOS) and os.path.samefile(one, other)
+    return False

@@ -9,6 +9,7 @@ from idlepool.database import open_database, transaction
 from idlepool.durable import private_folder
 from idlepool.home import Home
 from idlepool.protocol.ids import JobId
+from idlepool.submitter.claims import Claims
 from idlepool.submitter.destination import Destination
 from idlepool.submitter.endings import Endings
 from idlepool.submitter.intentions import Intention, LocalProgram
@@ -39,6 +40,12 @@ _MIGRATIONS = (
     CREATE INDEX endings_by_time ON endings (at);
     CREATE TABLE restores (at REAL NOT NULL)
     """,
+    """
+    CREATE TABLE claims (
+        key BLOB, cluster INTEGER, path BLOB, is_dags INTEGER NOT NULL, PRIMARY KEY (key, cluster, path)
+    ) WITHOUT ROWID;
+    CREATE INDEX claims_of_clusters ON claims (cluster)
+    """,
 )
 _UNCONFIRMED_SECONDS = 86400
 _decode = msgspec.json.Decoder(Destination).decode
@@ -58,6 +65,7 @@ class Ledger:
         self._database = open_database(private_folder(home.shadow_folder) / "ledger.sqlite", _MIGRATIONS)
         self.watchlist = Watchlist(self._database)
         self.endings = Endings(self._database)
+        self.claims = Claims(self._database, home)
 
     @staticmethod
     def exists(home: Home) -> bool:
@@ -67,7 +75,7 @@ class Ledger:
         self._database.close()
 
     def record(
-        self, destinations: Mapping[int, Iterable[Destination]], now: float, intentions: Iterable[Intention] = ()
+        self, destinations: Mapping[int, Collection[Destination]], now: float, intentions: Iterable[Intention] = ()
     ) -> None:
         """Before the manager hears of the jobs, so that no job can exist without its record."""
         with transaction(self._database) as database:
@@ -75,8 +83,9 @@ class Ledger:
                 database.execute("REPLACE INTO clusters VALUES (?, ?, 0)", (cluster, now))
                 rows = ((cluster, proc, msgspec.json.encode(place)) for proc, place in enumerate(each))
                 database.executemany("REPLACE INTO jobs VALUES (?, ?, ?, 0)", rows)
-                for table in ("programs", "watched"):
+                for table in ("programs", "watched", "claims"):
                     database.execute(f"DELETE FROM {table} WHERE cluster = ?", (cluster,))
+                self.claims.add(cluster, each)
             for job, program, watch in intentions:
                 if program:
                     database.execute("INSERT INTO programs VALUES (?, ?, ?)", (*job, msgspec.json.encode(program)))
@@ -103,6 +112,7 @@ class Ledger:
                 database.execute("DELETE FROM clusters WHERE id = ?", (cluster,))
                 database.execute("DELETE FROM jobs WHERE cluster = ?", (cluster,))
                 database.execute("DELETE FROM programs WHERE cluster = ?", (cluster,))
+                database.execute("DELETE FROM claims WHERE cluster = ?", (cluster,))
             database.execute("DELETE FROM watched WHERE NOT EXISTS (SELECT 1 FROM clusters)")
             database.execute("DELETE FROM appends WHERE NOT EXISTS (SELECT 1 FROM clusters)")
 

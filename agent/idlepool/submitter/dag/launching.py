@@ -30,6 +30,8 @@ from idlepool.submitter.intentions import Intention, LocalProgram
 from idlepool.text import printable
 
 _SCHEDULER_UNIVERSE = 7
+_SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".pl", ".rb", ".r", ".jl", ".js", ".ps1", ".bat", ".cmd")
+"""A script's other arguments may well be its node's outputs."""
 _SENDING_SECONDS = 60
 """A run that the manager does not know this long after it was recorded will never reach it."""
 
@@ -99,10 +101,21 @@ def pack(dag: Dag, cluster: int, terms: Terms, environ: dict[str, str], ties: Ma
     )
     parcel = parcels.Parcel(
         [ClusterSubmission.of(cluster, ad.to_json(), [Inputs()], [ProcSubmission({}, 0)])],
-        {cluster: [Destination(dag.folder)]},
+        {cluster: [Destination(dag.folder, workflow=_files_of(dag))]},
         [Intention(JobId(cluster, 0), LocalProgram([], dag.folder, is_scheduler=True, is_dag=True), None)],
     )
     return Launch(dag, cluster, replace(terms, batch_name=batch_name), environ, parcel)
+
+
+def _files_of(dag: Dag) -> tuple[str, ...]:
+    """One that is not there yet is for a node to make."""
+    paths = dict.fromkeys(os.path.join(dag.folder, source) for source in dag.sources)
+    for node in dag.nodes:
+        names = [node.file]
+        for program, *arguments in (script.words for script in (node.pre, node.post) if script):
+            names += [program, *(word for word in arguments if word.lower().endswith(_SCRIPT_SUFFIXES))]
+        paths |= dict.fromkeys(os.path.join(dag.folder, node.folder, name) for name in names)
+    return tuple(filter(os.path.isfile, paths))
 
 
 class AlreadyRunning(UserError):
