@@ -33,6 +33,13 @@ _HOW_TO_JOIN = "This machine is in no pool. Paste an invite in the idlepool wind
 _decode = versions.MessageReader(channel.FromManager | channel.Peek)
 
 
+class _Connection(ClientConnection):
+    def connection_lost(self, exc: Exception | None) -> None:
+        # If TLS fails within a proxy's tunnel, websockets is told of losing what it never had, and trips over that.
+        if hasattr(self, "transport"):
+            super().connection_lost(exc)
+
+
 class ManagerLink:
     def __init__(self, home: Home, tell: Callable[[events.Event], None], peek: Callable[[channel.Peek], None]) -> None:
         self._home, self._tell, self._peek = home, tell, peek
@@ -175,6 +182,7 @@ class ManagerLink:
                     server_hostname=MANAGER_NAME,
                     additional_headers=headers,
                     proxy=way.proxy_url() if way.proxy else None,
+                    create_connection=_Connection,
                     compression=None,
                     max_size=channel.MAX_MESSAGE_BYTES,
                     open_timeout=10,
