@@ -34,6 +34,7 @@ from idlepool.manager.api import (
     tail,
 )
 from idlepool.manager.api.gate import Gate
+from idlepool.manager.api.releases import RELEASES, Releases
 from idlepool.manager.api.routing import Pool
 from idlepool.manager.authority import Authority
 from idlepool.manager.backup.keeping import may_delete_files
@@ -111,6 +112,8 @@ def _enrol_as_admin(home: Home, credentials: Credentials, enrolments: Enrolments
 async def _serve(pool: Pool, listener: socket.socket) -> None:
     stop = stop_requests()
     application = web.Application(client_max_size=MAX_BODY_BYTES)
+    application[RELEASES] = Releases(pool.enrolments)
+    application.middlewares.append(application[RELEASES].check)
     application.add_routes(route.bound_to(pool) for route in ROUTES)
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=1, auto_decompress=False)
     await runner.setup()

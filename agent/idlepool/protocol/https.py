@@ -17,6 +17,7 @@ import urllib3
 from urllib3.exceptions import HTTPError
 
 from idlepool.errors import UserError
+from idlepool.protocol import versions
 from idlepool.protocol.api import Refusal
 from idlepool.protocol.files import EMPTY_SHA256, SMALL_FILE_BYTES, FileEntry
 from idlepool.protocol.proxies import UnusableProxy, Way, proxy_refusal, ways_to
@@ -69,7 +70,8 @@ class ManagerConnection:
         self.last_way: Way | None = None
         """That by which the manager last answered."""
         self._remembered_proxy = proxy
-        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._headers = {versions.HEADER: str(versions.SPOKEN)}
+        self._headers |= {"Authorization": f"Bearer {token}"} if token else {}
         self._context = client_context(trust) if isinstance(trust, str) else trust
         self._has_answered = False
         self._pools: dict[Way, urllib3.PoolManager] = {}

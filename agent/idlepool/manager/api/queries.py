@@ -6,6 +6,7 @@ from idlepool import clock
 from idlepool.classad import ClassAd
 from idlepool.manager import dag_reasons, reasons
 from idlepool.manager.api.job_views import View, may_manage
+from idlepool.manager.api.releases import RELEASES
 from idlepool.manager.api.routing import SUBMITTERS, Call, Route
 from idlepool.manager.collector import Machine
 from idlepool.manager.events import UserActed
@@ -90,8 +91,9 @@ async def _wait(call: Call) -> Settled:
 
 
 async def _machines(call: Call) -> list[AdJson]:
-    machines = call.pool.hub.core.collector.machines.values()
-    return [_machine_ad(call, machine) for machine in sorted(machines, key=lambda machine: machine.name)]
+    connected = {each.id: _machine_ad(call, each) for each in call.pool.hub.core.collector.machines.values()}
+    ads = call.request.app[RELEASES].turned_away() | connected
+    return sorted(ads.values(), key=lambda ad: ad["Name"])
 
 
 async def _known_machines(call: Call) -> list[AdJson]:
@@ -99,7 +101,7 @@ async def _known_machines(call: Call) -> list[AdJson]:
 
 
 def _machine_ad(call: Call, machine: Machine) -> AdJson:
-    ad = machine.ad.to_json()
+    ad = machine.ad.to_json() | {"Protocol": call.request.app[RELEASES].spoken_by.get(machine.id)}
     if (connection := call.pool.connections.get(machine.id)) and connection.twin:
         warning = f"Its token is also in use at {connection.twin}: run `idlepool join` there with a new invite."
         ad |= {"TokenAlsoUsedAt": connection.twin, "Reason": f"{warning} {ad.get('Reason', '')}".strip()}
