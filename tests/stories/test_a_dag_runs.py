@@ -103,6 +103,11 @@ def test_nodes_have_the_folder_and_variables_of_their_own_submit_and_a_stalled_d
     submit(user, f"{described}SCRIPT DEBUG pre.out ALL PRE a pre.sh\nENV SET EXTRA=set\n", "--wait")
     assert (user.read("out"), user.read("pre.out")) == ("second set\n", f"second  set {user.folder}\n")
 
+    user.write("job.py", "#!/usr/bin/env python3\n")
+    user.write("requirements.txt", "-r ${WHO}.txt\n")
+    user.write("y.dag", "JOB a {\nexecutable = job.py\nsoftware = requirements.txt\n}\n")
+    assert f"cannot read {user.folder / 'second.txt'}" in user.refused("dag", "submit", "y.dag", "--wait")
+
     wait_for(user, stalled, a="pre", b="done")
     (first_folder / "stall").read_text()
     wait_for(user, stalled, a="done")

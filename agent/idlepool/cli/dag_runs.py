@@ -1,7 +1,7 @@
 """`idlepool dag submit` and `dag status`. Their imports wait, so that `dag check` does not pay for them."""
 
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,20 +31,20 @@ _ON_A_LAPTOP = (
 @click.option("--batch-name", default="", metavar="NAME", help="The name that `idlepool q` shows.")
 def submit(file: Path, wait: bool, maxjobs: int | None, force: bool, batch_name: str) -> None:
     """Run a DAG file, or what its rescue file leaves of it."""
-    from idlepool.protocol.pool_client import PoolClient
-    from idlepool.submitter.dag import launching
-    from idlepool.submitter.summon import summon_shadow
+    from idlepool.submitter.summon import summoning_ahead
 
     home = Home.current()
-    dag, rescue = launching.plan(file, Path.cwd(), ignores_rescues=force)
-    for warning in (*dag.warnings, *missing_files(dag)):
-        warn(warning)
-    max_jobs = max(len(dag.nodes), 1) if maxjobs == 0 else maxjobs
-    with closing(PoolClient(home)) as client:
-        try:
+    with ExitStack() as stack:
+        with summoning_ahead(home):
+            from idlepool.protocol.pool_client import PoolClient
+            from idlepool.submitter.dag import launching
+
+            dag, rescue = launching.plan(file, Path.cwd(), ignores_rescues=force)
+            for warning in (*dag.warnings, *missing_files(dag)):
+                warn(warning)
+            max_jobs = max(len(dag.nodes), 1) if maxjobs == 0 else maxjobs
+            client = stack.enter_context(closing(PoolClient(home)))
             number = launching.submit(home, client, dag, batch_name=batch_name, max_jobs=max_jobs, force=force)
-        finally:
-            summon_shadow(home)
         click.echo(f"DAG of {count_of(len(dag.nodes), 'node')} submitted to cluster {number}.")
         if rescue:
             left = count_of(sum(not node.done for node in dag.nodes), "node")
@@ -64,7 +64,7 @@ def _wait(home: Home, client: "PoolClient", number: int) -> int:
     from idlepool.submitter.dag import lookup
 
     try:
-        stuck = following.wait(home, client, [JobPattern(number)], None, warn).stuck
+        stuck = following.wait(home, client, [JobPattern(number)], None, warn, has_summoned=True).stuck
     except KeyboardInterrupt:
         click.echo(f"\nDAG {number} goes on. `idlepool rm {number}` stops it.", err=True)
         return 130

@@ -81,6 +81,8 @@ def wait(
     timeout: float | None,
     warn: Callable[[str], None],
     progress: Callable[[int, int], None] | None = None,
+    *,
+    has_summoned: bool = False,
 ) -> Ending:
     """Until each job's results are delivered, or it needs a person. The manager may restart meanwhile.
 
@@ -91,7 +93,9 @@ def wait(
     unchecked, total = list(patterns), 0
     delays, has_warned = retry_delays(3), False
     while True:
-        summon_shadow(home)
+        if not has_summoned:  # One that is still starting would be taken for missing.
+            summon_shadow(home)
+        has_summoned = False
         try:
             while unchecked:
                 is_queued(client, unchecked[-1])

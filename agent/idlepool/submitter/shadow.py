@@ -1,5 +1,6 @@
 """The shadow: a home's one background process, which brings results home and goes when none is awaited."""
 
+import importlib
 import logging
 import os
 import sqlite3
@@ -25,6 +26,7 @@ from idlepool.submitter.dag.liaison import Liaison
 from idlepool.submitter.ledger import Ledger
 from idlepool.submitter.local.runner import LocalRunner
 from idlepool.submitter.serving import serving_files
+from idlepool.submitter.summon import AHEAD
 
 log = logging.getLogger("idlepool.shadow")
 
@@ -58,10 +60,12 @@ class _Rounds:
         acknowledged = list(self._receipt.delivered.items()), list(self._receipt.failed.items())
         answer = self._client.deliveries(DeliveryRequest(self._cursor, patience, *acknowledged))
         self._local.follow(self._dags.follow(self._client, answer, confirmed))
-        self._ledger.confirm(set(answer.open_clusters) - confirmed)
+        if unconfirmed := set(answer.open_clusters) - confirmed:
+            self._ledger.confirm(unconfirmed)
         gone = (confirmed | self._ledger.never_confirmed(time.time())) - {*answer.open_clusters, *self._dags.unfinished}
-        self._ledger.forget(gone)
-        self._dags.note_forgotten(gone & confirmed)
+        if gone:
+            self._ledger.forget(gone)
+            self._dags.note_forgotten(gone & confirmed)
 
         due = [delivery for delivery in answer.deliveries if delivery.job not in self._passed_over]
         self._receipt = deliver(due, self._ledger, self._client.download)
@@ -132,6 +136,10 @@ def run_shadow(home: Home) -> None:
 
 if __name__ == "__main__":
     log_to_stderr()
+    if os.environ.pop(AHEAD, None):
+        for module in ("idlepool.submitter.dag.runner", "idlepool.formats.submit.submit_file"):
+            importlib.import_module(module)
+        sys.stdin.buffer.read()
     try:
         run_shadow(Home.at(Path(sys.argv[1])))
     except UserError as obstacle:

@@ -38,6 +38,10 @@ class Source(NamedTuple):
     """These two, if they are not those of this process."""
 
 
+class NeedsOwnProcess(Exception):
+    """Software is resolved with the folder and variables of the process, so a source with others cannot have any."""
+
+
 def dry_run(source: Source, warn: Warn) -> list[Cluster]:
     submit_file = _read(source)
     clusters = _expand(submit_file, itertools.count(1).__next__)
@@ -89,7 +93,19 @@ def prepare(
     on_expanded: Callable[[list[Cluster]], None],
 ) -> parcels.Parcel:
     """All of a submit but the queueing. The same `keys` give the same cluster numbers."""
-    return _prepare(home, source, _read(source), client, warn, bar, keys, on_expanded, None)[1]
+    submit_file, is_anothers = _read(source), source.environ is not None
+
+    def look_over(clusters: list[Cluster]) -> None:
+        if is_anothers and any(map(inputs.asks_for_software, clusters)):
+            raise NeedsOwnProcess
+        on_expanded(clusters)
+
+    try:
+        return _prepare(home, source, submit_file, client, warn, bar, keys, look_over, None)[1]
+    except UserError:
+        if is_anothers and submit_file.has_read_software:
+            raise NeedsOwnProcess from None
+        raise
 
 
 def _prepare(

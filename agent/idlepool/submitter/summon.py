@@ -4,34 +4,58 @@ import os
 import signal
 import subprocess
 import time
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 
+from idlepool.durable import private_folder
 from idlepool.home import Home
 from idlepool.locks import try_lock
 from idlepool.relaunch import module_command, start_apart
-from idlepool.submitter.ledger import Ledger
 
 SHADOW = "idlepool.submitter.shadow"
 LOCAL_JOB_MARK = "IDLEPOOL_LOCAL_JOB"
 """In the environment of a local job's processes, so that they can be found even once their parent has gone."""
+AHEAD = "IDLEPOOL_SHADOW_AHEAD"
+"""In the environment of a shadow that is to wait for the end of its stdin."""
 _LONGEST_LOG_BYTES = 1 << 20
 
 
 def summon_shadow(home: Home) -> None:
+    from idlepool.submitter.ledger import Ledger  # Slow to import, and `summoning_ahead` is in a hurry.
+
     if not Ledger.exists(home):
         return
     with closing(Ledger(home)) as ledger:
         if ledger.is_empty():
             return
-    if _is_running(home):
-        return
+    if not _is_running(home):
+        _start(home, {}, subprocess.DEVNULL)
+
+
+@contextmanager
+def summoning_ahead(home: Home) -> Iterator[None]:
+    """The shadow loads while the block submits a DAG, and sets to work when the block ends or this process dies."""
+    early = None
+    if home.credentials_file.exists():
+        private_folder(home.shadow_folder)
+        early = None if _is_running(home) else _start(home, {AHEAD: "1"}, subprocess.PIPE)
+    try:
+        yield
+    finally:
+        if early and early.stdin:
+            early.stdin.close()
+        else:
+            summon_shadow(home)
+
+
+def _start(home: Home, variables: dict[str, str], stdin: int) -> "subprocess.Popen[bytes]":
     log_file = home.shadow_folder / "shadow.log"
     is_long = log_file.exists() and log_file.stat().st_size > _LONGEST_LOG_BYTES
     with log_file.open("wb" if is_long else "ab") as log:
-        start_apart(
+        return start_apart(
             module_command(SHADOW, home.state),
-            env={name: value for name, value in os.environ.items() if name != LOCAL_JOB_MARK},
-            stdin=subprocess.DEVNULL,
+            env={name: value for name, value in os.environ.items() if name != LOCAL_JOB_MARK} | variables,
+            stdin=stdin,
             stdout=log,
             stderr=log,
             cwd=home.state.anchor,

@@ -60,6 +60,16 @@ def test_an_edited_job_is_matched_anew(bench):
     assert bench.story(jobs[1]) == ["Submitted", "AttributeChanged"]
 
 
+def test_local_jobs_that_have_started_crowd_no_waiting_one_off_the_list(bench, monkeypatch):
+    monkeypatch.setattr(local, "_MOST_AT_ONCE", 2)
+    bench.submit("JobUniverse = 7", [""] * 5)
+    for each in local.jobs_for(bench.core.queue, "home-of-alice"):
+        bench.tell(
+            LocalRunReported("home-of-alice", channel.Report(each.attempt, 1, bench.now.wall, channel.Started()))
+        )
+    assert [each.started for each in local.jobs_for(bench.core.queue, "home-of-alice")] == [True, True, False, False]
+
+
 def test_a_local_job_runs_only_at_its_home_needs_no_lease_and_can_be_vacated(bench):
     def tell(attempt, number, news, home="home-of-alice"):
         bench.tell(LocalRunReported(home, channel.Report(attempt, number, bench.now.wall, news)))

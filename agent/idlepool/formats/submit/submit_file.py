@@ -98,6 +98,12 @@ class SubmitFile:
         """After `expand`: each is `file:line: sentence`."""
         self.unsupported: list[UserError] = []
         """After `expand`: reasons why these jobs would run wrongly. With any, they must not be queued."""
+        self._files = LocalFiles(folder)
+
+    @property
+    def has_read_software(self) -> bool:
+        """In `expand`, even if that failed. Those files are read with this process's own variables."""
+        return bool(self._files.software_read)
 
     def expand(
         self, next_cluster: Callable[[], int], is_advertised: Callable[[str], bool] = lambda _: False
@@ -108,7 +114,7 @@ class SubmitFile:
         """
         findings = Findings(self._reading_warnings, is_advertised)
         trace = Trace(set(self._trace.used), dict(self._trace.undefined))
-        files = LocalFiles(self._folder)
+        files = self._files = LocalFiles(self._folder)
         builders: list[ClusterBuilder] = []
         executable = None
         queues = [(queue, table) for queue, table in self._queues if queue.jobs]

@@ -45,12 +45,12 @@ class Liaison:
         self._note_removed(journal, _removed_among(client, stopping - self._asked_about), spares_final=True)
         self._note_removed(journal, self.unfinished - set(answer.open_clusters), spares_final=False)
         self._asked_about = stopping
-        self._wanted = {run: listed.get(run) for run in self.unfinished | listed.keys()}
+        before, self._wanted = self._wanted, {run: listed.get(run) for run in self.unfinished | listed.keys()}
         if self._wanted and self._runner is None:
             from idlepool.submitter.dag.runner import DagRunner
 
             self._runner = DagRunner(self._home, lambda: self._client)
-        if self._runner:
+        if self._runner and self._wanted != before:
             self._runner.follow(self._wanted)
         self._guardian.keep_watch(bool(self._wanted))
         return [job for job in answer.local_jobs if not self._is_dag[job.attempt]]
@@ -67,8 +67,7 @@ class Liaison:
         ]
         if news:
             self._journal.append(news)
-        if news or aborted:
-            self._runner.follow(self._wanted)
+            self._wake()
 
     def note_forgotten(self, clusters: set[int]) -> None:
         if self._runner and clusters:
@@ -81,6 +80,10 @@ class Liaison:
             self._journal.close()
         self._guardian.keep_watch(False)
 
+    def _wake(self) -> None:
+        if self._runner:
+            self._runner.follow(self._wanted)
+
     def _runs_a_dag(self, journal: Journal, attempt: AttemptId) -> bool:
         if attempt in self._is_dag:
             return self._is_dag[attempt]
@@ -91,6 +94,7 @@ class Liaison:
         if fresh := {(run, spares_final) for run in runs & self.unfinished} - self._removed:
             journal.append((run, events.Removed(time.time(), spares_final)) for run, _ in fresh)
             self._removed |= fresh
+            self._wake()
 
     def _news_of_jobs(
         self, on_disk: list[Delivery], problems: Mapping[JobId, str]

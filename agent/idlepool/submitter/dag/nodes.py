@@ -4,7 +4,6 @@ Resolving software reads the folder and variables of its process, as do the tool
 for software is prepared by a process of its own, which queues nothing and is therefore harmless as an orphan.
 """
 
-import os
 import subprocess
 import sys
 import threading
@@ -51,10 +50,6 @@ class CalledOff(Exception):
     pass
 
 
-class _AsksForSoftware(Exception):
-    pass
-
-
 def prepare(
     home: Home, client: PoolClient, order: Order, environ: dict[str, str], called_off: threading.Event
 ) -> tuple[Parcel, list[str]]:
@@ -69,19 +64,17 @@ def prepare(
         yield check
 
     try:
-        return _prepare(home, client, order, environ, bar, is_own_process=False)
-    except _AsksForSoftware:
+        return _prepare(home, client, order, environ, bar)
+    except submitting.NeedsOwnProcess:
         return _prepare_apart(home, order, environ, called_off)
 
 
 def _prepare(
-    home: Home, client: PoolClient, order: Order, environ: dict[str, str], bar: inputs.Progress, *, is_own_process: bool
+    home: Home, client: PoolClient, order: Order, environ: dict[str, str] | None, bar: inputs.Progress
 ) -> tuple[Parcel, list[str]]:
     names = {name.lower() for name in order.ties} | {"dagisfinal"}
 
     def tie(clusters: list[Cluster]) -> None:
-        if not is_own_process and any(map(inputs.asks_for_software, clusters)):
-            raise _AsksForSoftware
         for cluster in clusters:
             for attributes in (cluster.ad, *cluster.differences):
                 for name in [name for name in attributes if name.lower() in names]:
@@ -122,7 +115,7 @@ def _prepare_apart(
 def _answer(home: Home, order: Order) -> _Answer:
     try:
         with closing(PoolClient(home)) as client:
-            return _Answer(*_prepare(home, client, order, dict(os.environ), inputs.unshown, is_own_process=True))
+            return _Answer(*_prepare(home, client, order, None, inputs.unshown))
     except (UserError, OSError) as trouble:
         return _Answer(None, [], str(trouble), isinstance(trouble, Unreachable))
 

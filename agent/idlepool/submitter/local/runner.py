@@ -122,8 +122,9 @@ class LocalRunner:
         self._thread = threading.Thread(target=self._serve, daemon=True)
 
     def follow(self, listed: list[LocalJob]) -> None:
-        self._listed = listed
-        self._news.set()
+        if listed or self._listed or self._is_closing:
+            self._listed = listed
+            self._news.set()
         if self._thread.ident is None:
             self._thread.start()
 
