@@ -8,6 +8,8 @@ STANDARD_UNIVERSE = 1
 STANDARD_EXIT_CODE = 85
 IMAGE_NAME = ".idlepool-image"
 FAULT_NAME = ".idlepool-fault"
+FORMAT = 1
+"""Of what a generation's files hold. A workstation declines a job whose checkpoint is of a later one."""
 
 
 class Generation(Struct, frozen=True):
@@ -18,3 +20,4 @@ class Generation(Struct, frozen=True):
     contents: Outputs
     seconds_run: float
     """By the run that made it, up to that moment."""
+    format: int = 1

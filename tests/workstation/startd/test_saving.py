@@ -4,8 +4,11 @@ import pytest
 
 from idlepool.formats.userlog import RunUsage
 from idlepool.protocol import channel
-from idlepool.protocol.checkpoints import Generation
+from idlepool.protocol.checkpoints import FORMAT, Generation
 from idlepool.protocol.files import Outputs
+from idlepool.protocol.ids import AttemptId
+from idlepool.protocol.inputs import Inputs
+from idlepool.protocol.resources import Resources
 from idlepool.workstation.pause import Pause
 from idlepool.workstation.slots.states import Act
 from idlepool.workstation.startd import events
@@ -49,3 +52,11 @@ def test_the_upload_is_given_up_when_the_machine_must_be_clear(overrule):
     overrule(bench, attempt)
     assert isinstance(bench.news[-1], channel.Evicted) and bench.news[-1].usage == USAGE
     assert attempt in bench.wiped
+
+
+def test_a_checkpoint_from_a_newer_release_is_declined_and_not_taken_for_damage():
+    bench = StartdBench()
+    newer = Generation(1, Outputs(), 60, FORMAT + 1)
+    bench.tell(channel.Offer(AttemptId(1, 0, 7, 2), {"Owner": "alice"}, Inputs(), Resources(1, 100, 100), newer))
+    (news,) = bench.news
+    assert news == channel.Declined("a newer idlepool wrote the job's checkpoint: upgrade idlepool on this machine")

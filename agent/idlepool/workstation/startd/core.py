@@ -7,7 +7,7 @@ from idlepool.classad import ClassAd, ClassAdSyntaxError
 from idlepool.classad.analysis import is_true
 from idlepool.clock import Instant
 from idlepool.formats.userlog import RunUsage
-from idlepool.protocol import channel
+from idlepool.protocol import channel, checkpoints
 from idlepool.protocol.grants import Grants
 from idlepool.protocol.ids import AttemptId
 from idlepool.protocol.resources import Resources
@@ -130,6 +130,8 @@ class Startd:
             objection = self._objection(job, offer.claim, now)
         except ClassAdSyntaxError as mistake:
             objection = f"it cannot read the job's ad: {mistake}"
+        if offer.resume and offer.resume.format > checkpoints.FORMAT:
+            objection = "a newer idlepool wrote the job's checkpoint: upgrade idlepool on this machine"
         if objection:
             self.uplink.report(offer.attempt, channel.Declined(objection), now)
         else:

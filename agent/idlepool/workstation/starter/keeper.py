@@ -12,7 +12,7 @@ from typing import NamedTuple
 from idlepool import clock
 from idlepool.formats.userlog import RunUsage
 from idlepool.protocol import channel
-from idlepool.protocol.checkpoints import Generation
+from idlepool.protocol.checkpoints import FORMAT, Generation
 from idlepool.protocol.https import Refused
 from idlepool.workstation.sandbox import reclaim, wipe
 from idlepool.workstation.starter import generations, layout
@@ -110,7 +110,7 @@ class Keeper:
             self._number = max(self._number, taken.count_so_far) + 1
             if taken is self._newest:
                 self.in_scratch = self._number
-            generation = Generation(self._number, taken.snapshot.contents, taken.seconds_run)
+            generation = Generation(self._number, taken.snapshot.contents, taken.seconds_run, FORMAT)
             self._tell(channel.Checkpointed(generation, taken.usage))
         if not self._no_more_come.is_set():
             with suppress(OSError):
