@@ -103,7 +103,7 @@ def wait(
             if progress:
                 batches = client.batches(selection)
                 total = total or _count(patterns, batches)
-                progress(total - sum(map(unfinished, batches)), total)
+                progress(total - sum(map(_left, batches)), total)
             patience = _PROGRESS_SECONDS if progress else _POLL_SECONDS
             answer = client.wait(selection, max(min(deadline - clock.steady(), patience), 0))
             if any(job["JobStatus"] == JobStatus.HELD and not needs_releasing(job) for job in answer.stuck):
@@ -123,10 +123,14 @@ def wait(
             raise UserError(f"{waited_for} did not finish within {timeout:g} s", fix="`idlepool q` says why.")
 
 
+def _left(batch: Batch) -> int:
+    return batch.dag.progress.total - batch.dag.progress.done if batch.dag else unfinished(batch)
+
+
 def _count(patterns: list[JobPattern], batches: list[Batch]) -> int:
     if all(pattern.proc is None for pattern in patterns):
-        return sum(batch.total for batch in batches)
-    return max(len(set(patterns)), sum(map(unfinished, batches)))
+        return sum((batch.dag.progress if batch.dag else batch).total for batch in batches)
+    return max(len(set(patterns)), sum(map(_left, batches)))
 
 
 def _ending(client: PoolClient, patterns: list[JobPattern], unmoving: list[AdJson]) -> Ending:

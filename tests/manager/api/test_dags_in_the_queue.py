@@ -6,11 +6,13 @@ import time
 import pytest
 
 from idlepool.cli import main
+from idlepool.errors import UserError
 from idlepool.formats.userlog import RunUsage
 from idlepool.protocol import channel, local_jobs
 from idlepool.protocol.api import Action, DeliveryRequest, Selection
 from idlepool.protocol.files import Outputs
 from idlepool.protocol.ids import JobPattern
+from idlepool.submitter import following
 from rigs.api_callers import refusal, submit
 
 COUNTS = {"DAG_NodesTotal": 10, "DAG_NodesDone": 4, "DAG_NodesFailed": 1, "DAG_NodesFutile": 2, "DAG_NodesQueued": 1}
@@ -99,6 +101,13 @@ def test_wait_names_the_held_node_and_history_has_the_dag_with_its_nodes(flow, c
     assert of_node.endswith("plot was removed")
     assert command("why", flow.id)[1][2].startswith(f"Job {held}.0, node plot, was removed")
     assert "has left the queue" in str(refusal(flow.node, "late"))
+
+
+def test_a_wait_for_a_dag_counts_its_nodes(flow, researcher):
+    shown = []
+    with pytest.raises(UserError, match="did not finish"):
+        following.wait(researcher.home, flow.client, [JobPattern(flow.id)], 0, print, lambda *told: shown.append(told))
+    assert shown == [(4, 10)]
 
 
 def test_another_user_sees_a_dags_counts_but_no_names_and_cannot_stop_it(flow, bob):
