@@ -26,7 +26,7 @@ _dag_option = click.option("--dag", is_flag=True, help="A DAG's id stands for it
 
 def _connect(selection: Selection, everyone: bool, dag: bool, form: Form) -> tuple[PoolClient, Selection]:
     client = PoolClient(Home.current())
-    summon_shadow(Home.current())
+    summon_shadow(Home.current(), client)
     attributes = job_text.ATTRIBUTES if form.is_for_people else []
     if form.columns and all(map(str.isidentifier, form.columns)):
         attributes = list(form.columns)

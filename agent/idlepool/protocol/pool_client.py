@@ -57,5 +57,9 @@ class PoolClient(ManagerConnection):
     def submit(self, submission: api.Submission) -> None:
         self.call("clusters/submit", submission, type(None))
 
+    def open_clusters(self) -> list[int]:
+        """Those of this home that the manager has yet to tell it the last of."""
+        return self.deliveries(api.DeliveryRequest(after=1 << 53, seconds=0)).open_clusters
+
     def deliveries(self, request: api.DeliveryRequest) -> api.Deliveries:
         return self.call("deliveries", request, api.Deliveries)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import closing, suppress
 from typing import NamedTuple
 
 from idlepool import clock
@@ -91,14 +92,13 @@ def wait(
     selection = Selection(patterns)
     deadline = clock.steady() + (float("inf") if timeout is None else timeout)
     unchecked, total = list(patterns), 0
-    delays, has_warned = retry_delays(3), False
+    delays, has_warned, has_rechecked = retry_delays(3), False, False
     while True:
-        if not has_summoned:  # One that is still starting would be taken for missing.
-            summon_shadow(home)
-        has_summoned = False
         try:
-            while unchecked:
-                is_queued(client, unchecked[-1])
+            if not has_summoned:  # One that is still starting would be taken for missing.
+                summon_shadow(home, client)
+            has_summoned = False
+            while unchecked and _is_known(home, client, unchecked[-1]):
                 unchecked.pop()
             if progress:
                 batches = client.batches(selection)
@@ -106,10 +106,18 @@ def wait(
                 progress(total - sum(map(_left, batches)), total)
             patience = _PROGRESS_SECONDS if progress else _POLL_SECONDS
             answer = client.wait(selection, max(min(deadline - clock.steady(), patience), 0))
-            if any(job["JobStatus"] == JobStatus.HELD and not needs_releasing(job) for job in answer.stuck):
+            will_go_on = (job["JobStatus"] == JobStatus.HELD and not needs_releasing(job) for job in answer.stuck)
+            if unchecked or any(will_go_on):
                 time.sleep(max(min(deadline - clock.steady(), _PROGRESS_SECONDS), 0))
             elif answer.settled:
-                return _ending(client, patterns, answer.stuck)
+                ending = _ending(client, patterns, answer.stuck)
+                heard_of = {job["ClusterId"] for job in (*ending.finished, *ending.stuck)}
+                # The manager may have been restored meanwhile, to a time before some of them.
+                unchecked = [] if has_rechecked else [each for each in patterns if each.cluster not in heard_of]
+                if not unchecked:
+                    return ending
+                has_rechecked = True
+                continue
         except Unreachable as obstacle:
             if clock.steady() >= deadline:
                 raise
@@ -121,6 +129,21 @@ def wait(
         if clock.steady() >= deadline:
             waited_for = " ".join(map(str, patterns))
             raise UserError(f"{waited_for} did not finish within {timeout:g} s", fix="`idlepool q` says why.")
+
+
+def _is_known(home: Home, client: PoolClient, pattern: JobPattern) -> bool:
+    """False while a restored manager has yet to hear from the shadow of a job that it lacks. Raises NoSuchJob."""
+    with suppress(NoSuchJob):
+        is_queued(client, pattern)
+        return True
+    from idlepool.submitter.ledger import Ledger
+
+    if Ledger.exists(home):
+        with closing(Ledger(home)) as ledger:
+            if pattern.cluster in ledger.confirmed() and ledger.lookup(JobId(pattern.cluster, pattern.proc or 0)):
+                return False
+    is_queued(client, pattern)  # The shadow may have been and gone.
+    return True
 
 
 def _left(batch: Batch) -> int:

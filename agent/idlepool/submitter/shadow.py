@@ -59,6 +59,10 @@ class _Rounds:
         confirmed = self._ledger.confirmed()
         acknowledged = list(self._receipt.delivered.items()), list(self._receipt.failed.items())
         answer = self._client.deliveries(DeliveryRequest(self._cursor, patience, *acknowledged))
+        if self._ledger.endings.catch_up(self._client, answer):
+            self._cursor, self._receipt, self._is_first = 0, Receipt(), True
+            self._local.repeat_reports()
+            return True
         self._local.follow(self._dags.follow(self._client, answer, confirmed))
         if unconfirmed := set(answer.open_clusters) - confirmed:
             self._ledger.confirm(unconfirmed)
@@ -84,6 +88,7 @@ class _Rounds:
         on_disk = [each for each in deliveries if each.number <= self._receipt.delivered.get(each.job, -1)]
         self._dags.hear(on_disk, self._receipt.failed)
         feeds.add(self._ledger.home, on_disk)
+        self._ledger.endings.note(on_disk)
         for notice in self._ledger.watchlist.hear((each.job, each.event) for each in on_disk):
             notices.show(notice)
 

@@ -6,11 +6,15 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from typing import TYPE_CHECKING
 
 from idlepool.durable import private_folder
 from idlepool.home import Home
 from idlepool.locks import try_lock
 from idlepool.relaunch import module_command, start_apart
+
+if TYPE_CHECKING:
+    from idlepool.protocol.pool_client import PoolClient
 
 SHADOW = "idlepool.submitter.shadow"
 LOCAL_JOB_MARK = "IDLEPOOL_LOCAL_JOB"
@@ -20,13 +24,14 @@ AHEAD = "IDLEPOOL_SHADOW_AHEAD"
 _LONGEST_LOG_BYTES = 1 << 20
 
 
-def summon_shadow(home: Home) -> None:
+def summon_shadow(home: Home, client: "PoolClient | None" = None) -> None:
+    """With a `client`, also for jobs that the home has finished with but a restored manager has not."""
     from idlepool.submitter.ledger import Ledger  # Slow to import, and `summoning_ahead` is in a hurry.
 
     if not Ledger.exists(home):
         return
     with closing(Ledger(home)) as ledger:
-        if ledger.is_empty():
+        if ledger.is_empty() and not (client and client.open_clusters()):
             return
     if not _is_running(home):
         _start(home, {}, subprocess.DEVNULL)

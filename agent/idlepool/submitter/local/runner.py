@@ -118,6 +118,7 @@ class LocalRunner:
         self._home = home
         self._listed: list[LocalJob] = []
         self._news = threading.Event()
+        self._sent: set[tuple[AttemptId, int]] = set()
         self._is_closing = False
         self._thread = threading.Thread(target=self._serve, daemon=True)
 
@@ -128,6 +129,10 @@ class LocalRunner:
         if self._thread.ident is None:
             self._thread.start()
 
+    def repeat_reports(self) -> None:
+        """For a manager that has been restored."""
+        self._sent = set()
+
     def finish(self) -> None:
         """For when the home has no job left: returns once nothing of any runs."""
         self._is_closing = True
@@ -135,7 +140,6 @@ class LocalRunner:
         self._thread.join()
 
     def _serve(self) -> None:
-        sent: set[tuple[AttemptId, int]] = set()
         last_obstacle = ""
         with closing(Ledger(self._home)) as ledger:
             runs = LocalRuns(self._home, ledger)
@@ -143,10 +147,10 @@ class LocalRunner:
                 self._news.clear()
                 try:
                     reports = runs.reconcile(self._listed)
-                    if unsent := [report for report in reports if (report.attempt, report.number) not in sent]:
+                    if unsent := [report for report in reports if (report.attempt, report.number) not in self._sent]:
                         with closing(PoolClient(self._home)) as client:
                             local_jobs.report(client, unsent)
-                    sent, last_obstacle = {(report.attempt, report.number) for report in reports}, ""
+                    self._sent, last_obstacle = {(report.attempt, report.number) for report in reports}, ""
                     pause = None if runs.is_idle() else _GLANCE_SECONDS
                 except (UserError, OSError, sqlite3.OperationalError) as obstacle:
                     if str(obstacle) != last_obstacle:
