@@ -39,7 +39,7 @@ def _print(message: str | bytes) -> None:
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], flush_right: Container[str] = ()) -> list[str]:
     """Plain columns that `awk` can split, however wide the terminal is."""
-    lines = [headings, *([printable(str(cell)) for cell in row] for row in rows)]
+    lines = [[printable(str(cell)) for cell in row] for row in (headings, *rows)]
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
 
     def padded(cell: str, width: int, heading: str) -> str:

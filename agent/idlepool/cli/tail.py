@@ -24,7 +24,7 @@ from idlepool.submitter.summon import summon_shadow
 from idlepool.text import printable
 
 _QUICKEST_SECONDS, _SLOWEST_SECONDS = 0.25, 2.0
-_STEERS_A_TERMINAL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+_STEERS_A_TERMINAL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _COLOUR = re.compile("\x1b\\[[0-9;]*m")
 
 

@@ -9,7 +9,8 @@ import msgspec
 from idlepool.formats.endings import windows_status
 
 # Readers work line by line, so users' text cannot end or begin an event once it is indented and free of these.
-_NOT_FOR_ONE_LINE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]+")
+# The codes that turn writing around go too, for whoever reads the log on a terminal.
+_NOT_FOR_ONE_LINE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]+")
 _NOT_FOR_AN_ADDRESS = re.compile(r"[^\w.:\[\]-]")
 _LONGEST_HEADLINE = 250
 """In characters. Readers keep a remark in 1,024 bytes."""
