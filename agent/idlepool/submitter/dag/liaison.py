@@ -73,6 +73,11 @@ class Liaison:
         if self._runner and clusters:
             self._runner.note_forgotten(clusters)
 
+    def repeat_reports(self) -> None:
+        """For a manager that has been restored."""
+        if self._runner:
+            self._runner.repeat_reports()
+
     def finish(self) -> None:
         if self._runner:
             self._runner.finish()

@@ -35,6 +35,9 @@ class Reporter:
         self._told_at = clock.steady()
         self._reported: set[tuple[AttemptId, int]] = set()
 
+    def repeat(self) -> None:
+        self._told, self._reported = {}, set()
+
     def update(self, listed: LocalJob | None) -> float:
         """Returns in how many seconds to update again, if nothing happens."""
         if self.is_calling:

@@ -54,6 +54,10 @@ class DagRunner:
         self._forgotten.extend(clusters)
         self._news.set()
 
+    def repeat_reports(self) -> None:
+        for _, reporter in list(self._runs.values()):
+            reporter.repeat()
+
     def finish(self) -> None:
         self._is_closing = True
         self._news.set()
