@@ -25,6 +25,7 @@ ATTRIBUTES = [
     *("IdleReason", "HoldReason", "DeliveryProblem", "DisconnectReason", "ExitBySignal", "ExitSignal", "ExitCode"),
     *("NumCkpts", "CommittedTime", "CommittedSuspensionTime", "LostTime", "WaitingForFile", "GangSize", *WARNINGS),
     *("InstallingSoftware", "DAGManJobId", "DAGNodeName", "DAG_Absence", *dag_progress.ATTRIBUTES),
+    *("LostInRestore", "RemoveReason"),
 ]
 """All that this module reads."""
 
@@ -80,6 +81,8 @@ def situation(job: AdJson) -> str:
             return f"is suspended on {job.get('RemoteHost')}, for its owner's sake"
         case JobStatus.HELD:
             return f"is held: {job['HoldReason']}" if "HoldReason" in job else "is held"
+        case JobStatus.REMOVED if job.get("LostInRestore"):
+            return f"was removed: {job.get('RemoveReason')}"
         case JobStatus.REMOVED:
             return "was removed"
         case JobStatus.COMPLETED:

@@ -48,7 +48,7 @@ def catch_up(queue: JobQueue, event: HomeCaughtUp, now: float) -> None:
     for job in untold:
         job.events_logged = number_past(now)
         job.enter(JobStatus.REMOVED, now)
-        job.facts["RemoveReason"] = reason
+        job.facts.update(RemoveReason=reason, LostInRestore=True)
         queue.log(job, userlog.Aborted(reason), now)
     for job in (*(job for job, _ in ended), *untold):
         if queue.find(job.id):
