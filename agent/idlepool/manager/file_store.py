@@ -50,6 +50,14 @@ class FileStore:
         query = "SELECT 1 FROM file_grants WHERE sha256 = ? AND user = ?"
         return self._database.execute(query, (sha256, user)).fetchone() is not None and self.path(sha256).exists()
 
+    def is_known_to(self, sender: str, sha256: str) -> bool:
+        """Whether it has shown that it has the content, and not just the hash."""
+        query = "SELECT 1 FROM file_senders WHERE sha256 = ? AND sender = ?"
+        return self._database.execute(query, (sha256, sender)).fetchone() is not None
+
+    def note_known_to(self, sender: str, sha256: str) -> None:
+        self._database.execute("INSERT OR IGNORE INTO file_senders VALUES (?, ?)", (sha256, sender))
+
     def pin(self, user: str, sha256s: Collection[str], now: float) -> list[str]:
         """Keep those that the user has for a while longer, and return the rest."""
         with transaction(self._database) as database:
@@ -95,8 +103,11 @@ class FileStore:
                     # No await from here on, so no sweep finds the file without its grant.
                     sealed.replace(self.path(entry.sha256))
                     sync_folder(self._files)
-                    self._database.execute("REPLACE INTO file_grants VALUES (?, ?, ?)", (entry.sha256, user, now()))
-                elif self.pin(user, [entry.sha256], now()):  # Or else another call has just finished it.
+                    with transaction(self._database) as database:
+                        database.execute("REPLACE INTO file_grants VALUES (?, ?, ?)", (entry.sha256, user, now()))
+                        self.note_known_to(sender, entry.sha256)
+                # Or else another call of this sender's has just finished it.
+                elif not self.is_known_to(sender, entry.sha256) or self.pin(user, [entry.sha256], now()):
                     if is_fresh and is_in_step:
                         raise UserError("a file changed while it was being sent", fix="Try again once it is at rest.")
                     raise OutOfStep
@@ -137,6 +148,7 @@ class FileStore:
         lapsed = [grant for grant in old if grant[0] not in named_by_jobs]
         with transaction(self._database) as database:
             database.executemany("DELETE FROM file_grants WHERE sha256 = ? AND user = ?", lapsed)
+            database.execute("DELETE FROM file_senders WHERE sha256 NOT IN (SELECT sha256 FROM file_grants)")
         granted = {sha256 for (sha256,) in self._database.execute("SELECT sha256 FROM file_grants")}
         abandoned = [path for path, written in drafts.items() if written < long_ago]
         for path in (*abandoned, *(path for path in self._files.iterdir() if path.name not in granted)):

@@ -2,6 +2,7 @@ import secrets
 
 import pytest
 
+from rigs.own_manager import own_manager
 from rigs.pool import Pool
 
 
@@ -28,3 +29,12 @@ def bob(shared_pool):
 @pytest.fixture
 def desk(shared_pool):
     return shared_pool.workstation(f"desk-{secrets.token_hex(4)}", start=False)
+
+
+@pytest.fixture(scope="module")
+def own(tmp_path_factory):
+    """For the tests of one file that change who may come in."""
+    with own_manager(tmp_path_factory.mktemp("own")) as own:
+        own.spawn()
+        own.wait_until_up()
+        yield own

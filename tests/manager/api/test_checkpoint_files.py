@@ -38,6 +38,7 @@ def test_a_generation_is_kept_whole_read_by_its_job_alone_and_removed_with_it(po
         first = agent.hear(channel.Offer).attempt
         report(agent, first, channel.Started())
         state, huge = (upload(own, tmp_path, content, first) for content in (b"state", bytes(2 << 20)))
+        upload(own, tmp_path, b"both an input and in a checkpoint", first)
         report(agent, first, whole := checkpointed(1, state, given))
         report(agent, first, checkpointed(2, state, entry_for("unsent", b"never sent")))
         report(agent, first, checkpointed(3, huge))

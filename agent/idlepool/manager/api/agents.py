@@ -11,6 +11,7 @@ from aiohttp import WSCloseCode, WSMsgType, web
 from idlepool.classad import ClassAd, ClassAdSyntaxError
 from idlepool.errors import UserError
 from idlepool.manager.api.connections import Connection
+from idlepool.manager.api.files import may_report
 from idlepool.manager.api.routing import Call, Route
 from idlepool.manager.events import AgentLeft, AgentSpoke
 from idlepool.manager.hub import CannotSave, Outbox
@@ -107,14 +108,16 @@ def _vetted(call: Call, message: channel.FromAgent) -> channel.FromAgent:
             queue = call.pool.hub.core.queue
             job = queue.held_by(call.caller.id, message.attempt)
             owner = queue.cluster_of(job).record.owner if job else ""
-            if job and not all(call.pool.files.has(owner, entry.sha256) for entry in outcome.outputs.stored()):
+            sent = list(outcome.outputs.stored())
+            if job and not (may_report(call, job, sent) and all(call.pool.files.has(owner, it.sha256) for it in sent)):
                 lost = channel.Evicted("its outputs did not reach the manager", VacateCode.STARTER_ERROR, outcome.usage)
                 return msgspec.structs.replace(message, news=lost)
         case channel.Report(news=channel.Checkpointed(generation, usage)):
             queue = call.pool.hub.core.queue
             job = queue.held_by(call.caller.id, message.attempt)
             owner = queue.cluster_of(job).record.owner if job else ""
-            if job and not call.pool.files.holds_reported(owner, job.id, generation.contents.stored()):
+            sent = list(generation.contents.stored())
+            if job and not (call.pool.files.holds_reported(owner, job.id, sent) and may_report(call, job, sent)):
                 log.warning("A checkpoint of job %s is not kept: its files are not all in the store", job.id)
                 return msgspec.structs.replace(message, news=channel.Progressed(usage))
     return message

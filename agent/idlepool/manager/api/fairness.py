@@ -127,6 +127,8 @@ async def _adjust(call: Call) -> None:
                 raise _unknown("user", change.user, users, "`idlepool invite --user NAME` adds one.")
     hub.handle(SharesAdjusted(changes))
     hub.commit()
+    for change in changes:
+        call.record("userprio", str(change))
     log.info("%s changed the shares: %s", call.caller.name, changes)
 
 
@@ -142,6 +144,7 @@ async def _drain(call: Call) -> int:
     order = DrainOrdered(machine, call.caller.name, "cancel" if request.cancel else "now" if request.now else "gently")
     hub.handle(order)
     hub.commit()
+    call.record("drain", f"{request.machine} ({machine}): {order.how}")
     log.info("%s ordered a drain of %s: %s", order.by, request.machine, order.how)
     return len(hub.core.queue.placed.get(machine, ()))
 

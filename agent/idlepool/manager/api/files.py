@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated
@@ -54,12 +54,16 @@ def _offset(call: Call) -> int:
 
 
 async def _received(call: Call) -> int | None:
-    """Where an upload should go on from. None if the user has the whole file."""
+    """Where an upload should go on from. None if the user has the whole file, and the caller may know that."""
     size: int = msgspec.convert(await call.body(int), _Bytes)
     user, sha256 = _uploader(call), call.request.match_info["sha256"]
-    if not call.pool.files.pin(user, [sha256], time.time()):
+    files, is_machine = call.pool.files, call.caller.role is Role.MACHINE
+    may_know = not is_machine or _knows(call, _held_job(call)[1], sha256)
+    if may_know and not files.pin(user, [sha256], time.time()):
+        if is_machine:  # The checkpoint that it had the file from may be gone by the time that it reports.
+            files.note_known_to(call.caller.id, sha256)
         return None
-    return call.pool.files.received(user, call.caller.id, sha256, size)
+    return files.received(user, call.caller.id, sha256, size)
 
 
 async def _pieces(request: web.Request) -> AsyncIterator[bytes]:
@@ -100,15 +104,32 @@ def _hashes(of: _ByIdentity) -> frozenset[str]:
     return frozenset(entry.sha256 for entry in entries)
 
 
+def _is_given(call: Call, job: Job, sha256: str) -> bool:
+    """To the workstation that holds the job."""
+    cluster = call.pool.hub.core.queue.cluster_of(job)
+    offered = (cluster.record.input_sets[job.input_set], *cluster.software_offered(job))
+    return (
+        any(sha256 in _hashes(_ByIdentity(each)) for each in offered)
+        or any(sha256 in kept.hashes for kept in job.kept)
+        or bool(job.placement and call.pool.relay.has_served(job.placement.attempt, sha256))
+    )
+
+
+def _knows(call: Call, job: Job, sha256: str) -> bool:
+    return call.pool.files.is_known_to(call.caller.id, sha256) or _is_given(call, job, sha256)
+
+
+def may_report(call: Call, job: Job, entries: Iterable[FileEntry]) -> bool:
+    """Or a workstation could name any file of the job's user in a checkpoint, and then fetch it."""
+    return all(_knows(call, job, entry.sha256) for entry in entries)
+
+
 def _readable(call: Call) -> str:
     sha256 = call.request.match_info["sha256"]
     user, named = call.caller.name, True
     if call.caller.role is Role.MACHINE:
         cluster, job = _held_job(call)
-        offered = (cluster.record.input_sets[job.input_set], *cluster.software_offered(job))
-        user, named = cluster.record.owner, any(sha256 in _hashes(_ByIdentity(each)) for each in offered)
-        named = named or any(sha256 in kept.hashes for kept in job.kept)
-        named = named or bool(job.placement and call.pool.relay.has_served(job.placement.attempt, sha256))
+        user, named = cluster.record.owner, _is_given(call, job, sha256)
     if not (named and call.pool.files.has(user, sha256)):
         raise Refused(404, Refusal("the manager's store has no such file"))
     return sha256

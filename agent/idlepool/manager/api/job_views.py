@@ -134,6 +134,8 @@ class View:
             return f"its last run is still being stopped on {job.placement.machine_name}"
         if job.placement:
             return "it waits for the computer that submitted it, where it will run"
+        if not may_manage(self._call, self._core.queue.cluster_of(job).record.owner):
+            return "it waits for a machine"  # The full reason quotes the job: its requirements, folders and errors.
         group = (waiting := self._core.queue.waiting).group_of(job.id)
         if (alike := (group and waiting.likeness_of(group), job.room_on)) not in self._reasons:
             self._reasons[alike] = reasons.idle_reason(self._core, job, self._now)

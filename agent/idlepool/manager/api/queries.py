@@ -18,9 +18,11 @@ from idlepool.protocol.api import Action, Batch, HistoryQuery, Refusal, Role, Se
 from idlepool.protocol.channel import AdJson
 from idlepool.protocol.https import Refused
 from idlepool.protocol.ids import JobId, JobPattern, JobStatus
+from idlepool.text import count_of
 
 _NO_LIMIT = 1 << 62
 _DAG_LOOK_SECONDS = 1
+_MOST_JOBS_AUDITED = 20
 
 
 async def _jobs(call: Call) -> list[AdJson]:
@@ -59,8 +61,17 @@ async def _act(call: Call) -> list[JobId]:
     else:
         jobs = with_their_gangs(queue, jobs)
     affected = reached(queue, jobs, action.verb)
+    by_owner: dict[str, list[JobId]] = {}
+    for each in affected:
+        by_owner.setdefault(queue.clusters[each.cluster].record.owner, []).append(each)
     hub.handle(UserActed(action.verb, [job.id for job in jobs], call.caller.name, action.reason, action.changes))
     hub.commit()
+    for owner, theirs in by_owner.items():
+        if owner != call.caller.name:
+            # Only the names of what is edited: the values may be secret.
+            told = "".join(f" ({each})" for each in (action.reason, " ".join(action.changes)) if each)
+            listed = " ".join(map(str, theirs[:_MOST_JOBS_AUDITED])) + " ..." * (len(theirs) > _MOST_JOBS_AUDITED)
+            call.record(action.verb, f"{count_of(len(theirs), 'job')} of {owner}: {listed}{told}")
     return affected
 
 

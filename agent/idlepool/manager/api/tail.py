@@ -1,5 +1,6 @@
 """A running job's output, relayed from its workstation."""
 
+import time
 from itertools import islice
 from pathlib import PurePosixPath, PureWindowsPath
 
@@ -20,6 +21,9 @@ _RUN_AT_HOME = (7, 12)
 async def _tail(call: Call) -> Tail:
     request = await call.body(TailRequest)
     job, ad = _find(call, request.job)
+    if ad["Owner"] != call.caller.name:
+        watched = f"job {request.job} of {ad['Owner']}"
+        call.pool.gate.audit.count(call.caller, str(call.visit.address), "tail", watched, time.time())
     tail = _standing(call, request, job, ad)
     if tail.state != "running" or job is None or job.placement is None:
         return tail
