@@ -26,6 +26,7 @@ from idlepool.classad.values import (
 )
 
 _EXPR_START, _EXPR_END = "/Expr(", ")/"
+_SHORT_TEXT = 1000
 
 
 class ClassAd(Table, MutableMapping[str, Any]):
@@ -137,6 +138,11 @@ def _definition(value: Any, depth: int, *, in_json: bool) -> Any:
     """A caller's value as an ad keeps it: checked, and sharing nothing that can change."""
     if depth > MAX_NESTING:
         raise ClassAdSyntaxError(tree.TOO_DEEP)
+    kind = type(value)  # The usual values come first, since every decision of the startd builds ads of them.
+    if kind is bool or kind is float or (kind is int and MIN_INT <= value <= MAX_INT):
+        return value
+    if kind is str and len(value) < _SHORT_TEXT and value.isascii() and value.isprintable() and value[:1] != "/":
+        return value
     match value:
         case str() if in_json and _looks_like_expression(value):
             return definition_of(parse(value[len(_EXPR_START) : -len(_EXPR_END)])._tree, ClassAd)
@@ -146,7 +152,7 @@ def _definition(value: Any, depth: int, *, in_json: bool) -> Any:
             if not _is_plain_in_json(text):
                 check_length(quote(text))  # or else from_json() would refuse what to_json() wrote
             return text
-        case bool() | Special():
+        case Special():
             return value
         case int():
             if not MIN_INT <= value <= MAX_INT:

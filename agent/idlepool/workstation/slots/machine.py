@@ -73,6 +73,7 @@ class Machine:
     usually_free_seconds: int | None = None
     """From now, by its owner's habits."""
     _busy_since: float | None = field(default=None, init=False)
+    _fixed: tuple[object, ClassAd] | None = field(default=None, init=False, repr=False, compare=False)
 
     @property
     def settings(self) -> Settings:
@@ -141,7 +142,6 @@ class Machine:
         wall = int(now.wall)
         local_minutes = (wall + now.utc_offset) // 60
         attributes = {
-            **self.fixed_attributes(),
             **share.attributes(),
             "State": standing.state,
             "Activity": standing.activity,
@@ -159,7 +159,14 @@ class Machine:
         }
         if job_start is not None:
             attributes["JobStart"] = wall - int(now.steady - job_start)
-        return ClassAd(attributes, self.policy.attributes if self.policy else None)
+        return ClassAd(attributes, self._fixed_ad())
+
+    def _fixed_ad(self) -> ClassAd:
+        """Kept, since the startd needs an ad for the machine and for each slot at every event."""
+        basis = self.identity, self.policy, self.grants, self.total
+        if self._fixed is None or self._fixed[0] != basis:
+            self._fixed = basis, ClassAd(self.fixed_attributes(), self.policy.attributes if self.policy else None)
+        return self._fixed[1]
 
     def fixed_attributes(self) -> dict[str, object]:
         runs_images = self.identity.sandbox is Level.FULL and self.identity.platform.get("OpSys") == LINUX
