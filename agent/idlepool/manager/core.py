@@ -34,6 +34,7 @@ from idlepool.manager.schedd import attempts, catching_up, local, requests, upke
 from idlepool.manager.schedd.leases import Leases
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Placement
+from idlepool.manager.schedd.transitions import fit_for_an_ad
 from idlepool.manager.seating import Seating
 from idlepool.protocol import channel
 from idlepool.protocol.ids import AttemptId, JobStatus, VacateCode
@@ -178,7 +179,7 @@ class ManagerCore:
             kin = self.queue.cluster_of(job).kin.number
             match report.news:
                 case channel.Declined(reason) | channel.Evicted(reason, VacateCode.STARTER_ERROR):
-                    machine.note_rebuff(kin, reason, now.steady)
+                    machine.note_rebuff(kin, fit_for_an_ad(reason), now.steady)
                 case channel.Finished():
                     machine.rebuffs.pop(kin, None)
             news = report.news
