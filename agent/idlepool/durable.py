@@ -15,9 +15,11 @@ _RENAME_WAITS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
 
 
 def private_folder(path: Path) -> Path:
-    is_new = not path.is_dir()
-    path.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if is_new:
+    """So are the folders above it that have to be made, since another caller may take one of them to be private."""
+    if not path.is_dir():
+        if path.parent != path and not path.parent.exists():
+            private_folder(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
         _keep_private(path)
     return path
 

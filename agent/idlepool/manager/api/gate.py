@@ -20,6 +20,8 @@ from idlepool.protocol.api import Refusal, Role
 from idlepool.protocol.https import Refused
 
 _HELD_SECONDS = 1
+_LOCALHOST = plain_address("127.0.0.1")
+"""Where a call to this machine's name comes from, if that resolves to 127.0.1.1, as on Debian."""
 _WORTH_RECORDING = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS)
 
 
@@ -59,7 +61,7 @@ class Gate:
         if not (ours and request.remote):
             raise ConnectionError
         address = plain_address(request.remote)
-        visit = Visit(address, address == plain_address(ours[0]), asyncio.timeout(None))
+        visit = Visit(address, address in (_LOCALHOST, plain_address(ours[0])), asyncio.timeout(None))
         try:
             self._check(visit, request.headers.get("Authorization", "").removeprefix("Bearer "), roles)
             async with visit.patience:
