@@ -7,6 +7,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from idlepool.errors import UserError
+from idlepool.full_disk import is_full
+
+
+class DiskFull(UserError, sqlite3.OperationalError):
+    """Nothing was changed, and the same may work once there is room."""
+
+    def __init__(self, path: Path | str) -> None:
+        super().__init__("cannot write this, since its disk is full", file=path, fix="Make room there.")
 
 
 def open_database(path: Path | str, migrations: Sequence[str]) -> sqlite3.Connection:
@@ -18,6 +26,8 @@ def open_database(path: Path | str, migrations: Sequence[str]) -> sqlite3.Connec
         if _version(database) != len(migrations):
             _migrate(database, path, migrations)
     except sqlite3.DatabaseError as failure:
+        if _is_for_want_of_room(failure, path):
+            raise DiskFull(path) from None
         raise UserError(f"cannot open this store: {failure}", file=path) from None
     return database
 
@@ -29,9 +39,28 @@ def open_as_it_is(path: Path) -> sqlite3.Connection:
 
 @contextmanager
 def transaction(database: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
-    database.execute("BEGIN IMMEDIATE")
-    with database:
-        yield database
+    try:
+        database.execute("BEGIN IMMEDIATE")
+        with database:
+            yield database
+    except sqlite3.OperationalError as failure:
+        if _is_for_want_of_room(failure, path := _path_of(database)):
+            raise DiskFull(path) from None
+        raise
+
+
+def _path_of(database: sqlite3.Connection) -> str:
+    try:
+        return str(database.execute("PRAGMA database_list").fetchone()[2])
+    except sqlite3.Error:
+        return ""
+
+
+def _is_for_want_of_room(failure: sqlite3.Error, path: Path | str) -> bool:
+    """With no room for its shared memory or a new file, SQLite says only that something failed."""
+    code = getattr(failure, "sqlite_errorcode", 0) & 0xFF
+    is_vague = code in (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
+    return isinstance(failure, DiskFull) or code == sqlite3.SQLITE_FULL or (is_vague and is_full(Path(path).parent))
 
 
 def _version(database: sqlite3.Connection) -> int:

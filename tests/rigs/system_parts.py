@@ -51,6 +51,7 @@ PARTS = {
         lambda: _succeeds("unshare", "--net", "--mount", "ip", "link", "add", "type", "veth"),
         "apt-get install iproute2, and run as root",
     ),
+    "mounts": (lambda: _succeeds("unshare", "--mount", "mount", "-t", "tmpfs", "small", "/tmp"), "run as root"),
     "nftables": (
         lambda: _succeeds(
             "unshare", "--net", "nft", "add table inet t; add chain inet t c; add rule inet t c ct state new"

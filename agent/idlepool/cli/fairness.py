@@ -30,7 +30,8 @@ def why(job: str, as_json: bool) -> None:
     pattern = JobPattern.parse(job)
     client = PoolClient(Home.current(), Role.ADMIN, Role.USER)
     explanations = fairness.explanations(client, pattern)
-    stalled = Selection(patterns=[pattern], constraint="isString(WaitingForFile)", attributes=job_text.ATTRIBUTES)
+    is_stalled = "isString(WaitingForFile) || WaitingForRoom =?= true"
+    stalled = Selection(patterns=[pattern], constraint=is_stalled, attributes=job_text.ATTRIBUTES)
     waiting = [job for job in client.jobs(stalled) if job["JobStatus"] == JobStatus.RUNNING]
     is_warned = " || ".join(f"isString({name})" for name in job_text.WARNINGS)
     warned = client.jobs(
@@ -50,7 +51,7 @@ def _with_warnings(
 ) -> list[dict[str, object]]:
     """A job that is only counted among the alike has its warnings in the first entry."""
     warnings: dict[JobId, list[dict[str, object]]] = {each.job: [] for each in explanations}
-    told = [(job, {"text": f"It {job_text.situation(job)}.", "file": job["WaitingForFile"]}) for job in waiting]
+    told = [(job, {"text": f"It {job_text.situation(job)}.", "file": job.get("WaitingForFile")}) for job in waiting]
     told += [(job, {"text": text}) for job in warned for text in job_text.warnings_for(job)]
     for job, warning in told:
         job_id = JobId(job["ClusterId"], job["ProcId"])

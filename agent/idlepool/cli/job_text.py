@@ -24,7 +24,7 @@ ATTRIBUTES = [
     *("RemoteWallClockTime", "JobCurrentStartDate", "EnteredCurrentStatus", "CompletionDate"),
     *("IdleReason", "HoldReason", "DeliveryProblem", "DisconnectReason", "ExitBySignal", "ExitSignal", "ExitCode"),
     *("NumCkpts", "CommittedTime", "CommittedSuspensionTime", "LostTime", "WaitingForFile", "GangSize", *WARNINGS),
-    *("InstallingSoftware", "DAGManJobId", "DAGNodeName", "DAG_Absence", *dag_progress.ATTRIBUTES),
+    *("InstallingSoftware", "WaitingForRoom", "DAGManJobId", "DAGNodeName", "DAG_Absence", *dag_progress.ATTRIBUTES),
     *("LostInRestore", "RemoveReason"),
 ]
 """All that this module reads."""
@@ -73,6 +73,8 @@ def situation(job: AdJson) -> str:
                 f"is on {job.get('RemoteHost')}, waiting for {name!r} from the computer that submitted it, "
                 "which must be on and in reach of the manager"
             )
+        case JobStatus.RUNNING if job.get("WaitingForRoom"):
+            return f"is on {job.get('RemoteHost')}, where its result or checkpoint waits: the manager's disk is full"
         case JobStatus.RUNNING if job.get("InstallingSoftware"):
             return f"is on {job.get('RemoteHost')}, which is installing its software for this job and later ones"
         case JobStatus.RUNNING:

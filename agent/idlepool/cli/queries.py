@@ -67,7 +67,7 @@ def _gone(client: PoolClient, selection: Selection, shown: list[AdJson]) -> list
 
 
 def _has_trouble(job: AdJson) -> bool:
-    signs = ("DisconnectReason", "DeliveryProblem", "WaitingForFile", "InstallingSoftware")
+    signs = ("DisconnectReason", "DeliveryProblem", "WaitingForFile", "WaitingForRoom", "InstallingSoftware")
     return job["JobStatus"] == JobStatus.SUSPENDED or any(sign in job for sign in signs)
 
 

@@ -7,6 +7,7 @@ import secrets
 import sqlite3
 from collections import defaultdict
 from contextlib import suppress
+from functools import partial
 
 from idlepool import clock
 from idlepool.manager.accountant import Account, Accountant
@@ -15,12 +16,15 @@ from idlepool.manager.events import BurstEnded, Event, ShadowReported
 from idlepool.manager.instructions import ForgetEvents, HangUp, Instruction, QueueEvent, SaveJob, Send
 from idlepool.manager.ledger import Ledger
 from idlepool.manager.limits import Limits
+from idlepool.manager.room import Room
 from idlepool.manager.roster import Entry, Roster
 from idlepool.manager.schedd.leases import Leases
 from idlepool.manager.schedd.store import QueueStore
 from idlepool.protocol.channel import FromManager
 
 log = logging.getLogger(__name__)
+
+_SECONDS_BETWEEN_COMPLAINTS = 60
 
 Outbox = asyncio.Queue[FromManager | None]
 """Messages on their way to one agent. None hangs up."""
@@ -47,10 +51,11 @@ def _can_be_lost(event: Event, instruction: Instruction) -> bool:
 
 
 class Hub:
-    def __init__(self, store: QueueStore, lease_seconds: float) -> None:
+    def __init__(self, store: QueueStore, lease_seconds: float, room: Room | None = None) -> None:
         if store.setting("epoch") is None:
             store.remember("epoch", secrets.randbits(31))
-        self.store = store
+        self.store, self._room = store, room
+        self._complained_at = -math.inf
         self.core = load_core(store, lease_seconds, clock.now())
         # What is stored is the longest lease that an agent may be counting on, should this manager crash in its turn.
         earlier = store.setting("lease_seconds") or 0
@@ -79,11 +84,13 @@ class Hub:
         writes = [each for each in pending if not isinstance(each, Send | HangUp)]
         if writes:
             try:
-                save(writes)
+                self._room.at_any_cost(partial(save, writes)) if self._room else save(writes)
             except sqlite3.Error as failure:
-                log.error("Cannot save the queue (%s). Going back to what is on disk.", failure)
+                if clock.steady() > self._complained_at + _SECONDS_BETWEEN_COMPLAINTS:
+                    self._complained_at = clock.steady()
+                    log.error("Cannot save the queue (%s). Going back to what is on disk.", failure)
                 self._reload()
-                raise CannotSave(str(failure)) from None
+                raise CannotSave(str(failure)) from failure
             stirred = self.core.queue.homes_with_news
             for home in {None, *stirred, *(write.home for write in writes if isinstance(write, QueueEvent))}:
                 self.wake(home)

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from functools import partial
 
 import msgspec
 from aiohttp import web
@@ -38,11 +39,13 @@ from idlepool.manager.api.releases import RELEASES, Releases
 from idlepool.manager.api.routing import Pool
 from idlepool.manager.authority import Authority
 from idlepool.manager.backup.keeping import may_delete_files
+from idlepool.manager.clearance import Clearance
 from idlepool.manager.enrolments import Enrolments
 from idlepool.manager.events import Ticked
 from idlepool.manager.file_store import FileStore
 from idlepool.manager.guarding import guard, keep_private
 from idlepool.manager.hub import CannotSave, Hub
+from idlepool.manager.room import Room
 from idlepool.manager.schedd.store import QueueStore
 from idlepool.manager.schema import MIGRATIONS
 from idlepool.protocol.api import MAX_BODY_BYTES, Role
@@ -66,6 +69,7 @@ def run_manager(
     private_folder(home.state)
     keep_private(home.manager_folder)
     with sole_instance(home.manager_folder, "manager"):
+        room = Room(home.manager_folder)
         authority = Authority(home.manager_folder)
         credentials = find_credentials(home) or Credentials.blank((), authority.certificate_pem)
         if credentials.authority != authority.certificate_pem:
@@ -84,12 +88,14 @@ def run_manager(
                 store.remember("known_as", aliases)
             addresses = (store.setting("known_as") or "").split() or map(str, public_endpoints(endpoint))
             pool = Pool(
-                Hub(store, lease_seconds),
+                Hub(store, lease_seconds, room),
                 enrolments := Enrolments(database),
-                FileStore(home.manager_folder, database),
+                file_store := FileStore(home.manager_folder, database),
                 authority,
                 tuple(addresses),
                 Gate(database, enrolments),
+                room,
+                Clearance(file_store, database),
             )
             _enrol_as_admin(home, credentials, pool.enrolments, endpoint)
             log.info("The manager is listening on %s. Invite others with `idlepool invite`.", endpoint)
@@ -136,19 +142,26 @@ async def _tick(hub: Hub) -> None:
 
 
 async def _sweep(pool: Pool) -> None:
-    is_due = False
+    is_due, last_trouble = False, ""
+    pool.clearance.recall_unreported(pool.hub.core.queue, _named_by_jobs(pool.hub))
     for turn in itertools.count():
         try:
+            is_short = pool.room.review()
+            pool.clearance.stop_awaiting_the_late(time.time())
             pool.hub.commit()
             is_due |= turn % (_SWEEP_SECONDS // _DISCARD_SECONDS) == 0
             with may_delete_files(pool.files.folder) as may_delete:
                 if may_delete:
-                    _discard_old_checkpoints(pool)
+                    pool.room.at_any_cost(partial(_discard_old_checkpoints, pool))
+                if may_delete and is_short:
+                    pool.room.at_any_cost(partial(pool.clearance.clear, _named_by_jobs(pool.hub), time.time()))
                 if may_delete and is_due:
                     is_due = False
                     pool.files.sweep(_named_by_jobs(pool.hub), time.time())
+            last_trouble = ""
         except (CannotSave, sqlite3.Error, OSError) as failure:
-            log.warning("Could not tidy the file store: %s", failure)
+            if str(failure) != last_trouble:
+                log.warning("Could not tidy the file store: %s", last_trouble := str(failure))
         await asyncio.sleep(_DISCARD_SECONDS)
 
 
@@ -158,8 +171,8 @@ def _discard_old_checkpoints(pool: Pool) -> None:
         each: sent for each, sent in files.unreported.items() if (job := queue.find(each)) and job.placement
     }
     if queue.let_go:
-        let_go, queue.let_go = queue.let_go, set()
-        files.discard(let_go, _named_by_jobs(pool.hub))
+        files.discard(queue.let_go, _named_by_jobs(pool.hub))
+        queue.let_go = set()
 
 
 def _named_by_jobs(hub: Hub) -> set[str]:

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated
@@ -11,8 +12,11 @@ import msgspec
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+from idlepool.database import DiskFull
+from idlepool.full_disk import is_for_want_of_room
 from idlepool.manager.api.routing import SUBMITTERS, Call, Route
 from idlepool.manager.file_store import OutOfStep
+from idlepool.manager.room import NoRoom, Room
 from idlepool.manager.schedd.records import Cluster, Job
 from idlepool.protocol.api import Hashes, Refusal, Role
 from idlepool.protocol.files import FileEntry, in_store
@@ -36,7 +40,24 @@ def _held_job(call: Call) -> tuple[Cluster, Job]:
 
 
 async def _missing(call: Call) -> list[str]:
-    return call.pool.files.pin(call.caller.name, (await call.body(Hashes)).sha256s, time.time())
+    sha256s = (await call.body(Hashes)).sha256s
+    call.pool.clearance.await_submit(call.caller.name, sha256s, time.time())
+    return call.pool.files.pin(call.caller.name, sha256s, time.time())
+
+
+@contextmanager
+def _needing_room(call: Call) -> Iterator[None]:
+    """A job whose files are turned away waits, and says why. A submit ends."""
+    job = _held_job(call)[1].id if call.caller.role is Role.MACHINE else None
+    try:
+        call.pool.room.require()
+        yield
+    except Exception as failure:
+        if isinstance(failure, NoRoom | DiskFull) or is_for_want_of_room(failure):
+            call.pool.room.note_refusal(job) if job else call.pool.clearance.note_turned_away(call.caller.name)
+        raise
+    if job:
+        call.pool.room.note_arrival(job)
 
 
 def _uploader(call: Call) -> str:
@@ -63,10 +84,11 @@ async def _received(call: Call) -> int | None:
         if is_machine:  # The checkpoint that it had the file from may be gone by the time that it reports.
             files.note_known_to(call.caller.id, sha256)
         return None
-    return files.received(user, call.caller.id, sha256, size)
+    with _needing_room(call):
+        return files.received(user, call.caller.id, sha256, size)
 
 
-async def _pieces(request: web.Request) -> AsyncIterator[bytes]:
+async def _pieces(request: web.Request, room: Room) -> AsyncIterator[bytes]:
     while True:
         try:
             async with asyncio.timeout(_SILENCE_SECONDS):
@@ -75,6 +97,7 @@ async def _pieces(request: web.Request) -> AsyncIterator[bytes]:
             raise ConnectionError from None
         if not piece:
             return
+        room.require()
         yield piece
 
 
@@ -84,7 +107,9 @@ async def _upload(call: Call) -> None:
         raise Refused(411, Refusal("an upload must state its length"))
     entry = FileEntry("upload", call.request.match_info["sha256"], offset + length)
     try:
-        await call.pool.files.receive(user, call.caller.id, entry, offset, _pieces(call.request), time.time)
+        with _needing_room(call):
+            pieces = _pieces(call.request, call.pool.room)
+            await call.pool.files.receive(user, call.caller.id, entry, offset, pieces, time.time)
     except OutOfStep:
         raise Refused(409, Refusal("what the manager had of this file does not fit the rest")) from None
 

@@ -125,6 +125,8 @@ class View:
         machine = self._core.collector.machines.get(run.machine) if run else None
         if machine and job.status == JobStatus.RUNNING and awaits_build(self._core.queue, job, machine):
             ad["InstallingSoftware"] = True
+        if run and self._call.pool.room.keeps_waiting(job.id):
+            ad["WaitingForRoom"] = True
         if run and "Iwd" in ad and (name := self._call.pool.relay.awaited(run.attempt, clock.steady())):
             ad["WaitingForFile"] = as_written(name, ad)
         return ad

@@ -11,14 +11,18 @@ import msgspec
 from aiohttp import web
 
 from idlepool.classad import ClassAdSyntaxError
+from idlepool.database import DiskFull
 from idlepool.errors import UserError
+from idlepool.full_disk import is_for_want_of_room
 from idlepool.manager.api.connections import Connection
 from idlepool.manager.api.gate import Gate, NotNow, Visit
 from idlepool.manager.api.relay import Relay
 from idlepool.manager.authority import Authority
+from idlepool.manager.clearance import Clearance
 from idlepool.manager.enrolments import Enrolments, Member
 from idlepool.manager.file_store import FileStore
 from idlepool.manager.hub import CannotSave, Hub
+from idlepool.manager.room import HOW_TO_MAKE_ROOM, NoRoom, Room
 from idlepool.protocol.api import MAX_BODY_BYTES, Refusal, Role
 from idlepool.protocol.https import Refused
 
@@ -38,6 +42,8 @@ class Pool:
     authority: Authority
     addresses: tuple[str, ...]
     gate: Gate
+    room: Room
+    clearance: Clearance
     connections: dict[str, Connection] = field(default_factory=dict)
     relay: Relay = field(default_factory=Relay)
 
@@ -92,6 +98,8 @@ class Route:
                 response.headers["Retry-After"] = str(_RETRY_SECONDS)
                 response.force_close()
                 return response
+            except (NoRoom, DiskFull) as lack:
+                return _no_room(pool, lack)
             except UserError as mistake:
                 return _json(Refusal(mistake.cause, mistake.fix), getattr(mistake, "status", 400))
             except (msgspec.DecodeError, ClassAdSyntaxError, RecursionError, OverflowError) as nonsense:
@@ -99,11 +107,20 @@ class Route:
             except ConnectionError:
                 return _json(Refusal("the connection broke"), 503)
             except (CannotSave, sqlite3.Error, OSError) as failure:
+                if is_for_want_of_room(failure) or isinstance(failure.__cause__, DiskFull):
+                    return _no_room(pool, failure)
                 log.error("Could not serve %s: %s", request.path, failure)
                 return _json(Refusal(f"the manager could not save this: {failure}", "Tell its administrator."), 507)
             return answer if isinstance(answer, web.StreamResponse) else _json(answer)
 
         return web.route(self.method, self.path, respond)
+
+
+def _no_room(pool: Pool, lack: Exception) -> web.Response:
+    """It is not logged here, since every workstation with a result asks again and again."""
+    pool.room.note_refusal()
+    detail = f": {lack.strerror}" if isinstance(lack, OSError) else ""
+    return _json(Refusal(f"the manager's disk is full{detail}", HOW_TO_MAKE_ROOM), 507)
 
 
 def _json(body: object, status: int = 200) -> web.Response:

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 
 async def _reserve(call: Call) -> int:
+    call.pool.room.require()
     return call.pool.hub.store.reserve_cluster(call.caller.home, (await call.body(Reservation)).key)
 
 
@@ -32,10 +33,13 @@ async def _submit(call: Call) -> None:
         raise UserError("that cluster number is not reserved for this home")
     fresh = {cluster.id: cluster for cluster in submission.clusters if hub.store.owner_of(cluster.id) is None}
     for cluster in fresh.values():
+        call.pool.room.require()
         _check(call, cluster)
     hub.handle(JobsSubmitted(caller.name, caller.home, Submission(submission.host, list(fresh.values()))))
     hub.commit()
     for cluster in fresh.values():
+        if queued := hub.core.queue.clusters.get(cluster.id):
+            call.pool.clearance.note_submitted(caller.name, (entry.sha256 for entry in queued.record.stored()))
         log.info("%s submitted %s as cluster %d", caller.name, count_of(len(cluster.procs), "job"), cluster.id)
 
 
