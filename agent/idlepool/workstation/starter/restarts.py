@@ -11,6 +11,7 @@ from idlepool.protocol.ids import HoldCode
 from idlepool.workstation.sandbox.interface import Exit, Launch
 from idlepool.workstation.starter import hindrance
 from idlepool.workstation.starter.checkpointing import identity_of, sentence_in
+from idlepool.workstation.starter.full_disk import DiskWatch
 from idlepool.workstation.starter.harvest import UnfitOutput
 from idlepool.workstation.starter.job_spec import JobSpec, local_signal
 from idlepool.workstation.starter.keeper import Keeper
@@ -28,6 +29,7 @@ class Ending(NamedTuple):
     exit: Exit
     hold: Hold | None = None
     failed_to_restore: bool = False
+    met_a_full_disk: bool = False
 
 
 class Restarts:
@@ -45,6 +47,7 @@ class Restarts:
         self._workspace, self._usage, self._tell_saving = workspace, usage, tell_saving
         self._old_image = self._image()
         self._is_between_starts = False
+        self._disk = DiskWatch(workspace.folder, run.abort)
 
     def vacate(self) -> None:
         if self._is_restoring():
@@ -58,7 +61,8 @@ class Restarts:
 
     async def follow(self, launch: Launch) -> Ending:
         """For a job that has been started."""
-        ending = await self._follow(launch)
+        async with self._disk.watching():
+            ending = await self._follow(launch)
         if self._run.told_to_leave.is_set() and self._keeper.is_sending:
             self._tell_saving()
             await self._keeper.finish()
@@ -72,6 +76,8 @@ class Restarts:
                 was_asked = asking.done() and asking.result()
             finally:
                 asking.cancel()
+            if not ended.excess and await self._disk.look():
+                return Ending(ended, met_a_full_disk=True)
             if not self._is_checkpoint(ended):
                 return await self._last(ended, was_asked=was_asked)
             self._is_between_starts = True

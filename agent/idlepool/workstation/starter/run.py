@@ -94,6 +94,10 @@ class Run:
 
     def kill(self) -> None:
         self._leave()
+        self.abort()
+
+    def abort(self) -> None:
+        """A kill that is the starter's own decision: the startd has not told the job to leave."""
         if self._job:
             self.was_killed = True
             self._job.kill()

@@ -243,7 +243,9 @@ class Starter:
             async with self._node.accompanying(self._run.told_to_leave) if self._node else nullcontext():
                 self._ending = await self._restarts.follow(launch)
         ended = self._ending.exit
-        if ended.code != 0 and not self._run.told_to_leave.is_set() and (damage := await self._damage()):
+        if self._ending.met_a_full_disk:
+            self._give_up("the workstation's disk is full")
+        elif ended.code != 0 and not self._run.told_to_leave.is_set() and (damage := await self._damage()):
             self._give_up(damage)
         elif self._ending.failed_to_restore:
             self._cannot_restore(f"it ended with {ending_in_words(ended)}")
