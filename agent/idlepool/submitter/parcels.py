@@ -3,9 +3,10 @@
 import socket
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import NamedTuple
 
+from idlepool.database import DiskFull
 from idlepool.home import Home
 from idlepool.protocol.api import ClusterSubmission, Submission
 from idlepool.protocol.backoff import retry_delays
@@ -32,7 +33,8 @@ def send(home: Home, parcel: Parcel, post: Post) -> None:
     with closing(Ledger(home)) as ledger:
         ledger.record(parcel.destinations, time.time(), parcel.intentions)
         post(Submission(plain_name(socket.gethostname()), parcel.clusters))
-        ledger.confirm(parcel.destinations)
+        with suppress(DiskFull):  # The jobs are queued all the same, and the shadow confirms what it finds there.
+            ledger.confirm(parcel.destinations)
 
 
 def post_for_a_while(client: PoolClient, submission: Submission) -> None:

@@ -6,13 +6,15 @@ import os
 import sqlite3
 import sys
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from idlepool import clock
 from idlepool.daemon import log_to_stderr
+from idlepool.database import DiskFull
 from idlepool.errors import UserError
+from idlepool.full_disk import is_for_want_of_room
 from idlepool.home import Home
 from idlepool.locks import try_lock
 from idlepool.protocol.api import Delivery, DeliveryRequest
@@ -106,9 +108,35 @@ def _serve(home: Home, ledger: Ledger) -> None:
             local.finish()
             dags.finish()
             return
-        except (Unreachable, sqlite3.OperationalError) as obstacle:
+        except (Unreachable, sqlite3.OperationalError, OSError) as obstacle:
+            if isinstance(obstacle, OSError) and not is_for_want_of_room(obstacle):
+                raise
             if str(obstacle) != last_obstacle:
                 log.warning("%s", last_obstacle := str(obstacle))
+            if isinstance(obstacle, DiskFull | OSError):
+                _report_full_disk(home)
+            time.sleep(next(delays))
+
+
+def _report_full_disk(home: Home) -> None:
+    """The shadow's log is on that very disk, so only the manager can tell the user."""
+    problem = f"cannot write in {home.shadow_folder}: its disk is full"
+    with suppress(Unreachable), closing(PoolClient(home)) as client:
+        due = client.deliveries(DeliveryRequest(0, 0)).deliveries
+        client.deliveries(DeliveryRequest(0, 0, [], list({each.job: problem for each in due}.items())))
+
+
+def _settle_in(home: Home) -> Ledger:
+    """Waits for as long as there is no room."""
+    delays = retry_delays(10)
+    while True:
+        try:
+            (home.shadow_folder / "pid").write_text(str(os.getpid()))
+            return Ledger(home)
+        except (DiskFull, OSError) as obstacle:
+            if isinstance(obstacle, OSError) and not is_for_want_of_room(obstacle):
+                raise
+            _report_full_disk(home)
             time.sleep(next(delays))
 
 
@@ -123,12 +151,10 @@ def _take_lock(home: Home) -> BinaryIO | None:
 def run_shadow(home: Home) -> None:
     if not Ledger.exists(home):
         return
-    with closing(Ledger(home)) as ledger:
-        while True:
-            if (lock := _take_lock(home)) is None:
-                return
+    while lock := _take_lock(home):
+        with ExitStack() as held:
             try:
-                (home.shadow_folder / "pid").write_text(str(os.getpid()))
+                ledger = held.enter_context(closing(_settle_in(home)))
                 with serving_files(home):
                     _serve(home, ledger)
             finally:

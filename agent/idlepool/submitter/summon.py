@@ -26,11 +26,13 @@ _LONGEST_LOG_BYTES = 1 << 20
 
 def summon_shadow(home: Home, client: "PoolClient | None" = None) -> None:
     """With a `client`, also for jobs that the home has finished with but a restored manager has not."""
-    from idlepool.submitter.ledger import Ledger  # Slow to import, and `summoning_ahead` is in a hurry.
+    # Slow to import, and `summoning_ahead` is in a hurry.
+    from idlepool.database import DiskFull
+    from idlepool.submitter.ledger import Ledger
 
     if not Ledger.exists(home):
         return
-    with closing(Ledger(home)) as ledger:
+    with suppress(DiskFull), closing(Ledger(home)) as ledger:  # A shadow waits for room.
         if ledger.is_empty() and not (client and client.open_clusters()):
             return
     if not _is_running(home):
@@ -72,10 +74,19 @@ def dismiss_shadow(home: Home) -> None:
     pid_file = home.shadow_folder / "pid"
     while home.shadow_folder.exists() and _is_running(home):
         with suppress(OSError, ValueError):
-            os.kill(int(pid_file.read_text()), signal.SIGTERM)
+            for pid in map(int, pid_file.read_text().split() or _search(home)):
+                os.kill(pid, signal.SIGTERM)
         time.sleep(0.05)
     with suppress(OSError):
         pid_file.unlink()  # Or its guardian would summon another.
+
+
+def _search(home: Home) -> list[str]:
+    """On a full disk a shadow cannot write down its process id."""
+    import psutil
+
+    shadows = psutil.process_iter(["cmdline"])
+    return [str(each.pid) for each in shadows if (each.info["cmdline"] or [])[-2:] == [SHADOW, str(home.state)]]
 
 
 def _is_running(home: Home) -> bool:
