@@ -87,7 +87,9 @@ def submit(
     else:
         try:
             on_checked = None if terse or as_json else forecast.begin
-            clusters = submitting.submit(Home.current(), source, tell, bar=bar, on_checked=on_checked)
+            clusters = submitting.submit(
+                Home.current(), source, tell, bar=bar, on_checked=on_checked, may_be_a_repeat=True
+            )
         finally:
             summon_shadow(Home.current())
     if ads_file:

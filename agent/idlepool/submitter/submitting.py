@@ -19,7 +19,7 @@ from idlepool.protocol.api import ClusterSubmission, ProcSubmission
 from idlepool.protocol.https import Unreachable
 from idlepool.protocol.inputs import Inputs
 from idlepool.protocol.pool_client import PoolClient
-from idlepool.submitter import inputs, parcels, placing
+from idlepool.submitter import inputs, parcels, placing, unanswered
 from idlepool.submitter.destination import Destination
 from idlepool.submitter.intentions import intentions_of, is_local
 
@@ -71,13 +71,25 @@ def submit(
     bar: inputs.Progress = inputs.unshown,
     on_checked: Callable[[list[Cluster]], None] | None = None,
     connection: PoolClient | None = None,
+    may_be_a_repeat: bool = False,
 ) -> list[Cluster]:
-    """Once this returns, the jobs and their inputs are on the manager's disk."""
+    """Once this returns, the jobs and their inputs are on the manager's disk.
+
+    With `may_be_a_repeat`, they may be those of a like submit that never got its answer, and may even have ended.
+    """
     source = Source(source) if isinstance(source, Path) else source
     submit_file = _read(source)
     with nullcontext(connection) if connection else _client(home, submit_file) as client:
-        keys = iter(partial(secrets.token_hex, 16), None)
-        clusters, parcel = _prepare(home, source, submit_file, client, warn, bar, keys, None, on_checked)
+        tell = cache(warn) if may_be_a_repeat else warn
+        readings = itertools.chain([submit_file], map(_read, itertools.repeat(source)))
+
+        def prepared(keys: Iterator[str]) -> tuple[list[Cluster], parcels.Parcel]:
+            return _prepare(home, source, next(readings), client, tell, bar, keys, None, on_checked)
+
+        if may_be_a_repeat:
+            command = (os.path.abspath(source.path), source.command_line, source.content, os.getcwd())
+            return unanswered.queue_once(home, client, command, prepared, warn)
+        clusters, parcel = prepared(iter(partial(secrets.token_hex, 16), None))
         parcels.send(home, parcel, partial(parcels.post_for_a_while, client))
     return clusters
 
