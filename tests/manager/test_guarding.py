@@ -46,6 +46,7 @@ def test_a_manager_that_has_run_for_decades_renews_its_certificate_unnoticed(tmp
         assert desk.client.machines() is not None
 
 
+@pytest.mark.slow
 def test_a_restart_keeps_the_lists_notes_changed_settings_and_replaces_a_revoked_admin_token(tmp_path):
     with own_manager(tmp_path) as own:
         own.spawn()

@@ -1,6 +1,7 @@
 """Callers of other releases: whether they can be served, and which machines have been turned away for it."""
 
 import logging
+import time
 from http import HTTPStatus
 from typing import NamedTuple
 
@@ -55,7 +56,7 @@ class Releases:
 
     def _note(self, request: web.Request, span: Span) -> None:
         member = self._enrolments.bearer_of(request.headers.get("Authorization", "").removeprefix("Bearer "))
-        if member is None or member.revoked or member.role != "machine":
+        if member is None or member.standing(time.time()) != "member" or member.role != "machine":
             return
         self.spoken_by[member.id] = span.newest
         earlier = self._turned_away.pop(member.id, None)
