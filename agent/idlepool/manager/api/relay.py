@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from idlepool.protocol.ids import AttemptId
 from idlepool.protocol.remote_files import POLL_SECONDS, Answer, Question
+from idlepool.text import printable
 
 _FORGOTTEN_SECONDS = 3 * POLL_SECONDS
 _NOTABLE_SECONDS = 1.0
@@ -41,5 +42,5 @@ class Relay:
         """The name that the job has been waiting for, if any."""
         for question, asked in self.dealings[attempt].asked.items() if attempt in self.dealings else ():
             if asked.answer is None and now - asked.since > _NOTABLE_SECONDS:
-                return question.name or "."
+                return printable(question.name) or "."
         return ""

@@ -136,8 +136,8 @@ def note_deliveries(queue: JobQueue, event: ShadowReported) -> None:
             job.facts.pop("DeliveryProblem", None)
             queue.instruct(ForgetEvents(job_id, through))
             queue.save(job)
-    for job_id, problem in event.failed:
-        job = queue.find(job_id)
+    for job_id, complaint in event.failed:
+        job, problem = queue.find(job_id), fit_for_an_ad(complaint)
         if job and not job.is_delivered and job.facts.get("DeliveryProblem") != problem:
             job.facts["DeliveryProblem"] = problem
             queue.save(job)
