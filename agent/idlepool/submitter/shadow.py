@@ -64,6 +64,7 @@ class _Rounds:
         if self._ledger.endings.catch_up(self._client, answer):
             self._cursor, self._receipt, self._is_first = 0, Receipt(), True
             self._local.repeat_reports()
+            self._dags.repeat_reports()
             return True
         self._local.follow(self._dags.follow(self._client, answer, confirmed))
         if unconfirmed := set(answer.open_clusters) - confirmed:

@@ -64,7 +64,7 @@ class Releases:
             reason = str(UserError(refusal.cause, fix=refusal.fix))
             ad = {"Name": member.name, "Machine": member.name, "MachineId": member.id, "Protocol": span.newest}
             ad |= {"State": "Incompatible", "Activity": "Idle", "Available": False, "Reason": reason}
-            ad |= {"Cpus": 0, "NumJobs": 0}
+            ad |= {"Arch": "unknown", "OpSys": "unknown", "Cpus": 0, "TotalCpus": 0, "NumJobs": 0}
             self._turned_away[member.id] = _TurnedAway(ad, clock.steady())
             if earlier is None:
                 log.warning("Turned away: %s", reason)
