@@ -156,8 +156,9 @@ def run_shadow(home: Home) -> None:
         with ExitStack() as held:
             try:
                 ledger = held.enter_context(closing(_settle_in(home)))
-                with serving_files(home):
-                    _serve(home, ledger)
+                if not ledger.is_empty():  # As it is if the DAG that it was started for has a mistake.
+                    with serving_files(home):
+                        _serve(home, ledger)
             finally:
                 (home.shadow_folder / "pid").unlink(missing_ok=True)
                 lock.close()

@@ -58,6 +58,7 @@ class Heading(NamedTuple):
 class Journal:
     def __init__(self, home: Home) -> None:
         self._database = open_database(private_folder(home.shadow_folder) / "dags.sqlite", _MIGRATIONS)
+        self._database.execute("PRAGMA secure_delete = ON")
 
     @staticmethod
     def exists(home: Home) -> bool:

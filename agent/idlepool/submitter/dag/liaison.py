@@ -30,6 +30,9 @@ class Liaison:
         self._undelivered: dict[JobId, str] = {}
         self.unfinished: set[int] = set()
         """These stay in the ledger, and keep the shadow up, even if the manager is done with them."""
+        if Journal.exists(self._home):  # Now, since the manager may be away for long.
+            self._journal = Journal(self._home)
+            self._guardian.keep_watch(bool(self._journal.unfinished()))
 
     def follow(self, client: PoolClient, answer: Deliveries, confirmed: set[int]) -> list[LocalJob]:
         """Returns the local jobs that are not DAGs."""
