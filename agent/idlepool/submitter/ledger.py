@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from idlepool import clock
 from idlepool.database import open_database, transaction
 from idlepool.durable import private_folder
 from idlepool.home import Home
@@ -48,6 +49,7 @@ _MIGRATIONS = (
     """,
 )
 _UNCONFIRMED_SECONDS = 86400
+_SENDERS_PATIENCE_SECONDS = 1800
 _decode = msgspec.json.Decoder(Destination).decode
 
 
@@ -63,6 +65,7 @@ class Ledger:
     def __init__(self, home: Home) -> None:
         self.home = home
         self._database = open_database(private_folder(home.shadow_folder) / "ledger.sqlite", _MIGRATIONS)
+        self._old_since: dict[int, float] = {}
         self.watchlist = Watchlist(self._database)
         self.endings = Endings(self._database)
         self.claims = Claims(self._database, home)
@@ -117,8 +120,19 @@ class Ledger:
             database.execute("DELETE FROM appends WHERE NOT EXISTS (SELECT 1 FROM clusters)")
 
     def never_confirmed(self, now: float) -> set[int]:
+        """Those that nobody can still be sending. Ask whenever the manager has answered.
+
+        Age alone does not show it: a sender may have slept, the clock may have been set, and a DAG never gives up.
+        """
         query = "SELECT id FROM clusters WHERE NOT confirmed AND recorded_at < ?"
-        return {cluster for (cluster,) in self._database.execute(query, (now - _UNCONFIRMED_SECONDS,))}
+        old, awake = self._database.execute(query, (now - _UNCONFIRMED_SECONDS,)).fetchall(), clock.awake()
+        self._old_since = {cluster: self._old_since.get(cluster, awake) for (cluster,) in old}
+        given_up = {cluster for cluster, since in self._old_since.items() if awake - since > _SENDERS_PATIENCE_SECONDS}
+        return given_up if given_up and not self._has_a_dag() else set()
+
+    def _has_a_dag(self) -> bool:
+        rows = self._database.execute("SELECT program FROM programs, clusters WHERE id = cluster AND confirmed")
+        return any(msgspec.json.decode(program, type=LocalProgram).is_dag for (program,) in rows.fetchall())
 
     def lookup(self, job: JobId) -> tuple[Destination, int] | None:
         query = "SELECT destination, logged_through FROM jobs WHERE cluster = ? AND proc = ?"
