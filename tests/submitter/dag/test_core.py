@@ -231,3 +231,12 @@ def lines_run_for_each_node(folder, size):
 
 def test_the_work_for_a_node_does_not_grow_with_the_dag(tmp_path):
     assert lines_run_for_each_node(tmp_path, 2000) < 1.1 * lines_run_for_each_node(tmp_path, 100)
+
+
+def test_a_deferred_script_does_not_wait_for_a_clock_that_was_set_back(world):
+    run = world("JOB A s\nSCRIPT DEFER 4 600 PRE A pre\n", {"A.pre": [4, 0]})
+    run.run(until=lambda: run.core.deferred)
+    run.tell(events.TimePassed(run.now - 1))
+    assert len(run.commands) == 1
+    run.tell(events.TimePassed(run.now - 30 * 86400))
+    assert len(run.commands) == 2

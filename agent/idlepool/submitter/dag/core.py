@@ -25,6 +25,7 @@ MOST_SUBMITS = 4
 SUBDAGS = " "
 """The group of the SUBDAG nodes that no MAXJOBS limits. No category can have this name."""
 _MOST_WARNINGS = 10
+_CLOCK_SLACK_SECONDS = 60
 
 
 class DagCore:
@@ -51,6 +52,7 @@ class DagCore:
         self._spared = dag.final
         self._scripts_out: set[int] = set()
         self._alarms: list[tuple[float, int]] = []
+        self._deferred_at = 0.0
         self._to_begin = deque((node, 0) for node in self.board.readiness.ready())
         self._out: list[instructions.Instruction] = []
 
@@ -76,6 +78,10 @@ class DagCore:
     @property
     def is_stopping(self) -> bool:
         return self.status in (DagStatus.ABORTED, DagStatus.REMOVED)
+
+    def is_clock_set_back(self, now: float) -> bool:
+        """Since a script deferred. It then runs at once, since nobody knows how long it has waited."""
+        return bool(self.deferred) and now < self._deferred_at - _CLOCK_SLACK_SECONDS
 
     def queued_clusters(self) -> set[int]:
         return {cluster for cluster, node in self.node_of.items() if self.board.phases[node] is Phase.QUEUED}
@@ -146,7 +152,8 @@ class DagCore:
             self._remove_rest(node)
 
     def _advance(self, now: float) -> None:
-        while self._alarms and self._alarms[0][0] <= now:
+        is_set_back = self.is_clock_set_back(now)
+        while self._alarms and (is_set_back or self._alarms[0][0] <= now):
             if self.deferred.pop(node := heappop(self._alarms)[1], None) is not None:
                 self._enter(node, self.board.phases[node])
         self._begin_nodes()
@@ -201,6 +208,7 @@ class DagCore:
         why = f"its {'POST' if event.is_post else 'PRE'} script {in_words(status)}"
         why += f": {event.last_words}" if event.last_words else ""
         if status == script.defer_status:
+            self._deferred_at = max(self._deferred_at, event.at) if self.deferred else event.at
             due = self.deferred[node] = event.at + max(script.defer_seconds, 1)
             heappush(self._alarms, (due, node))
             self._out.append(instructions.WakeAt(due))

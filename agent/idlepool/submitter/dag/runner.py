@@ -90,6 +90,8 @@ class DagRunner:
             above = (run for run, (shell, _) in self._runs.items() if cluster in shell.core.node_of)
             self._inbox.extend((run, events.ClusterLeft(now, cluster)) for run in above)
         for run, (shell, _) in self._runs.items():
+            if shell.core.is_clock_set_back(now):
+                self._inbox.append((run, events.TimePassed(now)))
             should_run = bool((listed := wanted.get(run)) and listed.should_run)
             if should_run != shell.core.is_running and not shell.core.conclusion:
                 self._inbox.append((run, (events.Resumed if should_run else events.Paused)(now)))
