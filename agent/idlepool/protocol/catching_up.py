@@ -7,7 +7,6 @@ from msgspec import Meta, Struct
 from idlepool.protocol.ids import JobId
 
 ROUTE = "deliveries/catch-up"
-MOST_JOBS_AT_ONCE = 1_000_000
 
 _Code = Annotated[int, Meta(ge=-(1 << 32), le=1 << 32)]
 _Path = Annotated[str, Meta(max_length=32768)]
@@ -26,7 +25,7 @@ class Awaited(Struct, frozen=True):
     """A cluster that was acknowledged and is not over, yet is not among those that the manager lists."""
 
     id: Annotated[int, Meta(ge=1, le=1 << 53)]
-    size: Annotated[int, Meta(ge=1, le=MOST_JOBS_AT_ONCE)]
+    size: Annotated[int, Meta(ge=1)]
     submitted_at: Annotated[float, Meta(ge=0, le=1e11)]
     program: _Path
     log: _Path

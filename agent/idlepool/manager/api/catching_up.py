@@ -3,11 +3,12 @@
 import logging
 
 from idlepool.errors import UserError
+from idlepool.formats.submit import MAX_JOBS
 from idlepool.manager.api.routing import SUBMITTERS, Call, Route
 from idlepool.manager.events import HomeCaughtUp
 from idlepool.manager.schedd.catching_up import Restore
 from idlepool.manager.schedd.store import QueueStore
-from idlepool.protocol.catching_up import MOST_JOBS_AT_ONCE, ROUTE, CatchUp
+from idlepool.protocol.catching_up import ROUTE, CatchUp
 
 log = logging.getLogger(__name__)
 
@@ -20,8 +21,8 @@ def restored_at(store: QueueStore) -> float:
 async def _catch_up(call: Call) -> None:
     hub, caller = call.pool.hub, call.caller
     told = await call.body(CatchUp)
-    if sum(cluster.size for cluster in told.awaited) > MOST_JOBS_AT_ONCE:
-        raise UserError(f"a home may tell of at most {MOST_JOBS_AT_ONCE:,} awaited jobs at once")
+    if sum(cluster.size for cluster in told.awaited) > MAX_JOBS:
+        raise UserError(f"a home may tell of at most {MAX_JOBS:,} awaited jobs at once")
     if not (restores := hub.store.kept("restore", Restore).values()):
         return
 
