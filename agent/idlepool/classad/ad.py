@@ -75,6 +75,8 @@ class ClassAd(Table, MutableMapping[str, Any]):
             return UNDEFINED
         if type(definition) in SCALARS:
             return definition
+        if meter := self._meter or (None if target is None else target._meter):
+            return meter._pay_for(definition, key, self, target, now)
         try:
             value = Scope(self, target, None, Run(now)).value(definition, key)
             return value if type(value) in SCALARS else to_python(value)

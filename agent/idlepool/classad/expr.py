@@ -31,9 +31,11 @@ class Expr:
         self, my: "ClassAd | None" = None, target: "ClassAd | None" = None, *, now: float | None = None
     ) -> Any:
         """The value, which is ERROR rather than an exception. `now` stands in for the clock."""
-        tree = self._tree
+        tree, own = self._tree, _NO_AD if my is None else my
+        if meter := own._meter or (None if target is None else target._meter):
+            return meter._pay_for(tree, None, own, target, now)
         try:
-            value = (tree.code or code_of(tree))(Scope(_NO_AD if my is None else my, target, None, Run(now)))
+            value = (tree.code or code_of(tree))(Scope(own, target, None, Run(now)))
             return value if type(value) in SCALARS else to_python(value)
         except ABANDONED:
             return ERROR

@@ -12,6 +12,8 @@ CHARACTERS_PER_STEP = 8
 MAX_DEPTH = 600  # nesting, summed over the attributes being evaluated; a level takes about one Python frame
 MAX_REGEX_SECONDS = 0.25
 
+MAX_POLICY_STEPS = 20_000  # for one look at a job's or an owner's policy; real ones take about a hundred
+
 # Past these, a regular expression is invalid.
 MAX_PATTERN = 20_000
 MAX_ALTERNATIVE = 800

@@ -5,13 +5,16 @@ A definition is a scalar, a Table, a list of those, or the tree of any other exp
 
 import functools
 from datetime import datetime, timedelta
-from typing import Any, Final
+from typing import TYPE_CHECKING, Any, Final
 
 from idlepool.classad import tree
 from idlepool.classad.limits import MAX_NESTING, MAX_TERMS, MAX_TEXT
 from idlepool.classad.tokens import check_name
 from idlepool.classad.tree import Node
 from idlepool.classad.values import ClassAdSyntaxError, excerpt
+
+if TYPE_CHECKING:
+    from idlepool.classad.metering import Meter
 
 _DELETED: Final = object()  # hides the parent's attribute
 
@@ -26,12 +29,13 @@ def _key_and_spelling(name: str) -> tuple[str, str]:
 class Table:
     """`_names` holds the spelling of each key of `_own`, in the same order: half the memory of a second dict."""
 
-    __slots__ = ("_names", "_own", "_parent")
+    __slots__ = ("_meter", "_names", "_own", "_parent")
 
     def __init__(self, parent: "Table | None" = None) -> None:
         self._own: dict[str, Any] = {}
         self._names: list[str] = []
         self._parent = parent
+        self._meter: Meter | None = None if parent is None else parent._meter
 
     def _find(self, key: str) -> Any:
         """The definition of a lower-cased name, or None."""

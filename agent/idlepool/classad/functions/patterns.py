@@ -91,13 +91,14 @@ def search(
     run.spend(_STEPS_PER_SEARCH)
     if run.regex_seconds <= 0:
         raise OverLimit
-    began = time.thread_time()
+    began, began_at = time.thread_time(), time.perf_counter()
     try:
         return pattern.search(subject, start, timeout=run.regex_seconds)
     except (TimeoutError, MemoryError, RuntimeError):
         raise OverLimit from None
     finally:
-        run.regex_seconds -= time.thread_time() - began
+        # Windows counts CPU time in ticks of 16 ms, and would now and then put a whole one on a trifling search.
+        run.regex_seconds -= min(time.thread_time() - began, time.perf_counter() - began_at)
 
 
 @built_in("regexp", ERROR_FIRST)
