@@ -5,12 +5,17 @@ from typing import NamedTuple
 
 from idlepool.classad import ClassAd, Expr
 from idlepool.classad.analysis import functions_called
-from idlepool.manager.schedd.waiting import names_reached
+from idlepool.classad.limits import MAX_POLICY_STEPS
+from idlepool.classad.metering import Meter
+from idlepool.manager.schedd.reading import names_reached
 from idlepool.protocol.channel import Advert
 from idlepool.protocol.grants import Grants
 from idlepool.protocol.resources import Resources
 
 _LONGEST_REST_SECONDS = 300
+_PLAIN_JOB = ClassAd(
+    {"Owner": "someone", "Cmd": "/bin/true", "Arguments": "", "JobUniverse": 5, "RequestCpus": 1, "RequestMemory": 128}
+)
 
 
 class Rebuff(NamedTuple):
@@ -45,6 +50,10 @@ class Machine:
     expected_free_seconds: float | None = None
     holds: frozenset[str] = frozenset()
     rebuffs: dict[int, Rebuff] = field(default_factory=dict)
+    steps_of_policy: int = 0
+    """What its expressions take for a plain job."""
+    too_costly_for: set[int] = field(default_factory=set)
+    """The kins to which they are no longer put."""
 
     @property
     def is_available(self) -> bool:
@@ -52,8 +61,15 @@ class Machine:
 
     def update(self, advert: Advert, withheld: str = "") -> None:
         """`withheld` is the manager's own reason, if it has one, to offer the machine nothing."""
+        if any(advert.ad.get(name) != self.advert.ad.get(name) for name in ("StartWhenOwnerAway", "Rank")):
+            self.too_costly_for = set()
         self.advert = advert
         self.ad = ClassAd.from_json(advert.ad)
+        meter = Meter(0, MAX_POLICY_STEPS)
+        if costly := meter.try_out(self.ad, _PLAIN_JOB):
+            self.ad = ClassAd({name: value for name, value in self.ad.items() if not isinstance(value, Expr)})
+            withheld = f"its owner's policy takes over {MAX_POLICY_STEPS:,} steps to evaluate: see {costly}"
+        self.steps_of_policy = 0 if costly else meter.steps
         self.ad.update(Name=self.name, Machine=self.name, MachineId=self.id)
         if withheld:
             self.ad.update(Available=False, Reason=withheld)

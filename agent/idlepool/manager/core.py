@@ -18,19 +18,20 @@ from idlepool.manager.events import (
     MachineWithdrew,
     ShadowReported,
     SharesAdjusted,
+    StorageReviewed,
     Ticked,
     UserActed,
 )
 from idlepool.manager.fit import Match, edition_on
 from idlepool.manager.instructions import ArchiveJob, HangUp, Instruction, SaveJob, Send
 from idlepool.manager.ledger import Ledger
-from idlepool.manager.negotiator import Negotiator
+from idlepool.manager.negotiator import Negotiator, TooCostly
 from idlepool.manager.outlook import Outlook
 from idlepool.manager.preference import Promise
 from idlepool.manager.reserving import Reservations
 from idlepool.manager.roster import Drain, Roster
 from idlepool.manager.rounds import introductions
-from idlepool.manager.schedd import attempts, catching_up, local, requests, upkeep
+from idlepool.manager.schedd import attempts, catching_up, costly, local, requests, upkeep
 from idlepool.manager.schedd.leases import Leases
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Placement
@@ -97,6 +98,9 @@ class ManagerCore:
                 requests.note_deliveries(self.queue, event)
             case HomeCaughtUp():
                 catching_up.catch_up(self.queue, event, now.wall)
+                self._worth_matching = True
+            case StorageReviewed():
+                self.queue.waiting.out_of_storage = event.full
                 self._worth_matching = True
             case Ticked():
                 self._tick(now)
@@ -198,6 +202,7 @@ class ManagerCore:
             self._worth_matching = True
         self._worth_matching |= self.collector.expire_rebuffs(self._last_tick, now.steady)
         self._worth_matching |= now.steady - self._last_match >= _REMATCH_SECONDS
+        self._worth_matching |= self._negotiator.has_work_left(now)
         self._worth_matching |= upkeep.tick(self.queue, now.wall)
         self._last_tick = now.steady
         self.ledger.tick(now.steady)
@@ -218,6 +223,8 @@ class ManagerCore:
                 self.queue.save(decision.job)
                 for displaced in decision.displaced:
                     attempts.displace(self.queue, displaced)
+            elif isinstance(decision, TooCostly):
+                costly.hold(self.queue, decision.group, now.wall)
             elif isinstance(decision, Seating):
                 gangs = introductions(self.queue, decision.matches, self._seed)
                 for match, gang in zip(decision.matches, gangs, strict=True):

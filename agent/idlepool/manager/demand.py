@@ -3,10 +3,11 @@
 One waiting group is proof enough for a machine, and a group that did not suit it is not tried again for a while.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from idlepool.clock import Instant
 from idlepool.manager.collector import Machine
+from idlepool.manager.effort import Bookmark, Rations
 from idlepool.manager.fit import Applicant, suits_with_owner_away
 from idlepool.manager.instructions import Send
 from idlepool.manager.schedd.queue import JobQueue
@@ -23,13 +24,14 @@ class _Watch:
     machine: Machine
     told: bool = False
     proof: Group | None = None
-    unsuited_through: int = 0
+    unsuited: Bookmark = field(default_factory=Bookmark)
     fresh_until: float = 0
 
 
 class DemandWatch:
     def __init__(self) -> None:
         self._watches: dict[str, _Watch] = {}
+        self._rations = Rations()
 
     def note_advert(self, machine: Machine) -> None:
         watch = self._watches.get(machine.id)
@@ -39,7 +41,7 @@ class DemandWatch:
             self._watches[machine.id] = _Watch(machine)
 
     def review(self, queue: JobQueue, connected: dict[str, Machine], now: Instant) -> None:
-        applicants: dict[Group, Applicant] = {}
+        self._rations.begin_pass(now.steady)
         trials = 0
         for machine_id, watch in list(self._watches.items()):
             if trials >= _TRIALS_PER_REVIEW:
@@ -49,25 +51,26 @@ class DemandWatch:
                 continue
             if watch.machine.wants_demand:
                 self._watches[machine_id] = watch
-                trials += _seek_proof(watch, queue, applicants, now)
+                trials += _seek_proof(watch, queue, self._rations, now)
             waiting = watch.machine.wants_demand and watch.proof is not None
             if waiting != watch.told:
                 watch.told = waiting
                 queue.instruct(Send(machine_id, Demand(waiting)))
+        self._rations.end_pass()
 
 
-def _seek_proof(watch: _Watch, queue: JobQueue, applicants: dict[Group, Applicant], now: Instant) -> int:
+def _seek_proof(watch: _Watch, queue: JobQueue, rations: Rations, now: Instant) -> int:
     """Returns the number of trials that it took."""
     if now.steady >= watch.fresh_until:
-        watch.unsuited_through, watch.fresh_until = 0, now.steady + _FRESH_SECONDS
+        watch.unsuited, watch.fresh_until = Bookmark(), now.steady + _FRESH_SECONDS
     elif watch.proof and watch.proof.procs:
         return 0
     watch.proof, trials = None, 0
-    for trials, group in enumerate(queue.waiting.newer_than(watch.unsuited_through), start=1):
-        if group not in applicants:
-            applicants[group] = Applicant.of(group.cluster, group.first())
-        if suits_with_owner_away(applicants[group], watch.machine, now.wall):
+    for trials, group in enumerate(rations.unseen(queue.waiting, watch.unsuited), start=1):
+        job = Applicant.of(group.cluster, group.first())
+        suits = suits_with_owner_away(job, watch.machine, now.wall)
+        rations.charge(group.cluster, job.look.steps)
+        if suits:
             watch.proof = group
             return trials
-    watch.unsuited_through = queue.waiting.latest_serial
     return trials

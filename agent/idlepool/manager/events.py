@@ -85,6 +85,12 @@ class HomeCaughtUp:
 
 
 @dataclass(frozen=True, slots=True)
+class StorageReviewed:
+    full: frozenset[str]
+    """The users whose undelivered results have taken them past their quota."""
+
+
+@dataclass(frozen=True, slots=True)
 class Ticked:
     """About once a second."""
 
@@ -105,6 +111,7 @@ Event = (
     | LocalRunReported
     | ShadowReported
     | HomeCaughtUp
+    | StorageReviewed
     | Ticked
     | BurstEnded
 )

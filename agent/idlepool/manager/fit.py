@@ -3,17 +3,23 @@
 import math
 from typing import NamedTuple
 
-from idlepool.classad import ClassAd
+from idlepool.classad import ERROR, ClassAd
 from idlepool.classad.analysis import is_true
+from idlepool.classad.limits import MAX_POLICY_STEPS
+from idlepool.classad.metering import Meter
 from idlepool.clock import Instant
 from idlepool.manager.collector import Machine
+from idlepool.manager.effort import STEPS_OF_A_TRIAL, Look
 from idlepool.manager.platform_fit import Lack, edition_for, lack_for_software, requirements_obstacle
 from idlepool.manager.schedd.baggage import Baggage
 from idlepool.manager.schedd.queue import JobQueue
+from idlepool.manager.schedd.reading import steps_to_parse
 from idlepool.manager.schedd.records import Cluster, Job
 from idlepool.protocol.grants import Grants
 from idlepool.protocol.resources import Resources, requested
 
+TOO_COSTLY = "the job takes too long to evaluate against the pool's machines"
+_OWNER_TOO_COSTLY = "its owner's policy takes too long to evaluate for this job"
 _OWNER_AWAY = {
     **dict.fromkeys(("KeyboardIdle", "ConsoleIdle"), 1 << 20),
     **dict.fromkeys(("OwnerCpuPercent", "LoadAvg", "TotalLoadAvg", "CpuBusyTime"), 0),
@@ -34,12 +40,15 @@ class Applicant(NamedTuple):
     ad: ClassAd
     asks: Grants
     baggage: Baggage | None
+    look: Look
 
     @classmethod
-    def of(cls, cluster: Cluster, job: Job) -> "Applicant":
-        ad = cluster.ad_of(job)
+    def of(cls, cluster: Cluster, job: Job, look: Look | None = None) -> "Applicant":
+        look = look or Look()
+        look.steps += STEPS_OF_A_TRIAL + steps_to_parse(job.differences)
+        ad = look.watching(cluster.ad_of(job))
         asks = Grants.asked_by(ad)
-        return cls(cluster, ad, asks._replace(network=True) if cluster.is_gang else asks, cluster.baggage_of(job))
+        return cls(cluster, ad, asks._replace(network=True) if cluster.is_gang else asks, cluster.baggage_of(job), look)
 
     def lack_on(self, machine: Machine) -> Lack | None:
         """What keeps the machine from running the job's software."""
@@ -65,8 +74,37 @@ def bytes_saved(queue: JobQueue, baggage: Baggage, machine: Machine) -> int:
 
 
 def rank_of(other: ClassAd, judge: ClassAd, now: float) -> float:
-    rank = judge.evaluate("Rank", other, now=now)
-    return rank if isinstance(rank, int | float) and math.isfinite(rank) else 0
+    return _as_rank(judge.evaluate("Rank", other, now=now))
+
+
+def welcome_of(job: Applicant, machine: Machine, now: float) -> float:
+    """The machine's rank of the job."""
+    return _as_rank(_ask_owner(job, machine, machine.ad, "Rank", now)) if machine.ranks_jobs else 0
+
+
+def _as_rank(value: object) -> float:
+    return value if isinstance(value, int | float) and math.isfinite(value) else 0
+
+
+def _ask_owner(job: Applicant, machine: Machine, ad: ClassAd, name: str, now: float) -> object:
+    """Within the limit that the agent has. If the job's own expressions are what pass it, the job's look is spent."""
+    look, kin = job.look, job.cluster.kin.number
+    if kin in machine.too_costly_for:
+        return ERROR
+    most, look.most = look.most, min(look.most, look.steps + MAX_POLICY_STEPS)
+    value = ad.evaluate(name, job.ad, now=now)
+    is_cut_short, look.most = look.is_spent, most
+    if is_cut_short and not look.is_spent:
+        meter = Meter(now, MAX_POLICY_STEPS // 2)
+        for read in sorted(machine.names_read_from_jobs() - {"rank", "requirements"}):
+            meter.evaluate(job.ad.get(read), job.ad, ad)
+        look.steps += meter.steps
+        if meter.is_spent:
+            look.most = 0
+        else:
+            machine.too_costly_for.add(kin)
+            look.has_met_a_costly_owner = True
+    return value
 
 
 def unclaimed(queue: JobQueue, machine: Machine) -> Resources:
@@ -121,10 +159,11 @@ def _unless_rebuffed(job: Applicant, machine: Machine, claim: Resources, now: In
 
 def weigh_if_empty(job: Applicant, machine: Machine, now: float) -> Resources | str:
     claim = _weigh_for_good(job, machine, now)
-    if isinstance(claim, str) or (machine.is_available and is_true(machine.ad.evaluate("Start", job.ad, now=now))):
+    if isinstance(claim, str) or (machine.is_available and is_true(_ask_owner(job, machine, machine.ad, "Start", now))):
         return claim
     if not starts_with_owner_away(job, machine, now):
-        return "ruled out by its owner's policy"
+        is_costly = job.cluster.kin.number in machine.too_costly_for
+        return _OWNER_TOO_COSTLY if is_costly else "ruled out by its owner's policy"
     return str(machine.ad.get("Reason") if not machine.is_available else "waiting for its owner to be away")
 
 
@@ -133,10 +172,13 @@ def suits_with_owner_away(job: Applicant, machine: Machine, now: float) -> bool:
 
 
 def starts_with_owner_away(job: Applicant, machine: Machine, now: float) -> bool:
-    return is_true(ClassAd(_OWNER_AWAY, machine.ad).evaluate("StartWhenOwnerAway", job.ad, now=now))
+    return is_true(_ask_owner(job, machine, ClassAd(_OWNER_AWAY, machine.ad), "StartWhenOwnerAway", now))
 
 
 def _weigh_for_good(job: Applicant, machine: Machine, now: float) -> Resources | str:
+    if job.look.is_spent:
+        return TOO_COSTLY
+    job.look.note_trial(machine.steps_of_policy)
     claim = requested(job.ad, machine.ad, now)
     if claim is None:
         return "the job's request for cores, memory or disk is not a number"

@@ -12,6 +12,7 @@ from idlepool.manager.platform_fit import PLATFORM_NEED, Lack, is_about_platform
 from idlepool.protocol.fairness import Clause
 from idlepool.protocol.resources import requested
 
+_STEPS_TO_WORD_A_CLAUSE = 20
 _REQUESTS = (("request_cpus", ""), ("request_memory", " MiB"), ("request_disk", " KiB"), ("request_gpus", ""))
 
 
@@ -40,6 +41,9 @@ def analyse(job: Applicant, machines: Sequence[Machine], now: float) -> Analysis
 
 
 def _misses(job: Applicant, parts: list[Expr], machine: Machine, now: float) -> Iterator[_Miss]:
+    if job.look.is_spent:
+        return
+    job.look.steps += _STEPS_TO_WORD_A_CLAUSE * len(parts)
     claim = requested(job.ad, machine.ad, now)
     if claim is None:
         yield _Miss("a request that is not a number", "the requests for cores, memory and disk must be numbers")

@@ -4,12 +4,24 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator
+from typing import NamedTuple
 
 from idlepool.clock import Instant
 from idlepool.manager import preference, seating
 from idlepool.manager.accountant import account_of
 from idlepool.manager.collector import Machine
-from idlepool.manager.fit import Applicant, Match, bytes_saved, free, rank_of, usable, weigh, weigh_with_rebuffs
+from idlepool.manager.effort import STEPS_OF_A_PASS, Look, Rations
+from idlepool.manager.fit import (
+    Applicant,
+    Match,
+    bytes_saved,
+    free,
+    rank_of,
+    usable,
+    weigh,
+    weigh_with_rebuffs,
+    welcome_of,
+)
 from idlepool.manager.ledger import Ledger
 from idlepool.manager.outlook import Need, Outlook
 from idlepool.manager.preference import Bid, Promise
@@ -22,15 +34,33 @@ from idlepool.manager.suitors import Regard
 from idlepool.text import count_of
 
 
+class TooCostly(NamedTuple):
+    group: Group
+
+
+Decision = Match | Seating | Promise | TooCostly
+
+
 class Negotiator:
     def __init__(self, ledger: Ledger, outlook: Outlook, reservations: Reservations) -> None:
         self._ledger, self._outlook, self._reservations = ledger, outlook, reservations
         self._regards: dict[str, Regard] = {}
+        self._for_matching, self._for_ranking = Rations(), Rations()
+        self._keeper: Group | None = None
+        """That for which room was last kept. It is served even while its user rests, or it would lose the room."""
 
-    def decisions(
-        self, queue: JobQueue, machines: dict[str, Machine], now: Instant
-    ) -> Iterator[Match | Seating | Promise]:
+    def has_work_left(self, now: Instant) -> bool:
+        return self._for_matching.has_rest_ended(now.steady) or self._for_ranking.has_rest_ended(now.steady)
+
+    def decisions(self, queue: JobQueue, machines: dict[str, Machine], now: Instant) -> Iterator[Decision]:
         """The caller carries out each before it asks for the next."""
+        self._for_matching.begin_pass(now.steady)
+        self._for_ranking.begin_pass(now.steady)
+        yield from self._one_pass(queue, machines, now)
+        self._for_matching.end_pass()
+        self._for_ranking.end_pass()
+
+    def _one_pass(self, queue: JobQueue, machines: dict[str, Machine], now: Instant) -> Iterator[Decision]:
         yield from preference.lapsed_promises(queue, machines)
         self._reservations.begin_pass(queue, now.steady)
         if not queue.waiting.groups:
@@ -44,7 +74,10 @@ class Negotiator:
         def has_hope(gang: Cluster) -> bool:
             if (number := gang.record.id) not in hopes:
                 is_resting = self._reservations.rest_left(number, now.steady) > 0
-                hopes[number] = not is_resting and self._seating(queue, gang, machines.values(), now) is not None
+                is_resting |= not self._for_ranking.allows(gang.record.owner)
+                look = Look()
+                hopes[number] = not is_resting and self._seating(queue, gang, machines.values(), now, look) is not None
+                self._for_ranking.charge(gang, look.unusual_steps)
             return hopes[number]
 
         while True:
@@ -56,7 +89,7 @@ class Negotiator:
             takers = [each for each in unsettled if each.id not in bids]
             placed = False
             for match in self._in_fair_order(queue, takers, now):
-                placed = True
+                placed |= not isinstance(match, TooCostly)
                 yield match
             if not (bids or (placed and ranking)):
                 return
@@ -65,13 +98,14 @@ class Negotiator:
             unsettled = ranking if self._reservations.holder is None else machines.values()
             self._reservations.begin_pass(queue, now.steady)
 
-    def _in_fair_order(self, queue: JobQueue, machines: list[Machine], now: Instant) -> Iterator[Match | Seating]:
+    def _in_fair_order(self, queue: JobQueue, machines: list[Machine], now: Instant) -> Iterator[Decision]:
         """Users take turns as the accountant says. Each user's jobs go by priority, then by age."""
         accountant, open_machines = self._ledger.accountant, _open(queue, machines)
         if not open_machines:
             return
         lines: dict[str, list[tuple[float, int, int, Group]]] = {}
-        for group in queue.waiting.groups:
+        rations, keeper = self._for_matching, self._keeper if self._keeper and self._keeper.procs else None
+        for group in dict.fromkeys([*rations.due(queue.waiting), *filter(None, [keeper])]):
             heapq.heappush(lines.setdefault(account_of(group.cluster, group.first()), []), _place_in_line(group))
         gangs_seen: set[int] = set()
         unplaceable: set[Hashable] = set()
@@ -81,13 +115,21 @@ class Negotiator:
             group = heapq.heappop(lines[owner])[-1]
             number, holder = group.cluster.record.id, self._reservations.holder
             found: Match | Seating | None = None
-            if not group.cluster.is_gang:
-                found = self._serve_job(queue, group, open_machines, now)
+            look = Look()
+            if not (rations.allows(group.cluster.record.owner) or group is keeper):
+                lines[owner] = [place for place in lines[owner] if place[-1] is keeper]
+            elif group.procs and not group.cluster.is_gang:
+                found = self._serve_job(queue, group, open_machines, now, look)
                 if not (found or group.first().room_on):
                     unplaceable.add(queue.waiting.likeness_of(group))
-            elif number not in gangs_seen:
+            elif group.procs and number not in gangs_seen:
                 gangs_seen.add(number)
-                found = self._serve_gang(queue, group.cluster, machines, now)
+                found = self._serve_gang(queue, group.cluster, machines, now, look)
+            self._settle_up(group, look, is_placed=found is not None)
+            if look.is_spent:
+                found = None
+                if not look.has_met_a_costly_owner:
+                    yield TooCostly(group)
             if found:
                 accountant.level(lines)
                 for match in found.matches if isinstance(found, Seating) else [found]:
@@ -100,50 +142,69 @@ class Negotiator:
             elif found and free(queue, found.machine).cpus <= 0:
                 open_machines.remove(found.machine)
             # Room only shrinks during a pass, so the like of a job that found none need not look.
-            while unplaceable and lines[owner] and queue.waiting.likeness_of(lines[owner][0][-1]) in unplaceable:
+            while lines[owner] and _need_not_look(queue, lines[owner][0][-1], unplaceable):
                 heapq.heappop(lines[owner])
             if not lines[owner]:
                 del lines[owner]
 
-    def _serve_job(self, queue: JobQueue, group: Group, machines: list[Machine], now: Instant) -> Match | None:
-        match = _best_match(queue, self._ledger, self._outlook, group, machines, now)
+    def _settle_up(self, group: Group, look: Look, *, is_placed: bool) -> None:
+        """The usual cost of giving a job its place, or of keeping room for it, is the pool's and not the user's."""
+        keeps_room = self._reservations.holder == group.cluster.record.id and look.unusual_steps < STEPS_OF_A_PASS
+        if keeps_room and group.first().id in (match.job.id for match in self._reservations.matches):
+            self._keeper = group
+        elif group is self._keeper:
+            self._keeper = None
+        is_served = is_placed or group is self._keeper
+        steps = look.unusual_steps if is_served else look.steps
+        self._for_matching.charge(group.cluster, steps, None if is_served or not steps else group)
+
+    def _serve_job(
+        self, queue: JobQueue, group: Group, machines: list[Machine], now: Instant, look: Look
+    ) -> Match | None:
+        match = _best_match(queue, self._ledger, self._outlook, group, machines, now, look)
         if match is None and self._reservations.is_open_to(group.cluster.record.id, now.steady):
-            self._reservations.keep(queue, _nearest_room(queue, self._ledger, self._outlook, group, machines, now))
+            nearest = _nearest_room(queue, self._ledger, self._outlook, group, machines, now, look)
+            self._reservations.keep(queue, nearest)
         return match
 
-    def _serve_gang(self, queue: JobQueue, gang: Cluster, machines: list[Machine], now: Instant) -> Seating | None:
+    def _serve_gang(
+        self, queue: JobQueue, gang: Cluster, machines: list[Machine], now: Instant, look: Look
+    ) -> Seating | None:
         may_keep = self._reservations.is_open_to(gang.record.id, now.steady)
         cores = sum(free(queue, machine).cpus for machine in _open(queue, _networked(machines)))
         if cores < (1 if may_keep else len(gang.jobs)):
             return None
-        best = self._seating(queue, gang, machines, now)
+        best = self._seating(queue, gang, machines, now, look)
         if best is None or best.is_free:
             return best
         if may_keep:
             self._reservations.keep(queue, best.matches)
         return None
 
-    def _seating(self, queue: JobQueue, gang: Cluster, machines: Collection[Machine], now: Instant) -> Seating | None:
+    def _seating(
+        self, queue: JobQueue, gang: Cluster, machines: Collection[Machine], now: Instant, look: Look
+    ) -> Seating | None:
         """None unless other jobs are all that could stand in its way."""
         if sum(usable(machine).cpus for machine in _networked(machines)) < len(gang.jobs):
             return None
         groups, limits = seating.waiting_groups(queue, gang), self._ledger.limits
         if not groups or (limits.most and limits.obstacle(*map(gang.ad_of, gang.jobs.values()))):
             return None
-        return seating.best_seating(queue, seating.kinds_of(groups, self._outlook, machines, now))
+        return seating.best_seating(queue, seating.kinds_of(groups, self._outlook, machines, now, look))
 
     def _regard(self, machine: Machine, now: Instant) -> Regard:
         regard = self._regards.get(machine.id)
-        return regard if regard and regard.holds_for(machine, now) else Regard(machine, now)
+        return regard if regard and regard.holds_for(machine, now) else Regard(machine, self._for_ranking, now)
 
 
-def why_waiting(queue: JobQueue, outlook: Outlook, job: Job, machines: Collection[Machine], now: Instant) -> str:
+def why_waiting(
+    queue: JobQueue, outlook: Outlook, job: Job, applicant: Applicant, machines: Collection[Machine], now: Instant
+) -> str:
     if not machines:
         return "no workstation is connected to the pool"
     if job.room_on and (leaving := [each for each in queue.placed.get(job.room_on, {}).values() if each.is_leaving]):
         name, jobs = leaving[0].machine_name, count_of(len(leaving), "job")
         return f"{name} prefers this job and is making room: {jobs} must leave first, in the time that its owner allows"
-    applicant = Applicant.of(queue.cluster_of(job), job)
     need = outlook.need_of(applicant, now)
     obstacles = Counter(obstacle_on(queue, need, machine, now) for machine in machines)
     return "; ".join(f"{count_of(count, 'machine')}: {obstacle}" for obstacle, count in obstacles.most_common())
@@ -165,7 +226,7 @@ def _settle(
     if not all(group.procs and group.first().room_on is None for group in groups):
         return
     # One machine's room may be held up by a bid of its own, and yet fit the suitor of another.
-    elsewhere = {group: _best_match(queue, ledger, outlook, group, open_machines, now) for group in groups}
+    elsewhere = {group: _best_match(queue, ledger, outlook, group, open_machines, now, Look()) for group in groups}
     if all(elsewhere.values()):
         yield next(filter(None, elsewhere.values()))
         return
@@ -183,13 +244,13 @@ def _open(queue: JobQueue, machines: Iterable[Machine]) -> list[Machine]:
 
 
 def _nearest_room(
-    queue: JobQueue, ledger: Ledger, outlook: Outlook, group: Group, machines: list[Machine], now: Instant
+    queue: JobQueue, ledger: Ledger, outlook: Outlook, group: Group, machines: list[Machine], now: Instant, look: Look
 ) -> list[Match]:
     """For a job of several cores, the machine that lacks the fewest of them, if one lacks any."""
     job = group.first()
     if job.room_on or job.differences.get("RequestCpus", group.cluster.record.ad.get("RequestCpus", 1)) == 1:
         return []
-    applicant = Applicant.of(group.cluster, job)
+    applicant = Applicant.of(group.cluster, job, look)
     if ledger.limits.obstacle(applicant.ad):
         return []
     need = outlook.need_of(applicant, now)
@@ -202,15 +263,19 @@ def _nearest_room(
     return heapq.nsmallest(1, matches, key=lambda match: match.claim.cpus - free(queue, match.machine).cpus)
 
 
+def _need_not_look(queue: JobQueue, group: Group, unplaceable: set[Hashable]) -> bool:
+    return not group.procs or (bool(unplaceable) and queue.waiting.likeness_of(group) in unplaceable)
+
+
 def _place_in_line(group: Group) -> tuple[float, int, int, Group]:
     return (-group.priority, *group.first().id, group)
 
 
 def _best_match(
-    queue: JobQueue, ledger: Ledger, outlook: Outlook, group: Group, machines: list[Machine], now: Instant
+    queue: JobQueue, ledger: Ledger, outlook: Outlook, group: Group, machines: list[Machine], now: Instant, look: Look
 ) -> Match | None:
     job = group.first()
-    applicant = Applicant.of(group.cluster, job)
+    applicant = Applicant.of(group.cluster, job, look)
     if ledger.limits.obstacle(applicant.ad):
         return None
     need = outlook.need_of(applicant, now)
@@ -228,7 +293,7 @@ def _best_match(
             warmth = need.is_safest_on(machine), bytes_saved(queue, baggage, machine)
         # Among equals a machine that prefers the job wins, then one that has what it brings, then the one whose free
         # time suits it best, and then the emptiest, so one owner's return costs least.
-        welcome = rank_of(applicant.ad, machine.ad, now.wall) if machine.ranks_jobs else 0
+        welcome = welcome_of(applicant, machine, now.wall)
         rank = rank_of(machine.ad, applicant.ad, now.wall)
         score = (rank, welcome, warmth, need.liking(machine), free(queue, machine).cpus)
         if score > best_score:

@@ -79,6 +79,7 @@ def serve(
             if (group := queue.waiting.group_of(job.id)) in tier:
                 yield from _honour(job, tier[group], room, now)
         line = [suitor for suitor in tier.values() if suitor.group.procs and not suitor.group.cluster.is_gang]
+        line = [suitor for suitor in line if rank > lowest_guest or room.has_now(suitor.claim)]
         is_last = rank == suitors[-1].rank or any(group.cluster.is_gang for group in tier)
         while line:
             suitor = _next_in_line(ledger.accountant, line)

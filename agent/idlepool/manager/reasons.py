@@ -7,7 +7,8 @@ from idlepool.clock import Instant
 from idlepool.manager.accountant import account_of
 from idlepool.manager.collector import Machine
 from idlepool.manager.core import ManagerCore
-from idlepool.manager.fit import Applicant, awaits_build, suits_with_owner_away
+from idlepool.manager.effort import MOST_STEPS_OF_A_LOOK, STEPS_OF_A_PASS, Look
+from idlepool.manager.fit import TOO_COSTLY, Applicant, awaits_build, suits_with_owner_away
 from idlepool.manager.gang_reasons import lasting_shortage, why_gang_waits
 from idlepool.manager.misses import analyse
 from idlepool.manager.negotiator import obstacle_on, why_waiting
@@ -19,31 +20,51 @@ from idlepool.protocol.ids import JobId, JobStatus
 from idlepool.text import count_of
 
 _MOST_NODES_WEIGHED = 1024
+_STEPS_TO_COUNT_A_GROUP = 10
+_OUT_OF_STORAGE = (
+    "you are past your quota of storage, so no more of your jobs start until your results have come home;"
+    " see `idlepool quota`"
+)
 
 
-def idle_reason(core: ManagerCore, job: Job, now: Instant) -> str:
+def idle_reason(core: ManagerCore, job: Job, now: Instant, look: Look | None = None) -> str:
     """The short form, for a job that waits for a machine."""
-    if (cluster := core.queue.cluster_of(job)).is_gang and core.collector.machines:
-        return why_gang_waits(core, cluster, now)
-    applicant = Applicant.of(cluster, job)
+    look = look or Look()
+    reason = _idle_reason(core, job, now, look)
+    return TOO_COSTLY if look.is_spent else reason
+
+
+def long_look() -> Look:
+    """An explanation puts a job to each machine several times."""
+    return Look(2 * MOST_STEPS_OF_A_LOOK)
+
+
+def _idle_reason(core: ManagerCore, job: Job, now: Instant, look: Look) -> str:
+    if (cluster := core.queue.cluster_of(job)).record.owner in core.queue.waiting.out_of_storage:
+        return _OUT_OF_STORAGE
+    if cluster.is_gang and core.collector.machines:
+        return why_gang_waits(core, cluster, now, look)
+    applicant = Applicant.of(cluster, job, look)
     if limited := core.ledger.limits.obstacle(applicant.ad):
         return limited
     if (kept := core.reservations.matches) and kept[0].job is job:
         _, machine, claim = kept[0]
         cores = f"{machine.reserved.cpus if machine.reserved else 0} of the {claim.cpus} cores"
         return f"{machine.name} is keeping room for it as other jobs end, and so far has {cores} that it needs"
-    reason = why_waiting(core.queue, core.outlook, job, core.collector.machines.values(), now)
+    reason = why_waiting(core.queue, core.outlook, job, applicant, core.collector.machines.values(), now)
     offline = core.roster.offline(core.collector.machines)
     if fitting := sum(suits_with_owner_away(applicant, machine, now.wall) for machine in offline):
         return f"{reason}; {count_of(fitting, 'machine')}: would fit, but offline"
     return reason
 
 
-def explain(core: ManagerCore, job: Job, now: Instant) -> Explanation:
+def explain(core: ManagerCore, job: Job, now: Instant, look: Look | None = None) -> Explanation:
     cluster = core.queue.cluster_of(job)
     if core.queue.waiting.group_of(job.id) is None:
         return Explanation(job.id, situation(core, job))
-    applicant, machines = Applicant.of(cluster, job), known_machines(core)
+    look = look or long_look()
+    summary = f"is waiting: {idle_reason(core, job, now, look)}"
+    applicant, machines = Applicant.of(cluster, job, look), known_machines(core)
     names: defaultdict[tuple[bool, str], list[str]] = defaultdict(list)
     need = core.outlook.need_of(applicant, now)
     for machine in machines:
@@ -53,8 +74,10 @@ def explain(core: ManagerCore, job: Job, now: Instant) -> Explanation:
     verdicts.sort(key=lambda verdict: (not verdict.passing, -len(verdict.machines)))
     analysis = analyse(applicant, machines, now.wall)
     suitable = [machine for machine in machines if suits_with_owner_away(applicant, machine, now.wall)]
-    line = _line(core, job, suitable, now) if suitable else []
-    return Explanation(job.id, f"is waiting: {idle_reason(core, job, now)}", 1, verdicts, *analysis, line)
+    if look.is_spent:
+        return Explanation(job.id, summary)
+    line = _line(core, job, suitable, now, look) if suitable else []
+    return Explanation(job.id, summary, 1, verdicts, *analysis, line)
 
 
 def situation(core: ManagerCore, job: Job) -> str:
@@ -103,7 +126,13 @@ def ending(ad: ClassAd) -> str:
 
 
 def prospects(core: ManagerCore, cluster: Cluster, sample: Job, now: Instant) -> Prospects:
-    job, machines = Applicant.of(cluster, sample), known_machines(core)
+    job, machines = Applicant.of(cluster, sample, long_look()), known_machines(core)
+    found = _prospects(core, job, sample, machines, now)
+    return Prospects(0, len(machines), f"Nothing can be said: {TOO_COSTLY}.") if job.look.is_spent else found
+
+
+def _prospects(core: ManagerCore, job: Applicant, sample: Job, machines: list[Machine], now: Instant) -> Prospects:
+    cluster = job.cluster
     if cluster.is_local(sample):
         return Prospects(1, len(machines), "It runs on this computer.")
     if not machines:
@@ -112,7 +141,7 @@ def prospects(core: ManagerCore, cluster: Cluster, sample: Job, now: Instant) ->
     # The sample stands only for the nodes of its own machine_count.
     if cluster.is_gang and type(nodes := job.ad.get("MaxHosts")) is int and 0 < nodes <= _MOST_NODES_WEIGHED:
         alike = [[sample] * nodes]
-        if shortage := lasting_shortage(core.queue, cluster, alike, machines, now):
+        if shortage := lasting_shortage(core.queue, cluster, alike, machines, now, job.look):
             return Prospects(0, len(machines), f"It needs {count_of(nodes, 'slot')} at once, but {shortage}.")
     pool = f"of the pool's {count_of(len(machines), 'machine')}"
     if suitable:
@@ -130,24 +159,32 @@ def known_machines(core: ManagerCore) -> list[Machine]:
     return [*core.collector.machines.values(), *core.roster.offline(core.collector.machines)]
 
 
-def _line(core: ManagerCore, job: Job, suitable: list[Machine], now: Instant) -> list[str]:
-    """Who wants the same machines, in the order in which they would be served now."""
+def _line(core: ManagerCore, job: Job, suitable: list[Machine], now: Instant, look: Look) -> list[str]:
+    """Who wants the same machines, in the order in which they would be served now.
+
+    Once enough has been spent on finding out, the rest are taken to.
+    """
     queue, accountant = core.queue, core.ledger.accountant
     mine, own_group = account_of(queue.cluster_of(job), job), queue.waiting.group_of(job.id)
     assert own_group is not None
     waiting, ahead = {mine: 0}, 0
     is_rival: dict[object, bool] = {}
+    left = STEPS_OF_A_PASS
     for group in queue.waiting.groups:
-        if (likeness := queue.waiting.likeness_of(group)) not in is_rival:
-            rival = Applicant.of(group.cluster, group.first())
-            is_rival[likeness] = any(suits_with_owner_away(rival, machine, now.wall) for machine in suitable)
-        if not is_rival[likeness]:
+        if (likeness := queue.waiting.likeness_of(group)) not in is_rival and left > 0:
+            rival = Applicant.of(group.cluster, group.first(), Look(left))
+            suits = any(suits_with_owner_away(rival, machine, now.wall) for machine in suitable)
+            is_rival[likeness] = suits or rival.look.is_spent
+            left -= rival.look.steps
+        if not is_rival.get(likeness, True):
             continue
         account = account_of(group.cluster, group.first())
         waiting[account] = waiting.get(account, 0) + len(group.procs)
         if account == mine:
             place = (-own_group.priority, job.id)
             ahead += sum((-group.priority, JobId(group.cluster.record.id, proc)) < place for proc in group.procs)
+    # So that a caller who asks about many jobs sees what it has all cost.
+    look.steps += STEPS_OF_A_PASS - left + _STEPS_TO_COUNT_A_GROUP * len(queue.waiting.groups)
     turns, shares = accountant.turns(waiting), accountant.shares(waiting)
     return [
         f"{name}: {count_of(waiting[name], 'job')} waiting, {count_of(accountant.cores[name], 'core')} in use,"

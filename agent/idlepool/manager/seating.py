@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from idlepool.clock import Instant
 from idlepool.manager.collector import Machine
+from idlepool.manager.effort import Look
 from idlepool.manager.fit import Applicant, Match, free, rank_of, usable, weigh_with_rebuffs
 from idlepool.manager.outlook import Outlook
 from idlepool.manager.schedd.queue import JobQueue
@@ -51,12 +52,14 @@ def nodes_of(group: Group) -> list[Job]:
     return [group.cluster.jobs[proc] for proc in sorted(group.procs)]
 
 
-def kinds_of(groups: list[Group], outlook: Outlook, machines: Collection[Machine], now: Instant) -> list[Kind]:
+def kinds_of(
+    groups: list[Group], outlook: Outlook, machines: Collection[Machine], now: Instant, look: Look
+) -> list[Kind]:
     kinds = []
     for group in groups:
-        job = Applicant.of(group.cluster, group.first())
+        job = Applicant.of(group.cluster, group.first(), look)
         need, hosts = outlook.need_of(job, now), []
-        for machine in machines:
+        for machine in () if look.is_spent else machines:
             if machine.is_available and not isinstance(claim := weigh_with_rebuffs(job, machine, now), str):
                 merit = rank_of(machine.ad, job.ad, now.wall), not need.passes_over(machine)
                 hosts.append(Host(machine, claim, merit, need.liking(machine)))

@@ -2,13 +2,16 @@
 
 import bisect
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
+from idlepool.classad.limits import MAX_POLICY_STEPS
 from idlepool.clock import Instant
 from idlepool.manager.collector import Machine
-from idlepool.manager.fit import Applicant, rank_of, weigh_if_empty
+from idlepool.manager.effort import Bookmark, Look, Rations
+from idlepool.manager.fit import Applicant, weigh_if_empty, welcome_of
 from idlepool.manager.schedd.queue import JobQueue
-from idlepool.manager.schedd.records import Job, Placement
+from idlepool.manager.schedd.records import Cluster, Job, Placement
 from idlepool.manager.schedd.waiting import Group
 from idlepool.protocol.ids import JobId
 from idlepool.protocol.resources import Resources
@@ -36,11 +39,12 @@ class Regard:
     A rank that changed with running or waiting would let two jobs displace each other for ever.
     """
 
-    def __init__(self, machine: Machine, now: Instant) -> None:
-        self.machine = machine
+    def __init__(self, machine: Machine, rations: Rations, now: Instant) -> None:
+        self.machine, self._rations = machine, rations
         self._ad, self._as_of = machine.ad, now
         self._suitors: list[Suitor] = []
-        self._seen_through = 0
+        self._bookmark = Bookmark()
+        self._regarded: set[Group] = set()
         self._guest_ranks: dict[JobId, float] = {}
 
     def holds_for(self, machine: Machine, now: Instant) -> bool:
@@ -48,12 +52,12 @@ class Regard:
 
     def suitors(self, queue: JobQueue) -> Iterator[Suitor]:
         """The waiting groups that could run here if there were room, best first."""
-        for group in queue.waiting.newer_than(self._seen_through):
-            claim = weigh_if_empty(Applicant.of(group.cluster, group.first()), self.machine, self._as_of.wall)
-            if not isinstance(claim, str):
-                suitor = Suitor(self._rank(queue, group.first()), group, claim)
-                bisect.insort(self._suitors, suitor, key=lambda each: -each.rank)
-        self._seen_through = queue.waiting.latest_serial
+        # A promise must not lapse only because its user's ration has run out.
+        promised = filter(None, map(queue.waiting.group_of, queue.promised.get(self.machine.id, ())))
+        for group in chain(promised, self._rations.unseen(queue.waiting, self._bookmark)):
+            if group not in self._regarded:
+                self._regarded.add(group)
+                self._regard(group)
         return (suitor for suitor in self._suitors if suitor.group.procs)
 
     def guests(self, queue: JobQueue) -> list[Guest]:
@@ -61,11 +65,19 @@ class Regard:
         for job_id, placement in queue.placed.get(self.machine.id, {}).items():
             job = queue.clusters[job_id.cluster].jobs[job_id.proc]
             if job_id not in self._guest_ranks:
-                self._guest_ranks[job_id] = self._rank(queue, job)
+                self._guest_ranks[job_id] = self._rank(queue.cluster_of(job), job, Look(2 * MAX_POLICY_STEPS))
             cluster = queue.cluster_of(job)
             guests.append(Guest(self._guest_ranks[job_id], job, placement, len(cluster.jobs) if cluster.is_gang else 1))
         return guests
 
-    def _rank(self, queue: JobQueue, job: Job) -> float:
-        as_submitted = Job(job.id, job.differences, job.input_set)
-        return rank_of(queue.cluster_of(job).ad_of(as_submitted), self._ad, self._as_of.wall)
+    def _regard(self, group: Group) -> None:
+        job = Applicant.of(group.cluster, group.first())
+        claim = weigh_if_empty(job, self.machine, self._as_of.wall)
+        if not isinstance(claim, str):
+            suitor = Suitor(self._rank(group.cluster, group.first(), job.look), group, claim)
+            bisect.insort(self._suitors, suitor, key=lambda each: -each.rank)
+        self._rations.charge(group.cluster, job.look.steps)
+
+    def _rank(self, cluster: Cluster, job: Job, look: Look) -> float:
+        as_submitted = Applicant.of(cluster, Job(job.id, job.differences, job.input_set), look)
+        return welcome_of(as_submitted, self.machine, self._as_of.wall)

@@ -106,7 +106,7 @@ def test_a_job_that_holds_and_releases_itself_slows_down(bench):
 def test_a_costly_policy_is_held_and_a_tick_looks_at_few_such(bench):
     jobs = bench.submit(f"{COSTLY}; PeriodicRemove = a0 < 0", [""] * 50)
     bench.wait(1)
-    assert [bench.ad_of(job).get("HoldReasonCode") for job in jobs if "HoldReason" in bench.ad_of(job)] == [5]
+    assert [bench.ad_of(job).get("HoldReasonCode") for job in jobs if "HoldReason" in bench.ad_of(job)] == [5] * 3
 
 
 def test_jobs_without_a_policy_are_never_looked_at_and_a_crowd_delays_no_other_user(bench, monkeypatch):

@@ -11,11 +11,13 @@ from idlepool.manager import dag_reasons, reasons
 from idlepool.manager.accountant import NICE_PREFIX
 from idlepool.manager.api.routing import SUBMITTERS, Call, Route
 from idlepool.manager.core import ManagerCore
+from idlepool.manager.effort import MOST_STEPS_OF_A_LOOK
 from idlepool.manager.events import DrainOrdered, SharesAdjusted
 from idlepool.manager.schedd import dags
 from idlepool.manager.schedd.records import Cluster, ClusterRecord, Job
 from idlepool.manager.schedd.store import QueueStore
 from idlepool.protocol import fairness
+from idlepool.protocol.ad_limits import Bulk
 from idlepool.protocol.api import Refusal, Role
 from idlepool.protocol.channel import AdJson
 from idlepool.protocol.fairness import Explanation, Limit, Share, Shares
@@ -33,6 +35,7 @@ _MOST_NODES_FROM_HISTORY = 2000
 
 async def _prospects(call: Call) -> fairness.Prospects:
     ad, now = await call.body(AdJson), clock.now()
+    Bulk().plus(ad).check("the job's ad")
     cluster = Cluster(ClusterRecord(0, call.caller.name, call.caller.home, int(now.wall), 1, ad, [Inputs()]))
     return reasons.prospects(call.pool.hub.core, cluster, Job(JobId(0, 0), {}, 0), now)
 
@@ -56,13 +59,15 @@ def _in_the_queue(core: ManagerCore, pattern: JobPattern, now: clock.Instant) ->
     if not jobs:
         return []
     found: dict[object, Explanation] = {}
+    steps = 0
     for job in chain(jobs, dags.jobs_below(queue, pattern.cluster)):
         group = queue.waiting.group_of(job.id)
         situation = queue.waiting.likeness_of(group) if group else reasons.situation(core, job).replace(str(job.id), "")
         if situation in found:
             found[situation].alike += 1
-        elif len(found) < _MOST_SITUATIONS:
-            found[situation] = reasons.explain(core, job, now)
+        elif len(found) < _MOST_SITUATIONS and (group is None or steps < MOST_STEPS_OF_A_LOOK):
+            found[situation] = reasons.explain(core, job, now, look := reasons.long_look())
+            steps += look.steps
             found[situation].node = _node_name(queue.cluster_of(job).shared_ad)
     explanations = list(found.values())
     explanations[0].absence = dag_reasons.absence(core, queue.cluster_of(jobs[0]), now)

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 
+from msgspec.structs import replace
+
 from idlepool import clock
 from idlepool.classad import ClassAd, ClassAdSyntaxError, Expr, parse
 from idlepool.classad.analysis import is_true, reachable_names, references
@@ -13,10 +15,13 @@ from idlepool.errors import UserError
 from idlepool.manager import dag_reasons, reasons
 from idlepool.manager.api.batches import Tally
 from idlepool.manager.api.routing import Call
+from idlepool.manager.effort import Look
 from idlepool.manager.fit import awaits_build
 from idlepool.manager.schedd import dags
-from idlepool.manager.schedd.records import Job
+from idlepool.manager.schedd.reading import Reading
+from idlepool.manager.schedd.records import Cluster, Job
 from idlepool.protocol import dag_progress
+from idlepool.protocol.ad_limits import is_expression
 from idlepool.protocol.api import Batch, Role, Selection
 from idlepool.protocol.channel import AdJson
 from idlepool.protocol.ids import JobStatus
@@ -29,7 +34,8 @@ _SHOWN_TO_OTHERS = (
     *("DAGManJobId", *dag_progress.COUNTS),
 )
 _REASONS = ("idlereason", "disconnectreason", "dag_absence")
-_STEPS_PER_JOB = 1000
+_STEPS_PER_JOB = 300
+_STEPS_FOR_REASONS = 2_000_000
 _SPARE_STEPS = 10 * MAX_STEPS
 
 
@@ -46,6 +52,7 @@ class View:
         self._reasons: dict[object, str] = {}
         self._meter = Meter(self._now.wall)
         self._allowance = _SPARE_STEPS
+        self._steps_for_reasons = _STEPS_FOR_REASONS
         self._constraint = _parsed(selection.constraint) if selection.constraint.strip() else None
         self._constraint_reads_reasons = "reason" in selection.constraint.lower()
         self._columns: list[Expr] = []
@@ -54,6 +61,15 @@ class View:
                 self._columns.append(parse(column))
         self._named = {name.lower() for column in self._columns for _, name in references(column)}
         self._named |= {"clusterid", "procid", *map(str.lower, selection.attributes)}
+        self._read = self._named | {"iwd"}
+        self._read |= {name.lower() for _, name in references(self._constraint)} if self._constraint else set()
+        self._may_read_any = "eval" in f"{selection.constraint} {selection.attributes}".lower()
+        self._reading: tuple[Cluster, Reading] | None = None
+
+    @property
+    def steps(self) -> int:
+        """What its constraint has cost."""
+        return self._meter.steps
 
     def owners(self) -> list[str] | None:
         """Those all of whose jobs are meant, besides the patterns. None for everyone."""
@@ -65,7 +81,7 @@ class View:
     def jobs(self) -> Iterator[Job]:
         """Each once."""
         for job in self._candidates():
-            if self._constraint is None or self.admits(self._ad(job, with_reasons=self._constraint_reads_reasons)):
+            if self._constraint is None or self.admits(self._ad(job, self._constraint_reads_reasons, is_whole=False)):
                 yield job
 
     def _candidates(self) -> Iterator[Job]:
@@ -107,15 +123,26 @@ class View:
 
     def described(self, jobs: Iterable[Job]) -> list[AdJson]:
         with_reasons = not self._selection.attributes or not self._named.isdisjoint(_REASONS)
-        return [self.projected(self._ad(job, with_reasons=with_reasons)) for job in jobs]
+        return [self.projected(self._ad(job, with_reasons, is_whole=not self._selection.attributes)) for job in jobs]
 
     def batches(self) -> list[Batch]:
         ad_of = partial(self._ad, with_reasons=True)
         return Tally(self._core.queue, partial(may_manage, self._call), ad_of, self._idle_reason).of(list(self.jobs()))
 
-    def _ad(self, job: Job, *, with_reasons: bool) -> ClassAd:
+    def _as_far_as_read(self, cluster: Cluster, job: Job) -> Job:
+        """Without those of its own expressions that the query cannot read, which would take long to parse."""
+        if self._may_read_any or not any(map(is_expression, job.differences.values())):
+            return job
+        if self._reading is None or self._reading[0] is not cluster:
+            self._reading = cluster, Reading(filter(str.isidentifier, self._read), cluster.shared_ad)
+        read = self._reading[1].part_of(job.differences)
+        unread = {name for name, value in job.differences.items() if is_expression(value) and name.isidentifier()}
+        unread -= read.keys()
+        return replace(job, differences={name: value for name, value in job.differences.items() if name not in unread})
+
+    def _ad(self, job: Job, with_reasons: bool, *, is_whole: bool = True) -> ClassAd:
         cluster = self._core.queue.cluster_of(job)
-        ad, run = self.visible(cluster.ad_of(job)), job.placement
+        ad, run = self.visible(cluster.ad_of(job if is_whole else self._as_far_as_read(cluster, job))), job.placement
         if with_reasons and (absence := dag_reasons.absence(self._core, cluster, self._now)):
             ad["DAG_Absence"] = absence
         if with_reasons and job.status == JobStatus.IDLE:
@@ -140,7 +167,10 @@ class View:
             return "it waits for a machine"  # The full reason quotes the job: its requirements, folders and errors.
         group = (waiting := self._core.queue.waiting).group_of(job.id)
         if (alike := (group and waiting.likeness_of(group), job.room_on)) not in self._reasons:
-            self._reasons[alike] = reasons.idle_reason(self._core, job, self._now)
+            if self._steps_for_reasons < 0:
+                return "it waits for a machine; `idlepool why JOB` says more"
+            self._reasons[alike] = reasons.idle_reason(self._core, job, self._now, look := Look())
+            self._steps_for_reasons -= look.steps
         return self._reasons[alike]
 
 

@@ -1,5 +1,6 @@
 """What becomes of a job when a run ends: complete, held, or waiting to run again."""
 
+from idlepool.classad.limits import MAX_POLICY_STEPS
 from idlepool.classad.metering import Meter
 from idlepool.formats import userlog
 from idlepool.formats.userlog import RunUsage
@@ -62,7 +63,7 @@ def _decide(queue: JobQueue, job: Job, run: Placement, outcome: channel.Outcome,
     match outcome:
         case channel.Finished():
             note_exit(queue, job, outcome, at)
-            verdict = policy.on_exit(job, queue.cluster_of(job).ad_of(job), Meter(at))
+            verdict = policy.on_exit(job, queue.cluster_of(job).ad_of(job), Meter(at, MAX_POLICY_STEPS))
             leave(queue, job, run, outcome, verdict, usage, at)
             memory.note_enough(queue, job, run, at)
             first_failures.note_ending(queue, job, run, outcome, at)

@@ -5,6 +5,7 @@ is provisional until every node has answered for itself: by ending of its own ac
 and not for one of its machine's. Any other end voids the round, which then counts for nothing.
 """
 
+from idlepool.classad.limits import MAX_POLICY_STEPS
 from idlepool.classad.metering import Meter
 from idlepool.formats import userlog
 from idlepool.manager.schedd import accounting, endings, memory, policy
@@ -136,7 +137,7 @@ def _accept(queue: JobQueue, cluster: Cluster, results: list[tuple[Job, Provisio
         endings.note_exit(queue, node, outcome, result.at)
         if result.was_stopped:
             queue.log(node, userlog.Remark(f"{_STOP[0].capitalize()}. It sends no outputs."), result.at)
-        elif own := policy.on_exit(node, cluster.ad_of(node), Meter(result.at)):
+        elif own := policy.on_exit(node, cluster.ad_of(node), Meter(result.at, MAX_POLICY_STEPS)):
             verdicts.append((node, own))
     gravest = min(verdicts, key=lambda each: _GRAVEST_FIRST.index(each[1].verb), default=None)
     verdict = naming_node(*gravest) if gravest else None

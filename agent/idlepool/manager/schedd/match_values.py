@@ -3,7 +3,7 @@
 import re
 
 from idlepool.classad import ERROR, UNDEFINED, ClassAd, ClassAdSyntaxError, parse
-from idlepool.classad.limits import MAX_STEPS, MAX_TEXT
+from idlepool.classad.limits import MAX_POLICY_STEPS, MAX_TEXT
 from idlepool.classad.metering import Meter
 from idlepool.protocol.channel import AdJson
 
@@ -17,7 +17,7 @@ class Unfillable(Exception):
 
 def filled_in(job: ClassAd, machine: ClassAd, now: float) -> tuple[AdJson, AdJson]:
     """The ad to offer, and the `MATCH_` attributes that record what was taken from the machine."""
-    meter = Meter(now)
+    meter = Meter(now, MAX_POLICY_STEPS)
     matched: AdJson = {}
     room = MAX_TEXT
 
@@ -30,13 +30,15 @@ def filled_in(job: ClassAd, machine: ClassAd, now: float) -> tuple[AdJson, AdJso
             value = meter.evaluate(machine.get(name, UNDEFINED), machine, job)
         else:
             value = meter.evaluate(parse(found["expr"]), job, machine)
+        if meter.is_spent:
+            raise Unfillable("its values take too long to work out")
         if value is UNDEFINED or value is ERROR:
             if found["default"] is None:
                 raise Unfillable(f"{found[0]} has no value on {machine.get('Name', 'the machine')}")
             return found["default"]
         text = str(value).lower() if isinstance(value, bool) else str(value)
         room -= len(text)
-        if room < 0 or meter.steps > MAX_STEPS:
+        if room < 0:
             raise Unfillable("its values are too large")
         if name:
             matched[f"MATCH_{name}"] = text

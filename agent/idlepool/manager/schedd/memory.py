@@ -1,6 +1,6 @@
 """More memory for a job that outgrew its request, and for the rest of its batch if nobody chose that request."""
 
-from idlepool.classad import ClassAd
+from idlepool.classad import ClassAd, Expr
 from idlepool.manager.schedd.kin import Kin
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Job, Placement
@@ -73,7 +73,8 @@ def _teach(queue: JobQueue, kin: Kin, size: int, now: float) -> None:
 
 
 def _has_default(ad: ClassAd) -> bool:
-    return ad.get("RequestMemoryIsDefault") is True and "RetryRequestMemory" not in ad
+    is_plain = not isinstance(ad.get("RequestMemory"), Expr)
+    return ad.get("RequestMemoryIsDefault") is True and is_plain and "RetryRequestMemory" not in ad
 
 
 def _request(ad: ClassAd, now: float) -> int:

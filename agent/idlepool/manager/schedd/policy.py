@@ -9,8 +9,6 @@ from idlepool.manager.schedd import accounting
 from idlepool.manager.schedd.records import Job
 from idlepool.protocol.ids import HoldCode, JobStatus, VacateCode
 
-_MOST_STEPS = 20_000
-"""For one look at one job. Real policies take about a hundred."""
 _PROMPT_RELEASES = 5
 _LONGEST_PAUSE_SECONDS = 3600
 
@@ -39,7 +37,7 @@ def on_exit(job: Job, ad: ClassAd, meter: Meter) -> Verdict | None:
 
 
 def _unless_too_costly(verdict: Verdict | None, meter: Meter) -> Verdict | None:
-    if meter.steps <= _MOST_STEPS and not meter.gave_up:
+    if not (meter.is_spent or meter.gave_up):
         return verdict
     reason = "The job's policy takes too long to evaluate. Simplify it with `idlepool qedit`, then release the job"
     return Verdict("hold", reason, HoldCode.JOB_POLICY_UNDEFINED)

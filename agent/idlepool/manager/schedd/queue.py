@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from idlepool.classad.limits import MAX_POLICY_STEPS
 from idlepool.classad.metering import Meter
 from idlepool.formats.userlog import LogEvent
 from idlepool.manager.instructions import ArchiveJob, Instruction, QueueEvent, SaveJob, Send
@@ -169,7 +170,7 @@ class JobQueue:
         self._index(job)
         self._close_if_done(cluster)
         self._stir(cluster, job)
-        if not _is_finished_with(job) or cluster.keeps(job, Meter(self.now)):
+        if not _is_finished_with(job) or cluster.keeps(job, Meter(self.now, MAX_POLICY_STEPS)):
             self.instruct(SaveJob(job))
             return
         self.instruct(ArchiveJob(job))

@@ -205,6 +205,9 @@ class Cluster:
     """Of a DAG."""
     stirred_at: float = 0
     """When one of its jobs, or a DAG's node, last changed."""
+    costly_groups: int = 0
+    """How many have been held for the time that they take to match."""
+    _is_costly_to_keep: bool = False
     _all_have_periodic_policy: bool = field(init=False)
     _editions: dict[int, Editions] = field(default_factory=dict)
     _baggage: dict[int, Baggage | None] = field(default_factory=dict)
@@ -255,12 +258,14 @@ class Cluster:
 
     def keeps(self, job: Job, meter: Meter) -> bool:
         """Whether a job that is over stays in the queue."""
-        if job.status != JobStatus.COMPLETED:
+        if job.status != JobStatus.COMPLETED or self._is_costly_to_keep:
             return False
         if "LeaveJobInQueue" not in self.shared_ad and "leavejobinqueue" not in map(str.lower, job.differences):
             return False
         ad = self.ad_of(job)
-        return is_true(meter.evaluate(ad.get("LeaveJobInQueue"), ad))
+        stays = is_true(meter.evaluate(ad.get("LeaveJobInQueue"), ad))
+        self._is_costly_to_keep = meter.is_spent
+        return stays
 
     def ad_of(self, job: Job) -> ClassAd:
         ad = ClassAd.from_json(job.differences, self.shared_ad)

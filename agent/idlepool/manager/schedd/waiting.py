@@ -1,24 +1,18 @@
 """Idle jobs, grouped so that one trial against the machines answers for every job that would match alike."""
 
 import heapq
-from collections.abc import Collection, Hashable, Iterable, Iterator
+import math
+from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass, field
-from itertools import takewhile
 from typing import NamedTuple
 
-from idlepool.classad import ClassAd, parse
-from idlepool.classad.analysis import quote, reachable_names
+from idlepool.manager.schedd.reading import Reading, names_reached
 from idlepool.manager.schedd.records import Cluster, Job
 from idlepool.protocol.grants import WANT_NAMES
 from idlepool.protocol.ids import JobId
 from idlepool.protocol.resources import REQUEST_NAMES
 
 _READ_BY_MATCHING = frozenset({"Requirements", "Rank", "JobPrio", *REQUEST_NAMES, *WANT_NAMES})
-
-
-def names_reached(attributes: Iterable[str], ad: ClassAd) -> frozenset[str]:
-    """These attributes and all that they read, in lower case."""
-    return reachable_names((parse(f"MY[{quote(name)}]") for name in attributes), ad)
 
 
 class _GroupKey(NamedTuple):
@@ -36,6 +30,8 @@ class Group:
     priority: float
     procs: set[int] = field(default_factory=set)
     likeness: Hashable = None
+    rests_until: float = -math.inf
+    """It found no machine, and its user has too many others for all to be tried in each pass."""
     _order: list[int] = field(default_factory=list)
 
     def add(self, proc: int) -> None:
@@ -53,17 +49,20 @@ class WaitingJobs:
     def __init__(self) -> None:
         self.latest_serial = 0
         self._groups: dict[_GroupKey, Group] = {}
+        self.out_of_storage: frozenset[str] = frozenset()
+        """The users whose jobs do not start until their results have gone home."""
+        self._by_owner: dict[str, dict[int, Group]] = {}
         self._key_of: dict[JobId, _GroupKey] = {}
         self._read_by_machines: frozenset[str] = frozenset()
-        self._read_in_cluster: tuple[Cluster, frozenset[str]] | None = None
+        self._read_in_cluster: tuple[Cluster, Reading] | None = None
 
     @property
     def groups(self) -> Collection[Group]:
         return self._groups.values()
 
-    def newer_than(self, serial: int) -> Iterator[Group]:
-        """Newest first."""
-        return takewhile(lambda group: group.serial > serial, reversed(self._groups.values()))
+    def by_owner(self) -> Iterator[tuple[str, dict[int, Group]]]:
+        """The groups that may start, by serial, oldest first."""
+        return ((owner, groups) for owner, groups in self._by_owner.items() if owner not in self.out_of_storage)
 
     def group_of(self, job_id: JobId) -> Group | None:
         key = self._key_of.get(job_id)
@@ -76,7 +75,7 @@ class WaitingJobs:
         if group.likeness is None:
             job = group.first()
             ad = group.cluster.ad_of(job)
-            read = frozenset((name, repr(ad[name])) for name in self._names_read(ad) if name in ad)
+            read = frozenset((name, repr(ad[name])) for name in names_reached(self._names_read, ad) if name in ad)
             group.likeness = group.cluster.kin.number, group.cluster.software_set_of(job), read
         return group.likeness
 
@@ -85,9 +84,11 @@ class WaitingJobs:
         if self._key_of.get(job.id) != key:
             self.discard(job.id)
         if key not in self._groups:
-            priority = cluster.ad_of(job).evaluate("JobPrio", now=0)
+            own = (value for name, value in job.differences.items() if name.lower() == "jobprio")
+            priority = next(own, cluster.shared_ad.get("JobPrio"))
             self.latest_serial += 1
-            self._groups[key] = Group(self.latest_serial, cluster, priority if isinstance(priority, int) else 0)
+            group = self._groups[key] = Group(self.latest_serial, cluster, priority if isinstance(priority, int) else 0)
+            self._by_owner.setdefault(cluster.record.owner, {})[group.serial] = group
         self._groups[key].add(job.id.proc)
         self._key_of[job.id] = key
 
@@ -95,7 +96,10 @@ class WaitingJobs:
         if key := self._key_of.pop(job_id, None):
             self._groups[key].procs.remove(job_id.proc)
             if not self._groups[key].procs:
-                del self._groups[key]
+                group = self._groups.pop(key)
+                del self._by_owner[owner := group.cluster.record.owner][group.serial]
+                if not self._by_owner[owner]:
+                    del self._by_owner[owner]
 
     def note_read_by_machines(self, names: frozenset[str]) -> None:
         """Jobs that differ in an attribute that some machine reads are no longer alike."""
@@ -111,12 +115,10 @@ class WaitingJobs:
     def _telling_values(self, cluster: Cluster, job: Job) -> tuple[tuple[str, str], ...]:
         own = {"ProcId": job.id.proc, **job.differences, **job.facts}
         if self._read_in_cluster is None or self._read_in_cluster[0] is not cluster:
-            self._read_in_cluster = cluster, self._names_read(cluster.shared_ad)
-        names = self._read_in_cluster[1]
-        if not any(name.lower() in names for name in own):
-            return ()
-        names = self._names_read(cluster.ad_of(job))
-        return tuple(sorted((name.lower(), repr(value)) for name, value in own.items() if name.lower() in names))
+            self._read_in_cluster = cluster, Reading(self._names_read, cluster.shared_ad)
+        read = self._read_in_cluster[1].part_of(own)
+        return tuple(sorted((name.lower(), repr(value)) for name, value in read.items()))
 
-    def _names_read(self, ad: ClassAd) -> frozenset[str]:
-        return names_reached(_READ_BY_MATCHING | self._read_by_machines, ad)
+    @property
+    def _names_read(self) -> frozenset[str]:
+        return _READ_BY_MATCHING | self._read_by_machines

@@ -1,6 +1,7 @@
 """Whose periodic policy is due a look. A job that has none is never in here, and so costs nothing."""
 
 from collections import OrderedDict
+from collections.abc import Container
 
 from idlepool.protocol.ids import JobId
 
@@ -28,12 +29,12 @@ class Watch:
             if not self._lines[line]:
                 del self._lines[line]
 
-    def take_due(self, now: float) -> JobId | None:
+    def take_due(self, now: float, but_of: Container[str] = ()) -> JobId | None:
         for _ in range(len(self._lines)):
             line, jobs = next(iter(self._lines.items()))
             self._lines.move_to_end(line)
             job, last_look = next(iter(jobs.items()))
-            if abs(now - last_look) >= _SECONDS_BETWEEN_LOOKS:  # the clock may have been set back
+            if line[0] not in but_of and abs(now - last_look) >= _SECONDS_BETWEEN_LOOKS:  # the clock may be set back
                 jobs[job] = now
                 jobs.move_to_end(job)
                 return job
