@@ -16,7 +16,7 @@ from idlepool.workstation.slots.availability import Availability, assess
 from idlepool.workstation.slots.machine import Machine, Standing
 from idlepool.workstation.slots.slot import Eviction, Slot
 from idlepool.workstation.slots.states import Phase
-from idlepool.workstation.startd import events, overrules, views
+from idlepool.workstation.startd import events, overrules, thrift, views
 from idlepool.workstation.startd.instructions import Direct, Instruction, Record, Send, Stage, Wipe
 from idlepool.workstation.startd.uplink import Uplink
 from idlepool.workstation.startd.wishes import Wishes, wishes
@@ -127,6 +127,9 @@ class Startd:
     def _consider(self, offer: channel.Offer, now: Instant) -> None:
         try:
             job = ClassAd.from_json(offer.ad)
+            if fault := thrift.fault_of(job, self._assess(now)[0], now):
+                self.uplink.report(offer.attempt, fault, now)
+                return
             objection = self._objection(job, offer.claim, now)
         except ClassAdSyntaxError as mistake:
             objection = f"it cannot read the job's ad: {mistake}"
@@ -157,7 +160,10 @@ class Startd:
         if not self.machine.accepts_others_jobs and job.get("SubmitHome") != self.machine.identity.home:
             return "it has no full sandbox"
         assert self.machine.policy is not None
-        start = self.machine.policy.start_expression().evaluate(ad, job, now=now.wall)
+        meter = thrift.meter_at(now)
+        start = meter.evaluate(self.machine.policy.start_expression(), ad, job)
+        if meter.is_spent:
+            return thrift.TOO_COSTLY.reason
         return "" if is_true(start) else "its owner's policy refuses the job"
 
     def _carve(self, offer: channel.Offer, job: ClassAd, now: Instant) -> Slot:
@@ -214,7 +220,10 @@ class Startd:
             return slot.evict_now(overrules.LEASE_OVER)
         if eviction := overrules.reason_to_hurry(self.machine):
             return slot.evict_within(_SECONDS_BEFORE_SLEEP, eviction, now.steady)
-        return slot.review(self.machine, now)
+        meter = thrift.meter_at(now)
+        meter.watching(slot.job)
+        phase = slot.review(self.machine, now)
+        return slot.evict_now(thrift.TOO_COSTLY) if meter.is_spent else phase
 
     def _move(self, slot: Slot, phase: Phase | None, now: Instant) -> None:
         if phase is None:
