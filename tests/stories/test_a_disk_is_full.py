@@ -2,14 +2,18 @@
 
 import os
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
 
-from idlepool.protocol.api import Action, Selection
+from idlepool.protocol import channel
+from idlepool.protocol.api import Action, Role, Selection
 from idlepool.protocol.ids import JobPattern
+from idlepool.submitter.ledger import Ledger
 from idlepool.submitter.summon import SHADOW, dismiss_shadow
-from rigs.pool import ALWAYS, Pool, Workstation
+from rigs.api_callers import played_agent, submit, upload
+from rigs.pool import Pool, Workstation
 from rigs.small_disks import SmallDisk, own_mounts
 from rigs.waiting import wait_until
 
@@ -74,10 +78,10 @@ def wait_to_be_told(researcher, words, *command):
     wait_until(lambda: words in said(), said, interval=0.5)
 
 
-def assert_arrives_once(researcher, cluster=1):
+def assert_arrives_once(researcher):
     wait_until(lambda: 5 in researcher.events() and not researcher.jobs(), researcher.jobs, interval=0.2)
     assert (researcher.read("out.0"), researcher.read("result")) == ("done\n", RESULT)
-    assert researcher.read("job.log").count(f"005 ({cluster:03}.") == researcher.read("job.log").count("\n005 ") == 1
+    assert researcher.events().count(5) == 1
     assert not list(researcher.folder.glob(".idlepool*"))
 
 
@@ -114,6 +118,23 @@ def test_an_input_that_does_not_fit_is_refused_until_a_removal_has_made_room(poo
     assert "no room for a file of 31,457,280 bytes" in researcher.refused(*again)
     researcher.run("rm", "1")
     wait_until(lambda: not researcher.attempt(*again).returncode, pool.manager.log, interval=2)
+
+
+@pytest.mark.slow
+def test_making_room_spares_the_files_of_a_submit_and_of_a_result_that_are_on_their_way(pool, tmp_path):
+    disk, desk = manager_on_a_small_disk(pool), pool.workstation("desk", start=False)
+    store = pool.manager.home.manager_folder / "files"
+    with pool.researcher().client() as user, desk.client(Role.MACHINE) as own:
+        submit(user, runs_on="desk")
+        with played_agent(desk) as agent:
+            output = upload(own, tmp_path, b"the first of two outputs", agent.hear(channel.Offer).attempt)
+        pool.manager.kill()
+        pool.manager.start()
+        spare, awaited = (upload(user, tmp_path, content) for content in (b"spare", b"an input"))
+        assert not user.missing_files([awaited.sha256])
+        disk.fill()
+        wait_until(lambda: not (store / spare.sha256).exists(), pool.manager.log)
+        assert {path.name for path in store.iterdir()} == {output.sha256, awaited.sha256}
 
 
 @pytest.mark.slow
@@ -166,14 +187,15 @@ def test_a_job_that_meets_a_full_workstation_runs_again_and_its_spoilt_output_is
     researcher.submit_script(script, "request_disk = 10M")
     researcher.wait_for_events(0, 1)
     (scratch,) = desk.scratch_folders()
-    (scratch / "work" / "go").symlink_to(scratch / "work" / "job.sh")
     disk.fill()
+    with suppress(OSError):  # The agent may be the quicker.
+        (scratch / "work" / "go").touch()
     wait_until(lambda: 4 in researcher.events(), researcher.events)
     assert "the workstation's disk is" in researcher.read("job.log")
     wait_until(lambda: not scratch.exists(), "scratch to be wiped")
     disk.fill()
     measure_again(desk)
-    wait_to_be_told(researcher, "isk")
+    wait_to_be_told(researcher, "its disk is full", "status")
     assert_calm(psutil.Process(desk.process.pid), desk.log)
     disk.make_room()
     measure_again(desk)
@@ -194,7 +216,8 @@ def test_a_checkpoint_that_is_torn_by_a_full_workstation_does_not_replace_the_la
     (scratch,) = desk.scratch_folders()
     wait_until(lambda: not list(scratch.glob("generation-*")), "the copy that was sent to be wiped")
     disk.fill()
-    desk.tell_job("tear")
+    with suppress(OSError):
+        (scratch / "work" / "tear").touch()
     wait_until(lambda: not scratch.exists(), desk.log)
     disk.make_room()
     measure_again(desk)
@@ -204,23 +227,28 @@ def test_a_checkpoint_that_is_torn_by_a_full_workstation_does_not_replace_the_la
 
 
 @pytest.mark.slow
-def test_a_workstation_with_no_room_for_the_inputs_gives_the_job_back(pool):
+def test_a_full_workstation_declines_says_why_obeys_its_owner_and_goes_on_even_if_it_started_so(pool):
     (desk, disk), researcher = workstation_on_a_small_disk(pool), pool.researcher()
+    sandbox = desk.status().sandbox
     researcher.write("data", RESULT)
     disk.fill()
     researcher.submit_script("echo done; cp data result", "transfer_input_files = data\nrequest_disk = 10M")
-    wait_to_be_told(researcher, "isk", "why", "1")
-    print(researcher.run("why", "1"), desk.run("here"), desk.log())
+    wait_until(lambda: "failed here: [Errno 28] No space left" in desk.log(), desk.log)
+    measure_again(desk)
+    wait_to_be_told(researcher, "its disk is full", "status")
+    assert "The disk is nearly full" in desk.run("here") and "disk" in researcher.run("why", "1")
     desk.run("pause")
     assert desk.status().paused
     desk.run("resume")
     desk.stop()
     disk.fill()
     desk.start()
-    print(researcher.run("why", "1"), desk.run("here"), desk.log())
     assert researcher.events() == [0] and not desk.scratch_folders()
-    pool.workstation("other", ALWAYS)
+    disk.make_room()
     assert_arrives_once(researcher)
+    assert desk.status().sandbox == sandbox
+    desk.stop()
+    assert desk.process.returncode == 0
 
 
 @pytest.mark.slow
@@ -261,7 +289,7 @@ def test_a_submitter_whose_own_state_has_no_room_is_told_and_can_still_see_and_r
     researcher.run("submit", "other.sub")
     if shadow_restarts:
         dismiss_shadow(researcher.home)
-        researcher.attempt("userprio")
+        Ledger(researcher.home).close()  # Which takes its journal along, so that there is no room to open it.
     disk.fill()
     assert "ledger.sqlite: cannot write this, since its disk is full" in researcher.refused("submit", "job.sub")
     desk.tell_job()

@@ -13,6 +13,7 @@ from pathlib import Path
 from idlepool import clock
 from idlepool.daemon import hear_signals_aside, sole_instance, stop_requests
 from idlepool.errors import UserError
+from idlepool.full_disk import is_full
 from idlepool.home import Home
 from idlepool.protocol.credentials import find_credentials, home_id
 from idlepool.protocol.names import checked_name, plain_name
@@ -24,12 +25,14 @@ from idlepool.workstation.logins import installs
 from idlepool.workstation.pause import load_pause
 from idlepool.workstation.presence import Presence
 from idlepool.workstation.sandbox import find_sandbox
+from idlepool.workstation.sandbox.interface import Level
 from idlepool.workstation.slots.machine import Identity, Machine
 from idlepool.workstation.watchers import PolicyWatcher
 
 log = logging.getLogger(__name__)
 
 _TRAY_FAREWELL_SECONDS = 2
+_LOOK_FOR_ROOM_SECONDS = 5
 
 
 def run_agent(
@@ -49,6 +52,11 @@ def run_agent(
 
     async def run(on_ready: Callable[[], None]) -> None:
         stop = stop_requests()
+        while not stop.is_set() and await serve(stop, on_ready):
+            on_ready = lambda: None  # noqa: E731
+
+    async def serve(stop_request: asyncio.Event, on_ready: Callable[[], None]) -> bool:
+        """Returns whether to begin again: no sandbox can pass its self-test on a full disk."""
         with closing(await find_sandbox(home.scratch_folder)) as sandbox:
             identity = Identity(
                 name=name,
@@ -61,8 +69,16 @@ def run_agent(
             machine = Machine(identity, hardware.measure(sandbox.scratch_root), load_pause(home), clock.steady())
             log.info("The agent is running. Sandbox: %s. %s", sandbox.level, sandbox.advice)
             senses, control = installs.senses_and_socket(home)
-            agent = Agent(home, machine, sandbox, presence or senses, control, stop)
-            await agent.run(policy, on_ready)
+            stop = asyncio.Event()
+            waits = [asyncio.create_task(_pass_on(stop_request, stop))]
+            if sandbox.level is not Level.FULL and is_full(sandbox.scratch_root):
+                waits.append(asyncio.create_task(_stop_for_room(sandbox.scratch_root, stop)))
+            try:
+                await Agent(home, machine, sandbox, presence or senses, control, stop).run(policy, on_ready)
+                return any(each.done() for each in waits[1:])
+            finally:
+                for each in waits:
+                    each.cancel()
 
     with sole_instance(home.agent_folder, "agent"):
         try:
@@ -74,6 +90,18 @@ def run_agent(
             stop_tray.set()
             if sys.platform == "win32" and tray_thread.is_alive():
                 tray_thread.join(_TRAY_FAREWELL_SECONDS)  # Windows goes on showing the icon of a program that has gone.
+
+
+async def _pass_on(request: asyncio.Event, stop: asyncio.Event) -> None:
+    await request.wait()
+    stop.set()
+
+
+async def _stop_for_room(scratch_root: Path, stop: asyncio.Event) -> None:
+    while await asyncio.to_thread(is_full, scratch_root):
+        await asyncio.sleep(_LOOK_FOR_ROOM_SECONDS)
+    log.info("The disk has room again, so the sandbox is tried afresh.")
+    stop.set()
 
 
 def _run_beside_tray(run: Callable[[Callable[[], None]], None], home: Home, stop_tray: threading.Event) -> None:

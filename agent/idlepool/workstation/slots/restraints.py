@@ -134,6 +134,8 @@ class Restraints:
             return Obstacle("it is on a metered network", "On a metered network, so no job starts.")
         if now - self._memory_short_at < _MEMORY_RESPITE_SECONDS:
             return Obstacle("it is short of memory", "Memory is short, so no job starts.")
+        if not hardware.disk_kib:
+            return Obstacle("its disk is full", "The disk is nearly full, so no job starts.")
         if self.cores_shed and self.cores_shed >= self.on_offer(hardware, settings).cpus:
             return Obstacle("it is cooling down", "The machine is hot, so jobs wait for it to cool.")
         if self.cores_in_owners_use >= hardware.cpus:
