@@ -102,7 +102,8 @@ def find_parent() -> Path | None:
             parent = parent.parent
         if parent is None or not os.access(parent / "cgroup.procs", os.W_OK):
             return None
-        for path in parent.glob("idlepool-job-*-*"):
+        legacy = _legacy_cpu_group()  # A twin that was still busy when its job ended outlasts the other.
+        for path in (*parent.glob("idlepool-job-*-*"), *(legacy.glob("idlepool-job-*-*") if legacy else ())):
             if (agent := path.name.split("-")[3]).isdigit() and _is_abandoned(path.name, int(agent)):
                 Cgroup(path).leave_idle()
                 Cgroup(path).kill()
