@@ -80,3 +80,33 @@ def test_a_log_that_was_named_through_a_link_is_spared_too(submitter, tmp_path):
     submitter.deliver([submitted])
     submitter.deliver([ended])
     assert submitter.events() == [(0, 1), (12, 1)]
+
+
+def test_another_spelling_is_spared_where_the_disk_takes_it_for_the_same_file(submitter):
+    for name in ("job.sh", "other.sh"):
+        (submitter.folder / name).write_text("mine")
+        (submitter.folder / name.upper()).hardlink_to(submitter.folder / name)  # All that such a disk would show.
+    submitter.job(2, spared=(str(submitter.folder / "other.sh"),))
+    submitter.deliver(submitter.job(outputs=["JOB.SH", "OTHER.SH"], spared=(str(submitter.folder / "job.sh"),)))
+    assert {name for name, text in submitter.files().items() if text != "mine"} == {
+        *("out.1", "JOB.SH.from-job-1.0", "OTHER.SH.from-job-1.0")
+    }
+
+
+def test_no_output_goes_into_idlepools_own_folder_unless_the_job_lives_there(submitter):
+    state = submitter.home.state
+    submitter.deliver(submitter.job(outputs=["home/policy.conf", "home/new/x", "a"], folder=str(state.parent)))
+    assert (state.parent / "a").exists() and [path.name for path in state.iterdir()] == ["shadow"]
+    submitter.deliver(submitter.job(2, outputs=["policy.conf", "shadow/pid", "a"], folder=str(state)))
+    assert {path.name for path in state.iterdir()} == {"shadow", "a"} and not (state / "shadow/pid").exists()
+
+
+@pytest.mark.parametrize(
+    ("before", "permitted"), [(None, {}), ("inner.dag", {}), ("of an earlier run", {"wanted": ["inner.dag"]})]
+)
+def test_a_node_may_write_a_file_of_its_dag_that_is_absent_or_unchanged_or_named(submitter, before, permitted):
+    if before:
+        (submitter.folder / "inner.dag").write_text(before)
+    submitter.job(2, workflow=(str(submitter.folder / "inner.dag"),))
+    assert not submitter.deliver(submitter.job(outputs=["inner.dag"], **permitted)).failed
+    assert submitter.files() == {"out.1": "stdout", "inner.dag": "inner.dag"}
