@@ -84,6 +84,7 @@ def use_ipv6_alone(machine, interface, address):
     machine.run("ip", "address", "add", f"{address}/64", "dev", interface, "nodad")
 
 
+@pytest.mark.slow
 def test_a_pool_needs_no_ipv4(site):
     use_ipv6_alone(site.switch.own, "switch", "fd77::1")
     use_ipv6_alone(site.office, "eth2", "fd77::2")

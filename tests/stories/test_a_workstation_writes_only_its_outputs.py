@@ -84,6 +84,7 @@ def beside(job, *names):
     return {f"{name}.from-job-{job}" for name in names}
 
 
+@pytest.mark.slow
 def test_a_name_that_leads_outside_ends_the_connection_whether_in_a_result_or_a_checkpoint(scene):
     scene.alice.submit_script("true", scene.here)
     with scene.holding_a_job():
