@@ -102,12 +102,12 @@ def find_parent() -> Path | None:
             parent = parent.parent
         if parent is None or not os.access(parent / "cgroup.procs", os.W_OK):
             return None
-        legacy = _legacy_cpu_group()  # A twin that was still busy when its job ended outlasts the other.
-        for path in (*parent.glob("idlepool-job-*-*"), *(legacy.glob("idlepool-job-*-*") if legacy else ())):
-            if (agent := path.name.split("-")[3]).isdigit() and _is_abandoned(path.name, int(agent)):
-                Cgroup(path).leave_idle()
-                Cgroup(path).kill()
-                Cgroup(path).remove()
+        for group in _abandoned_in(parent):
+            group.leave_idle()
+            group.kill()
+            group.remove()
+        for twin in _abandoned_in(_legacy_cpu_group()):  # One that was still busy when the other was removed.
+            twin.remove()
         with suppress(OSError):
             hand_down_controllers(parent, os.getpid())
         trial = Cgroup.create(parent)
@@ -163,6 +163,11 @@ def _prefix(agent: int) -> str:
 
 def _namespace_prefix() -> str:
     return f"idlepool-job-{os.stat('/proc/self/ns/pid').st_ino}-"
+
+
+def _abandoned_in(parent: Path | None) -> list[Cgroup]:
+    named = ((path, path.name.split("-")[3]) for path in (parent.glob("idlepool-job-*-*") if parent else ()))
+    return [Cgroup(path) for path, agent in named if agent.isdigit() and _is_abandoned(path.name, int(agent))]
 
 
 def _is_abandoned(name: str, agent: int) -> bool:
