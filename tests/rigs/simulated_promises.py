@@ -1,139 +1,193 @@
 """What must hold in a simulated pool, judged by what its machines and users see, not by what the cores believe."""
 
+from collections import Counter
 from functools import reduce
 
+import msgspec
+
 from idlepool.formats import userlog
-from idlepool.manager.instructions import QueueEvent
-from idlepool.protocol.ids import JobStatus
+from idlepool.manager.instructions import ArchiveJob, QueueEvent, SaveCluster, SaveJob
+from idlepool.manager.schedd.records import Job
+from idlepool.protocol.ids import JobId, JobStatus
 from idlepool.protocol.resources import Resources
-from rigs.simulated_workstation import QUIET_SECONDS, TICK_SECONDS
+from rigs.simulated_starter import counting
+from rigs.simulated_stories import LogReader, Story
+from rigs.simulated_workstation import LONGEST_FOR_THE_PICKY, QUIET_SECONDS, TICK_SECONDS, VACATE_SECONDS
 
 _SILENCE_NOTICED_SECONDS = 5 + TICK_SECONDS
-_INTERRUPTIONS = {userlog.Held: "held", userlog.Aborted: "over"}
-_ENDINGS = {userlog.Evicted: "idle", userlog.Requeued: "idle", userlog.Terminated: "over", **_INTERRUPTIONS}
-_ASIDES = {
-    userlog.Remark: ("idle", "running", "suspended", "held"),
-    userlog.FileTransfer: ("idle", "running", "suspended"),
-    userlog.AttributeChanged: ("idle", "running", "suspended", "held"),
-}
-_LEGAL_STORY = {
-    "new": {userlog.Submitted: "idle"},
-    "idle": {userlog.Executing: "running", **_INTERRUPTIONS},
-    "running": {userlog.Suspended: "suspended", **_ENDINGS},
-    "suspended": {userlog.Unsuspended: "running", **_ENDINGS},
-    "held": {userlog.Released: "idle", userlog.Aborted: "over"},
-    "over": {},
-}
+_decode_job = msgspec.json.Decoder(Job).decode
 
 
 class Promises:
     def __init__(self, pool):
-        self._pool = pool
-        self._stories = {}
-        self._stages = {}
+        self._pool, self._world = pool, pool.world
+        self.stories = {}
+        self.unfinished = {}
+        """The stories of the jobs that the manager must still have."""
+        self._orders = set()
+        self._logs = []
+
+    def watch(self, host):
+        self._logs.append(LogReader(host.disk, self.stories))
+
+    def note_acknowledged(self, jobs):
+        for job in jobs:
+            assert job in self.stories, f"{job} is lost: it was acknowledged before it was saved"
+
+    def note_unwanted(self, job):
+        for story in self.stories.values():
+            story.is_unwanted |= story.job == job or (
+                story.job.cluster == job.cluster and story.ad["JobUniverse"] == 11
+            )
 
     def check_commit(self, writes):
+        queue = self._pool.manager.hub.core.queue
+        self._check_store_holds(queue)
         for write in writes:
-            if isinstance(write, QueueEvent):
-                self._check_event(write)
-        self._check_store_holds_the_queue()
-        self._check_gangs_are_whole(writes)
+            match write:
+                case SaveCluster(record):
+                    self._check_queued(record, writes)
+                case QueueEvent():
+                    self._check_event(write)
+                case SaveJob(job):
+                    self.stories[job.id].is_removed = job.status == JobStatus.REMOVED
+                    for kept in job.kept:
+                        is_whole = kept.hashes <= self._pool.manager.files.contents.keys()
+                        assert is_whole, f"a checkpoint of {job.id} is kept, but not whole"
+                case ArchiveJob(job):
+                    self.stories[job.id].is_removed = job.status == JobStatus.REMOVED
+                    self._check_is_home(self.unfinished.pop(job.id))
+        self._check_gangs_are_whole(queue, writes)
+
+    def check_offer(self, offer):
+        story = self.stories[offer.attempt.job]
+        story.last_offer = offer
+        assert offer.resume or not story.has_checkpoint, f"{story.job} starts afresh, though it has a checkpoint"
 
     def check_step(self):
+        for log in self._logs:
+            log.catch_up()
         places, rounds = {}, {}
         for workstation in self._pool.workstations:
-            live = [starter for starter in workstation.folders.values() if starter.processes]
+            if live := [starter for starter in workstation.folders.values() if starter.processes]:
+                self._check_machine(workstation, live)
             for starter in live:
-                job = starter.offer.attempt.job
-                assert job not in places, f"{job} runs in two places: {places[job]} and {workstation.name}"
-                places[job] = workstation.name
-                if gang := starter.offer.gang:
-                    assert rounds.setdefault(job.cluster, gang.secret) == gang.secret, f"{job}: two rounds at once"
-            if live:
-                claimed = reduce(Resources.plus, (starter.offer.claim for starter in live))
-                assert not workstation.total.lacks(claimed), f"{workstation.name} is oversubscribed"
-                self._check_owner_is_undisturbed(workstation, {starter.processes for starter in live})
-        if core := self._pool.manager.core:
-            for user in self._pool.users:
-                for job in user.acknowledged:
-                    assert core.queue.find(job) or self._is_home(user, job), f"{job} is lost"
+                # A job that wakes with its machine can be stopped no sooner than its agent gets a turn.
+                if not (starter.has_slept and (workstation.has_just_woken or starter.processes == "dying")):
+                    job, gang = starter.offer.attempt.job, starter.offer.gang
+                    assert job not in places, f"{job} runs in two places: {places[job]} and {workstation.name}"
+                    places[job] = workstation.name
+                    assert not gang or rounds.setdefault(job.cluster, gang.secret) == gang.secret, f"{job}: two rounds"
+        if hub := self._pool.manager.hub:
+            find = hub.core.queue.find
+            for job, story in self.unfinished.items():
+                if not find(job):
+                    self._check_is_home(story)
 
     def check_end(self):
-        acknowledged = sorted(job for user in self._pool.users for job in user.acknowledged)
-        assert acknowledged == sorted(self._stories), "the jobs queued are not the jobs submitted"
-        for user in self._pool.users:
-            for job in user.acknowledged:
-                assert self._is_home(user, job), f"{job} is lost"
-                assert isinstance(user.logs[job][-1], userlog.Terminated) or job in user.removed
+        if not any(story.may_lack_events for story in self.stories.values()):
+            assert not any(log.is_torn for log in self._logs), "the log ends in half an event"
 
-    def _is_home(self, user, job):
-        return self._stages.get(job) == "over" and user.logs.get(job) == self._stories[job]
+    def _check_is_home(self, story):
+        is_home = story.stage == "over" and (not story.unlogged or story.may_lack_events)
+        assert is_home, f"{story.job} is lost: it has left the queue, and its log lacks the end of its story"
+
+    def _check_queued(self, record, writes):
+        host, dag = self._pool.submitters[record.owner], self.stories.get(JobId(record.dag, 0))
+        jobs = {
+            each.job.id: each.job for each in writes if isinstance(each, SaveJob) and each.job.id.cluster == record.id
+        }
+        stories = {job: Story(job, record.ad | details.differences, host, dag) for job, details in jobs.items()}
+        if dag:
+            self._pool.dags.check_queued(dag, record.ad, list(stories.values()))
+        else:
+            order = record.ad.get("Order") or record.ad["DAG_File"]
+            assert order not in self._orders, f"one submit is queued twice, the second time as {record.id}"
+            self._orders.add(order)
+        self.stories.update(stories)
+        self.unfinished.update(stories)
 
     def _check_event(self, write):
-        self._pool.world.trace("manager", f"{write.job} {write.event}")
-        story, stage = self._stories.setdefault(write.job, []), self._stages.get(write.job, "new")
-        story.append(write.event)
-        assert write.number == len(story), f"the events of {write.job} are misnumbered"
-        if isinstance(write.event, userlog.Aside):
-            assert stage in _ASIDES.get(type(write.event), ("running", "suspended")), f"{write.job}: {story}"
-            return
-        assert type(write.event) in _LEGAL_STORY[stage], f"{write.job} has an impossible story: {story}"
-        self._stages[write.job] = _LEGAL_STORY[stage][type(write.event)]
-        if isinstance(write.event, userlog.Terminated) and write.outputs.stdout is None:
-            self._pool.world.count("node stopped", write.job)
-            assert write.job.proc > 0, f"{write.job} ended with no result"
-        elif isinstance(write.event, userlog.Terminated):
-            attempt = write.outputs.stdout.name
-            host = next(event.host for event in reversed(story) if isinstance(event, userlog.Executing))
-            workstation = next(each for each in self._pool.workstations if each.name == host)
-            is_genuine = attempt.startswith(f"{write.job}.") and attempt in workstation.ran_to_the_end
-            assert is_genuine, f"the result of {write.job} is not that of its last run, run to the end"
+        story, event = self.stories[write.job], write.event
+        self._world.happened[f"logged {type(event).__name__}"] += 1
+        self._world.trace("manager", f"{write.job} {event}")
+        story.add(write)
+        if isinstance(event, userlog.Aborted):
+            story.is_removed = True
+            assert story.is_unwanted or story.dag, f"{story.job} is lost: nobody asked for its removal"
+        elif isinstance(event, userlog.Terminated):
+            story.exit_code = event.exit_code
+            if story.is_dag:
+                self._pool.dags.check_ended(story, event.exit_code)
+            else:
+                self._check_result(story, write.outputs.stdout)
 
-    def _check_gangs_are_whole(self, writes):
-        for number, cluster in self._pool.manager.core.queue.clusters.items():
+    def _check_result(self, story, stdout):
+        run = self._pool.runs.get(story.last_offer.attempt)
+        if stdout is None:
+            self._world.count("node stopped", story.job)
+            assert story.job.proc > 0 and story.last_offer.gang, f"{story.job} ended with no result"
+            self._pool.goodput.keep(story, run.seconds_run if run else 0)
+            return
+        story.output = self._pool.manager.files.contents.get(stdout.sha256)
+        assert story.output, f"the result of {story.job} is accepted without its output"
+        printed, _, attempt = story.output.rpartition(b"\n")
+        is_genuine = attempt.decode() == str(story.last_offer.attempt) and run.has_run_to_the_end
+        assert is_genuine, f"the result of {story.job} is not that of its last run, run to the end"
+        assert printed + b"\n" == counting(1, story.ad["Seconds"]), f"{story.job} has miscounted"
+        self._pool.goodput.keep(story, story.ad["Seconds"])
+
+    def _check_gangs_are_whole(self, queue, writes):
+        for number, cluster in queue.clusters.items():
             if not cluster.is_gang:
                 continue
             nodes = cluster.jobs.values()
             placed = {bool(node.provisional or (node.placement and not node.placement.cancelled)) for node in nodes}
             assert len(placed) == 1, f"gang {number} is partly placed"
-            assert len({(node.is_over, node.status == JobStatus.HELD) for node in nodes}) == 1, (
-                f"gang {number} is split"
-            )
-            results = [
-                write.outputs.stdout.name
-                for write in writes
-                if isinstance(write, QueueEvent)
-                and write.job.cluster == number
-                and write.outputs
-                and write.outputs.stdout
-            ]
-            if results:
-                self._pool.world.count("gang completed", number)
-                rounds = (
-                    {str(each.offer.attempt) for each in one.values()} for one in self._pool.world.rounds.values()
-                )
-                assert any(map(set(results).issubset, rounds)), f"the results of gang {number} are of several rounds"
+            states = {(node.is_over, node.status == JobStatus.HELD) for node in nodes}
+            assert len(states) == 1, f"gang {number} is split"
+        ended = (each for each in writes if isinstance(each, QueueEvent) and isinstance(each.event, userlog.Terminated))
+        rounds = {}
+        for write in ended:
+            if (offer := self.stories[write.job].last_offer) and offer.gang:
+                self._world.happened["gang completed"] += write.job.proc == 0
+                secret = rounds.setdefault(write.job.cluster, offer.gang.secret)
+                assert secret == offer.gang.secret, f"the results of gang {write.job.cluster} are of several rounds"
 
-    def _check_store_holds_the_queue(self):
-        manager = self._pool.manager
-        assert _contents(manager.store.load()) == _contents(manager.core.queue), "the store differs from the core"
+    def _check_store_holds(self, queue):
+        """And the core's indexes are what a restart would make of it."""
+        jobs = {job.id: job for cluster in queue.clusters.values() for job in cluster.jobs.values()}
+        rows = self._pool.manager.store.database.execute("SELECT cluster, proc, record FROM jobs")
+        saved = {(cluster, proc): _decode_job(record) for cluster, proc, record in rows}
+        assert saved == jobs, "the store differs from the core"
+        placed, claimed, cores = {}, {}, Counter()
+        for key, job in jobs.items():
+            is_waiting = job.status == JobStatus.IDLE and job.placement is None
+            assert bool(queue.waiting.group_of(key)) == is_waiting, f"{key} is wrongly listed as waiting, or not"
+            assert (key in queue.provisional) == bool(job.provisional), f"{key} is wrongly listed as ended, or not"
+            if (run := job.placement) and not run.is_local:
+                placed.setdefault(run.machine, {})[key] = run
+                claimed[run.machine] = claimed.get(run.machine, Resources()).plus(run.claim)
+                cores[queue.cluster_of(job).record.owner] += run.claim.cpus
+        assert (placed, claimed, cores) == (queue.placed, queue.claimed, queue.cores_in_use), "the claims have drifted"
         for workstation in self._pool.workstations:
-            claimed = manager.core.queue.claimed.get(workstation.name, Resources())
-            assert not workstation.total.lacks(claimed), f"the manager oversubscribed {workstation.name}"
+            is_over = workstation.name in claimed and workstation.total.lacks(claimed[workstation.name])
+            assert not is_over, f"the manager has oversubscribed {workstation.name}"
 
-    def _check_owner_is_undisturbed(self, workstation, doings):
-        assert not workstation.pause or doings == {"dying"}, f"a job lives on while {workstation.name} is paused"
-        if "running" in doings and not workstation.is_dedicated:
-            silence = self._pool.world.now - workstation.last_reading_at
-            is_away = workstation.last_reading.keyboard_idle >= QUIET_SECONDS and silence <= _SILENCE_NOTICED_SECONDS
-            assert is_away, f"a job runs while the owner of {workstation.name} may be there"
-
-
-def _contents(queue):
-    jobs = {job.id: job for cluster in queue.clusters.values() for job in cluster.jobs.values()}
-    return (
-        {number: cluster.record for number, cluster in queue.clusters.items()},
-        jobs,
-        {job for job in jobs if queue.waiting.group_of(job)},
-        (queue.placed, queue.claimed, queue.provisional, +queue.cores_in_use),
-    )
+    def _check_machine(self, workstation, live):
+        name, awake = workstation.name, workstation.host.awake()
+        if len(live) > 1:
+            claimed = reduce(Resources.plus, (starter.offer.claim for starter in live))
+            assert not workstation.total.lacks(claimed), f"{name} is oversubscribed"
+        for starter in live:
+            doing, is_long = starter.processes, starter.offer.ad["Seconds"] > LONGEST_FOR_THE_PICKY
+            assert not workstation.pause or doing == "dying", f"a job lives on while {name} is paused"
+            assert not (workstation.is_picky and is_long), f"a job runs that the policy of {name} refuses"
+            if doing == "vacating":
+                assert awake - starter.since <= VACATE_SECONDS + TICK_SECONDS, (
+                    f"a job outstays its time to leave {name}"
+                )
+            elif doing == "running" and not workstation.is_dedicated:
+                is_fresh = awake - workstation.last_reading_at <= _SILENCE_NOTICED_SECONDS
+                is_away = is_fresh and workstation.last_reading.keyboard_idle >= QUIET_SECONDS
+                assert is_away, f"a job runs while the owner of {name} may be there"

@@ -1,132 +1,98 @@
-"""Time, chance and the network of a simulated pool. Everything that varies comes from one seed."""
+"""Time and chance in a simulated pool. Everything that varies comes from one seed."""
 
 import hashlib
 import heapq
 import itertools
 import random
-from collections import Counter, defaultdict, deque
+from collections import Counter, deque
+from typing import NamedTuple
 
-import msgspec
-
-from idlepool.clock import Instant
-from idlepool.protocol import channel
-
-STORM_SECONDS = 150
-"""Faults occur only this long. After that the pool is left in peace to drain."""
 LEASE_SECONDS = 30
+FAULTS = (
+    *("manager crashes", "manager sleeps", "manager's disk", "lost uploads"),
+    *("agent crashes", "laptops sleep", "workstation's disk", "failed runs", "sensors fail", "owners pause"),
+    *("shadow crashes", "submitters sleep", "submitter's disk", "users meddle"),
+    *("broken connections", "late messages", "partitions", "clock steps"),
+)
+WORK = ("jobs", "checkpointing jobs", "gangs", "DAGs")
+_SIZES = {(15, 2, 1): 75, (30, 2, 2): 20, (60, 3, 2): 4, (150, 5, 2): 1}
+"""The storm's seconds, and the most machines and users: how many seeds in a hundred have them."""
+
+
+class Plan(NamedTuple):
+    storm_seconds: float
+    """Work arrives and faults strike only this long. After that the pool is left in peace to drain."""
+    machines: int
+    users: int
+    work: tuple[str, ...]
+    faults: tuple[str, ...]
+
+    @classmethod
+    def of(cls, seed):
+        """Each seed leaves some faults out, since one that is always on hides what the others would do."""
+        chance = random.Random(f"plan {seed}")
+        [(seconds, machines, users)] = chance.choices(list(_SIZES), _SIZES.values())
+        share = chance.choice((0.2, 0.4, 0.7))
+        faults = tuple(fault for fault in FAULTS if chance.random() < share)
+        work = tuple(chance.sample(WORK, chance.choice((1, 1, 2, 4))))
+        return cls(seconds, chance.randint(machines // 2, machines), users, work, faults)
 
 
 class World:
-    def __init__(self, seed):
+    def __init__(self, seed, plan, folder, echo=None):
+        self.seed, self.plan, self.folder = seed, plan, folder
         self.random = random.Random(seed)
         self.now = 0.0
+        self.process = None
+        """The one whose code is running."""
+        self.processes = []
         self.happened = Counter()
-        self.rounds = defaultdict(dict)
-        """The starters of each round of a parallel job, by its secret and then by node."""
         self.recent = deque(maxlen=60)
         self.fingerprint = hashlib.sha256()
+        self._echo, self._hidden = echo, str(folder)
         self._due = []
         self._order = itertools.count()
 
     @property
     def is_stormy(self):
-        return self.now < STORM_SECONDS
+        return self.now < self.plan.storm_seconds
 
     def at(self, when, action, *arguments):
         heapq.heappush(self._due, (when, next(self._order), action, arguments))
 
-    def within(self, least, most, action, *arguments):
-        self.at(self.now + self.random.uniform(least, most), action, *arguments)
-
-    def now_and_then(self, mean_seconds, action):
-        """Repeats at random for as long as the storm lasts."""
+    def now_and_then(self, mean_seconds, action, fault=None):
+        """Repeats at random for as long as the storm lasts. A long storm is gentler."""
 
         def strike():
             if self.is_stormy:
                 action()
-                self.now_and_then(mean_seconds, action)
+                self.now_and_then(mean_seconds, action, fault)
 
-        self.at(self.now + self.random.expovariate(1 / mean_seconds), strike)
+        if fault is None or fault in self.plan.faults:
+            gentleness = (self.plan.storm_seconds / 15) ** 0.5
+            self.at(self.now + self.random.expovariate(1 / mean_seconds) * gentleness, strike)
 
-    def mishap(self, name, chance):
-        strikes = self.is_stormy and self.random.random() < chance
+    def mishap(self, fault, name, chance):
+        strikes = self.is_stormy and fault in self.plan.faults and self.random.random() < chance
         if strikes:
             self.count(name)
         return strikes
+
+    def span(self, *longest):
+        """Some seconds, up to one of these limits."""
+        return self.random.uniform(0, self.random.choice(longest))
 
     def count(self, name, where=""):
         self.happened[name] += 1
         self.trace(where, name)
 
     def trace(self, who, what):
-        line = f"{self.now:8.3f} {who} {what}"
+        line = f"{self.now:8.3f} {who} {what}".replace(self._hidden, "")
         self.recent.append(line[:200])
         self.fingerprint.update(line.encode())
+        if self._echo:
+            self._echo(line)
 
     def step(self):
         self.now, _, action, arguments = heapq.heappop(self._due)
         action(*arguments)
-
-
-class HostClock:
-    """No two hosts agree on either clock, and the wall clock is sometimes set."""
-
-    def __init__(self, world):
-        self._world = world
-        self._booted = world.random.uniform(0, 1e5)
-        self._wall = 1.8e9 + world.random.uniform(-100, 100)
-        world.now_and_then(200, self._step)
-
-    def now(self):
-        return Instant(self._booted + self._world.now, self._wall + self._world.now)
-
-    def _step(self):
-        self._wall += self._world.random.choice((-1, 1)) * self._world.random.choice((3600, 30 * 86400))
-        self._world.count("wall clock set")
-
-
-class Connection:
-    """Like TCP: in order or not at all, stalled by a partition, and each end learns of a break in its own time."""
-
-    def __init__(self, world, workstation, manager):
-        self._world, self.workstation, self._manager = world, workstation, manager
-        self._to_manager, self._to_agent = deque(), deque()
-        self._is_open = True
-
-    def send_to_manager(self, message):
-        self._send(self._to_manager, self._manager, _carried(message, channel.FromAgent))
-
-    def send_to_agent(self, message):
-        self._send(self._to_agent, self.workstation, _carried(message, channel.FromManager))
-
-    def hang_up(self):
-        self._send(self._to_agent, self.workstation, None)
-
-    def sever(self):
-        if self._is_open:
-            self._is_open = False
-            if self._to_manager or self._to_agent:
-                self._world.count("messages lost in flight")
-            for end in (self.workstation, self._manager):
-                self._world.within(0, self._world.random.choice((0.1, 0.1, 15)), end.notice_break, self)
-
-    def _send(self, pipe, receiver, message):
-        if self._is_open:
-            pipe.append(message)
-            longest = 4 if self._world.mishap("slow message", 0.05) else 0.05
-            self._world.within(0, longest, self._deliver, pipe, receiver)
-
-    def _deliver(self, pipe, receiver):
-        if not self._is_open:
-            return
-        stalled_until = max(self.workstation.cut_off_until, self._manager.asleep_until)
-        if stalled_until > self._world.now:
-            self._world.at(stalled_until, self._deliver, pipe, receiver)
-        elif pipe[0] is None or self._world.mishap("connection broken", 0.02):
-            self.sever()
-        else:
-            receiver.receive(self, pipe.popleft())
-
-
-def _carried(message, kind):
-    return msgspec.json.decode(msgspec.json.encode(message), type=kind)

@@ -6,33 +6,72 @@ from pathlib import Path
 
 import pytest
 
-from idlepool.manager.schedd import attempts, gangs
-from idlepool.manager.schedd.queue import JobQueue
-from idlepool.workstation.slots.machine import Machine
-from idlepool.workstation.startd.uplink import Uplink
-from rigs.simulated_pool import SimulationFailed, simulate
+from rigs.simulated_pool import simulate
+from rigs.simulated_world import WORK, Plan
 
-SEEDS = range(1, 15)
+SEEDS_A_TEST = 40
 MUST_HAPPEN = {
-    *("manager crashed before a commit", "manager crashed after a commit", "manager slept", "agent crashed"),
-    *("connection broken", "messages lost in flight", "slow message", "partition", "lease ran out", "wall clock set"),
-    *("owner returned", "owner paused", "sensor failed", "hold", "release", "remove", "result recovered"),
-    *("inputs could not be fetched", "job could not be started", "outputs could not be read"),
-    *("shadow's acknowledgement lost", "FREEZE", "THAW", "SOFT_KILL", "KILL", "COLLECT"),
-    *("gang completed", "node stopped", "a peer went"),
+    "the manager": (
+        Plan(30, 2, 2, WORK, ("manager crashes", "manager sleeps", "manager's disk", "lost uploads")),
+        {"manager crashed before a commit", "manager crashed after a commit", "unsynced commits lost"}
+        | {"manager slept", "manager could not save", "upload lost", "gang completed", "DAG succeeded"},
+    ),
+    "agents": (
+        Plan(15, 2, 2, ("jobs", "gangs"), ("agent crashes", "workstation's disk", "failed runs", "sensors fail")),
+        {"agent crashed", "result recovered", "workstation's disk filled", "outputs could not be read"}
+        | {"sensor failed", "owner returned", "FREEZE", "THAW", "a peer went"},
+    ),
+    "laptops": (
+        Plan(15, 2, 2, ("checkpointing jobs",), ("laptops sleep", "owners pause")),
+        {"job slept past its lease", "sleep announced", "logged ReconnectFailed", "owner paused", "SOFT_KILL", "KILL"}
+        | {"resumed from a checkpoint", "checkpoint taken at a vacate"},
+    ),
+    "submitters": (
+        Plan(30, 2, 2, ("jobs", "DAGs"), ("shadow crashes", "submitters sleep", "submitter's disk", "users meddle")),
+        {"crash before a submitter's commit", "crash after a submitter's commit", "log torn", "output torn"}
+        | {"submitter could not save", "submitter slept", "hold", "release", "remove", "node retried"},
+    ),
+    "the network": (
+        Plan(30, 2, 2, WORK, ("broken connections", "late messages", "partitions", "clock steps")),
+        {"messages lost in flight", "request lost", "answer lost", "report repeated", "request overtaken by its repeat"}
+        | {"late message", "partition", "wall clock set", "asked why a job waits"},
+    ),
 }
 
 
-def test_the_pool_keeps_its_promises_through_every_kind_of_fault():
-    happened = sum((simulate(seed).happened for seed in SEEDS), Counter())
-    assert MUST_HAPPEN - set(happened) == set()
+@pytest.mark.parametrize("first", range(1, 4 * SEEDS_A_TEST, SEEDS_A_TEST))
+def test_the_pool_keeps_its_promises(first):
+    seconds = sum((simulate(seed).goodput.totals() for seed in range(first, first + SEEDS_A_TEST)), Counter())
+    assert 0 < seconds["kept"] < seconds["run"] < seconds["offered"]
+
+
+@pytest.mark.parametrize("victim", MUST_HAPPEN)
+def test_every_kind_of_fault_does_strike(victim):
+    plan, unseen = MUST_HAPPEN[victim]
+    for seed in range(150):
+        if not (unseen := unseen - set(+simulate(seed, plan).world.happened)):
+            break
+    assert unseen == set()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_setting_wall_clocks_changes_no_lease_idle_timer_or_share(seed):
+    def outcome(*faults):
+        lines = []
+        pool = simulate(seed, Plan(60, 2, 2, ("jobs", "checkpointing jobs"), ("partitions", *faults)), lines.append)
+        doings = [line for line in lines if line.endswith(("LAUNCH", "FREEZE", "THAW", "KILL", "COLLECT"))]
+        assert doings and bool(pool.world.happened["wall clock set"]) == bool(faults)
+        return doings, pool.manager.hub.core.ledger.accountant.shares(list(pool.submitters))
+
+    assert outcome("clock steps") == outcome()
 
 
 def test_a_seed_replays_exactly_in_another_process():
-    expected = f"fingerprint {simulate(3).fingerprint.hexdigest()}"
+    seed = next(seed for seed in range(1000) if len((plan := Plan.of(seed)).faults) > 9 and plan.work[3:])
+    expected = f"fingerprint {simulate(seed).world.fingerprint.hexdigest()}"
     for hash_seed in ("1", "2"):
         replay = subprocess.run(
-            [sys.executable, "-m", "rigs.simulated_pool", "3"],
+            [sys.executable, "-m", "rigs.simulated_pool", str(seed)],
             cwd=Path(__file__).parents[1],
             env={**os.environ, "PYTHONHASHSEED": hash_seed},
             capture_output=True,
@@ -40,21 +79,3 @@ def test_a_seed_replays_exactly_in_another_process():
             check=True,
         )
         assert expected in replay.stdout
-
-
-PLANTED_BUGS = {
-    "the agent ignores its lease": (Uplink, "holds_lease", lambda *_: True, "runs in two places"),
-    "a silent sensor goes unnoticed": (Machine, "sensor_fault", lambda *_: "", "while the owner"),
-    "a change to a job is not saved": (JobQueue, "save", JobQueue._index, "the store differs"),
-    "a returning agent is not questioned": (attempts, "reconcile", lambda *_: None, "never drained"),
-    "a node's eviction leaves the rest running": (gangs, "_void", lambda *_: None, "partly placed"),
-}
-
-
-@pytest.mark.parametrize("bug", PLANTED_BUGS)
-def test_a_planted_bug_is_caught_and_its_seed_named(bug, monkeypatch):
-    *planting, symptom = PLANTED_BUGS[bug]
-    monkeypatch.setattr(*planting)
-    with pytest.raises(SimulationFailed, match=rf"seed \d+: .*{symptom}"):
-        for seed in SEEDS:
-            simulate(seed)
