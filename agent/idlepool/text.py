@@ -28,6 +28,13 @@ def count_of(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
+def rough_size(size: int) -> str:
+    for shift, unit in ((40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")):
+        if size >> shift:
+            return f"{size / (1 << shift):,.1f}".removesuffix(".0") + f" {unit}"
+    return f"{size} B"
+
+
 def parse_duration(text: str) -> float:
     spelled = text.strip().lower()
     amounts = re.findall(_AMOUNT, spelled)

@@ -28,6 +28,7 @@ _MODULES = {
     "jobs": ("rm", "hold", "release", "vacate", "prio", "qedit"),
     "wait": ("wait",),
     "fairness": ("why", "userprio", "drain"),
+    "quota": ("quota",),
     "tail": ("tail",),
     "run": ("run",),
     "completion": ("completion",),

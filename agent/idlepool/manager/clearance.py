@@ -20,6 +20,9 @@ class Clearance:
         """No job names these yet."""
         self._awaited.setdefault(user, {}).update(dict.fromkeys(sha256s, now + _AWAITED_SECONDS))
 
+    def awaited_from(self, user: str) -> Collection[str]:
+        return self._awaited.get(user, {})
+
     def note_submitted(self, user: str, sha256s: Iterable[str]) -> None:
         awaited = self._awaited.get(user, {})
         for sha256 in sha256s:

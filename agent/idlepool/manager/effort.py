@@ -17,7 +17,8 @@ STEPS_OF_A_TRIAL = 150
 _FREE_TRIALS = 60_000
 _USUAL_STEPS_OF_A_TRIAL = 3 * STEPS_OF_A_TRIAL
 _STEPS_TO_LINE_UP = 10
-_STEPS_PER_SECOND = 1_000_000
+STEPS_PER_SECOND = 1_000_000
+"""What one user may have of the manager's time, in the long run."""
 
 
 class Look(Meter):
@@ -68,7 +69,7 @@ class Rations:
         for owner in self._spent.keys() | self._lined_up.keys():
             groups = self._lined_up.get(owner, 0)
             if (steps := self._spent[owner] + groups * _STEPS_TO_LINE_UP) > STEPS_OF_A_PASS:
-                rest = steps / _STEPS_PER_SECOND
+                rest = steps / STEPS_PER_SECOND
                 self._rests_until[owner] = self._now + rest
                 for group in (tried := self._in_vain.get(owner, ())):
                     # A rest ends at a tick, so up to a second late.

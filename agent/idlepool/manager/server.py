@@ -31,10 +31,13 @@ from idlepool.manager.api import (
     oversight,
     queries,
     remote_files,
+    storage,
     submission,
     tail,
 )
+from idlepool.manager.api.crowding import SILENCE_SECONDS, against_crowding
 from idlepool.manager.api.gate import Gate
+from idlepool.manager.api.relay import Relay
 from idlepool.manager.api.releases import RELEASES, Releases
 from idlepool.manager.api.routing import Pool
 from idlepool.manager.authority import Authority
@@ -45,6 +48,7 @@ from idlepool.manager.events import Ticked
 from idlepool.manager.file_store import FileStore
 from idlepool.manager.guarding import guard, keep_private
 from idlepool.manager.hub import CannotSave, Hub
+from idlepool.manager.quotas import Quotas
 from idlepool.manager.room import Room
 from idlepool.manager.schedd.store import QueueStore
 from idlepool.manager.schema import MIGRATIONS
@@ -55,7 +59,7 @@ from idlepool.protocol.names import plain_name
 log = logging.getLogger(__name__)
 
 _ROUTE_MODULES = (membership, files, submission, queries, agents, fairness, local_jobs, tail, remote_files)
-ROUTES = tuple(route for module in (*_ROUTE_MODULES, catching_up, oversight) for route in module.ROUTES)
+ROUTES = tuple(route for module in (*_ROUTE_MODULES, catching_up, oversight, storage) for route in module.ROUTES)
 _SWEEP_SECONDS = 3600
 _DISCARD_SECONDS = 5
 
@@ -88,14 +92,16 @@ def run_manager(
                 store.remember("known_as", aliases)
             addresses = (store.setting("known_as") or "").split() or map(str, public_endpoints(endpoint))
             pool = Pool(
-                Hub(store, lease_seconds, room),
+                hub := Hub(store, lease_seconds, room),
                 enrolments := Enrolments(database),
                 file_store := FileStore(home.manager_folder, database),
                 authority,
                 tuple(addresses),
                 Gate(database, enrolments),
                 room,
-                Clearance(file_store, database),
+                clearance := Clearance(file_store, database),
+                relay := Relay(),
+                Quotas(hub, file_store, clearance, relay, database),
             )
             _enrol_as_admin(home, credentials, pool.enrolments, endpoint)
             log.info("The manager is listening on %s. Invite others with `idlepool invite`.", endpoint)
@@ -120,8 +126,11 @@ async def _serve(pool: Pool, listener: socket.socket) -> None:
     application = web.Application(client_max_size=MAX_BODY_BYTES)
     application[RELEASES] = Releases(pool.enrolments)
     application.middlewares.append(application[RELEASES].check)
+    application.middlewares.append(against_crowding())
     application.add_routes(route.bound_to(pool) for route in ROUTES)
-    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1, auto_decompress=False)
+    runner = web.AppRunner(
+        application, access_log=None, shutdown_timeout=1, auto_decompress=False, keepalive_timeout=SILENCE_SECONDS
+    )
     await runner.setup()
     await web.SockSite(runner, listener, ssl_context=pool.authority.server_context()).start()
     async with asyncio.TaskGroup() as tasks:
@@ -158,6 +167,7 @@ async def _sweep(pool: Pool) -> None:
                 if may_delete and is_due:
                     is_due = False
                     pool.files.sweep(_named_by_jobs(pool.hub), time.time())
+            pool.quotas.review()
             last_trouble = ""
         except (CannotSave, sqlite3.Error, OSError) as failure:
             if str(failure) != last_trouble:

@@ -6,10 +6,7 @@ import msgspec
 
 from idlepool.errors import UserError
 
-MAX_AD_BYTES = 4 << 20
-MAX_ATTRIBUTES = 5_000
-MAX_EXPRESSION_CHARACTERS = 100_000
-EXPRESSION_START = "/Expr("
+_EXPRESSION_START = "/Expr("
 
 
 class Bulk(NamedTuple):
@@ -21,17 +18,20 @@ class Bulk(NamedTuple):
         size = len(msgspec.json.encode(ad))
         return Bulk(self.size + size, self.attributes + len(ad), self.expression_characters + characters_to_parse(ad))
 
-    def check(self, what: str) -> "Bulk":
-        limits = (MAX_AD_BYTES, MAX_ATTRIBUTES, MAX_EXPRESSION_CHARACTERS)
+    def check(self, what: str, largest: "Bulk | None" = None) -> "Bulk":
+        limits = largest or LARGEST_AD
         for has, most, unit in zip(self, limits, ("bytes", "attributes", "characters of expressions"), strict=True):
             if has > most:
                 raise UserError(f"{what} has {has:,} {unit}, and the limit is {most:,}", fix="Make it shorter.")
         return self
 
 
+LARGEST_AD = Bulk(size=4 << 20, attributes=5_000, expression_characters=100_000)
+
+
 def is_expression(value: object) -> bool:
     """Of a value in an ad's JSON form. A list or a nested ad counts as one."""
-    return value.startswith(EXPRESSION_START) if isinstance(value, str) else isinstance(value, list | dict)
+    return value.startswith(_EXPRESSION_START) if isinstance(value, str) else isinstance(value, list | dict)
 
 
 def characters_to_parse(ad: dict[str, Any]) -> int:

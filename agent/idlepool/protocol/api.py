@@ -100,6 +100,8 @@ class Submission(Struct):
 
 class Hashes(Struct):
     sha256s: list[Sha256]
+    sizes: list[Annotated[int, Meta(ge=0)]] = []
+    """If given, the call is refused unless the files that are missing would fit in the caller's quota."""
 
 
 class Selection(Struct):

@@ -3,17 +3,19 @@
 import hashlib
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, json
 
 from idlepool.classad import ClassAd
 
 Sha256 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 EMPTY_SHA256 = hashlib.sha256().hexdigest()
 MAX_FILES_PER_JOB = 50_000
+MAX_NAMES_BYTES = 8 << 20
+"""Of a job's inputs, or its outputs, so that the message that lists them is never too large to be read."""
 SMALL_FILE_BYTES = 1 << 20
 """Up to this size a file never waits behind larger ones, and its upload starts afresh instead of asking where."""
 KEPT_UNUSED_SECONDS = 86400
@@ -36,6 +38,10 @@ def is_link(details: os.stat_result) -> bool:
 def is_text(name: str) -> bool:
     """False for a name whose bytes are not UTF-8, which no message can carry."""
     return not any("\ud800" <= character <= "\udfff" for character in name)
+
+
+def size_of_names(names: Iterable[str]) -> int:
+    return len(json.encode(list(names)))
 
 
 def stream_name(job: ClassAd, attribute: str) -> str | None:

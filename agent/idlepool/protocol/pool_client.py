@@ -51,8 +51,8 @@ class PoolClient(ManagerConnection):
     def give_back_cluster(self, key: str) -> None:
         self.call("clusters/give-back", api.Reservation(key), type(None))
 
-    def missing_files(self, sha256s: list[str]) -> list[str]:
-        return self.call("files/missing", api.Hashes(sha256s), list[str])
+    def missing_files(self, sha256s: list[str], sizes: list[int] | None = None) -> list[str]:
+        return self.call("files/missing", api.Hashes(sha256s, sizes or []), list[str])
 
     def submit(self, submission: api.Submission) -> None:
         self.call("clusters/submit", submission, type(None))

@@ -96,7 +96,8 @@ class InputFinder:
     def upload(self, client: PoolClient) -> None:
         """Sends what the store lacks, until it has everything at once: after a very long upload it may not."""
         filled = [sha256 for sha256, (_, entry) in self.sources.items() if entry.size]
-        while missing := [self.sources[sha256] for sha256 in (client.missing_files(filled) if filled else ())]:
+        sizes = [self.sources[sha256][1].size for sha256 in filled]
+        while missing := [self.sources[sha256] for sha256 in (client.missing_files(filled, sizes) if filled else ())]:
             with self._progress("Uploading inputs", sum(entry.size for _, entry in missing), "B") as advance:
                 for path, entry in missing:
                     try:

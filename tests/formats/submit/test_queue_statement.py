@@ -119,3 +119,9 @@ def test_a_heading_that_the_slice_skips_gets_no_warning(folder):
     folder.add({"rows.csv": "x,y\n1,2"})
     assert len(folder.jobs("queue x,y from [1:] rows.csv")) == 1
     assert folder.warnings == []
+
+
+def test_values_that_are_too_long_for_so_many_jobs_are_refused_early(folder, monkeypatch):
+    monkeypatch.setattr("idlepool.formats.submit.cluster.MAX_SUBMIT_BYTES", 1 << 20)
+    mistake = folder.mistake(f'long = {"x" * 9000}\n+Note = "$(long)$(Process)"\nqueue {MAX_JOBS}')
+    assert "over 1 MiB" in mistake.cause

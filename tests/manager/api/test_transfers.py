@@ -5,8 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from idlepool.protocol.api import Role
 from idlepool.protocol.files import FileEntry
 from idlepool.protocol.https import Unreachable
+from idlepool.protocol.storage import LARGEST_QUOTA, SetQuota, set_quota, storage
 from rigs.api_callers import download, entry_for, refusal, upload
 from rigs.cutting_relay import cutting_relay
 
@@ -96,6 +98,8 @@ def test_a_damaged_file_is_refused_and_then_asked_for_again(shared_pool, alice, 
     assert alice.missing_files([entry.sha256]) == [entry.sha256]
 
 
-def test_a_file_that_the_store_has_no_room_for_is_refused_before_it_is_sent(alice, tmp_path):
+def test_a_file_that_the_store_has_no_room_for_is_refused_before_it_is_sent(shared_pool, alice, tmp_path):
+    with shared_pool.manager.client(Role.ADMIN) as admin:
+        set_quota(admin, SetQuota(storage(alice)[0].name, LARGEST_QUOTA))
     with pytest.raises(Unreachable, match="no room"):
         alice.upload(tmp_path / "never read", FileEntry("data", "1" * 64, 1 << 59))

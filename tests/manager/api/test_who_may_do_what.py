@@ -69,6 +69,8 @@ TABLE = {
     "POST audit": Row(ADMIN),
     "POST shares/adjust": Row(ADMIN),
     "POST machines/drain": Row(ADMIN),
+    "POST storage/quota": Row(ADMIN),
+    "POST storage": Row(SUBMITTERS, lambda s: None),
     "POST leave": Row(MACHINE),
     "GET agent": Row(MACHINE),
     "POST machines": Row(MEMBERS, lambda s: None),

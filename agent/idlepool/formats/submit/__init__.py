@@ -9,9 +9,11 @@ The language loads on first use, so that `file_lists` is cheap to import.
 
 from typing import TYPE_CHECKING
 
+from idlepool.formats.submit.limits import MAX_JOBS
+
 if TYPE_CHECKING:
     from idlepool.formats.submit.cluster import Cluster
-    from idlepool.formats.submit.submit_file import MAX_JOBS, SubmitFile, read_submit_file
+    from idlepool.formats.submit.submit_file import SubmitFile, read_submit_file
 
 __all__ = ["MAX_JOBS", "Cluster", "SubmitFile", "read_submit_file"]
 

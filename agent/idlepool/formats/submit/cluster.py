@@ -7,6 +7,7 @@ from typing import Any
 from idlepool.classad import ClassAd, ClassAdSyntaxError
 from idlepool.errors import UserError
 from idlepool.formats.submit.file_rules import Attributes
+from idlepool.formats.submit.limits import MAX_SUBMIT_BYTES
 
 _ABSENT = object()
 _SURELY_FITS = 10_000
@@ -52,6 +53,7 @@ class ClusterBuilder:
         self._first: dict[str, Any] = {}
         self._fixed: dict[str, Any] = {}
         self._lacking: set[str] = set()
+        self._characters = 0
 
     def begin_queue(self, attributes: Attributes, varying: set[str]) -> None:
         """Adds a queue statement's first job. Its later jobs differ from it only in the attributes `varying`."""
@@ -72,6 +74,10 @@ class ClusterBuilder:
             elif (value := _json(name, value)) != first or type(value) is not type(first):
                 difference[name] = value
         self.differences.append(difference)
+        self._characters += sum(len(value) for value in difference.values() if type(value) is str)
+        if self._characters > MAX_SUBMIT_BYTES:
+            cause = f"what differs between these jobs comes to over {MAX_SUBMIT_BYTES >> 20} MiB"
+            raise UserError(cause, fix="Submit them in parts, or put the long values in input files.")
 
     def finish(self) -> Cluster:
         # A difference can add an attribute but not take one away, so what some job lacks is not shared.

@@ -8,9 +8,9 @@ from idlepool.formats.submit import values
 from idlepool.formats.submit.cluster import Cluster
 from idlepool.formats.submit.file_rules import Attributes, Rule
 from idlepool.formats.submit.job import Job, Turn
+from idlepool.formats.submit.limits import MAX_GANG_NODES
 from idlepool.formats.submit.universes import PARALLEL, universe_of
 
-_MOST_NODES = 1024
 _SHUTDOWN_POLICIES = ("WAIT_FOR_NODE0", "WAIT_FOR_ALL")
 _POLICY = "my.parallelshutdownpolicy"
 
@@ -21,8 +21,8 @@ def node_turns(job: Job, turns: Iterable[Turn], first_node: int) -> Iterator[Tur
     for turn in turns:
         job.become(turn)
         count = _machine_count(job)
-        if node + count > _MOST_NODES:
-            cause = f"this makes {node + count:,} nodes, and a parallel job may have at most {_MOST_NODES:,}"
+        if node + count > MAX_GANG_NODES:
+            cause = f"this makes {node + count:,} nodes, and a parallel job may have at most {MAX_GANG_NODES:,}"
             raise job.place("machine_count").error(cause, "Use fewer nodes, with more request_cpus for each.")
         yield from (turn._replace(node=each) for each in range(node, node + count))
         node += count

@@ -15,6 +15,7 @@ from idlepool.formats.submit.command_line import CommandLine
 from idlepool.formats.submit.file_rules import Attributes
 from idlepool.formats.submit.findings import Findings
 from idlepool.formats.submit.job import Job, Turn
+from idlepool.formats.submit.limits import MAX_JOBS
 from idlepool.formats.submit.local_files import LocalFiles
 from idlepool.formats.submit.proofreading import look_for_misspelt_executable, proofread
 from idlepool.formats.submit.queue_statement import Queue, read_queue
@@ -22,7 +23,6 @@ from idlepool.formats.submit.rules import rules_for
 from idlepool.formats.submit.universes import PARALLEL, universe_of
 from idlepool.formats.systems import LINUX, THIS_SYSTEM, WINDOWS, this_processor
 
-MAX_JOBS = 200_000
 _NOTHING_ADDED = CommandLine()
 
 

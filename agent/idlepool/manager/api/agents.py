@@ -16,6 +16,7 @@ from idlepool.manager.api.routing import Call, Route
 from idlepool.manager.events import AgentLeft, AgentSpoke
 from idlepool.manager.hub import CannotSave, Outbox
 from idlepool.protocol import channel, versions
+from idlepool.protocol.ad_limits import LARGEST_AD, Bulk
 from idlepool.protocol.api import Refusal, Role
 from idlepool.protocol.https import Refused
 from idlepool.protocol.ids import VacateCode
@@ -24,6 +25,7 @@ from idlepool.protocol.names import checked_name
 log = logging.getLogger(__name__)
 
 _PING_SECONDS = 30
+_LARGEST_AD = LARGEST_AD._replace(size=256 << 10)
 _decode = versions.MessageReader(channel.FromAgent | channel.Peeked)
 
 
@@ -96,14 +98,25 @@ async def _send_all(outbox: Outbox, socket: web.WebSocketResponse) -> None:
         await socket.close(code=WSCloseCode.GOING_AWAY)
 
 
+def _within_limits(advert: channel.Advert) -> channel.Advert:
+    """A machine whose ad is too large keeps its jobs and gets no more. Hanging up would tell nobody why."""
+    try:
+        Bulk().plus(advert.ad).check("its ad", _LARGEST_AD)
+    except UserError as excess:
+        ad = {**advert.total.attributes(), "Available": False, "Reason": excess.cause}
+        return msgspec.structs.replace(advert, ad=ad, wants_demand=False)
+    ClassAd.from_json(advert.ad)
+    return advert
+
+
 def _vetted(call: Call, message: channel.FromAgent) -> channel.FromAgent:
     """Refuse what the core could not take, and a result whose files are not in the store."""
     match message:
         case channel.Hello(name=name, advert=advert):
             checked_name(name)
-            ClassAd.from_json(advert.ad)
-        case channel.Advert(ad=ad):
-            ClassAd.from_json(ad)
+            return msgspec.structs.replace(message, advert=_within_limits(advert))
+        case channel.Advert():
+            return _within_limits(message)
         case channel.Report(news=channel.Finished() | channel.Faulted() as outcome) if outcome.outputs:
             queue = call.pool.hub.core.queue
             job = queue.held_by(call.caller.id, message.attempt)

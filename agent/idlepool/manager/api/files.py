@@ -40,9 +40,20 @@ def _held_job(call: Call) -> tuple[Cluster, Job]:
 
 
 async def _missing(call: Call) -> list[str]:
-    sha256s = (await call.body(Hashes)).sha256s
-    call.pool.clearance.await_submit(call.caller.name, sha256s, time.time())
-    return call.pool.files.pin(call.caller.name, sha256s, time.time())
+    asked, user = await call.body(Hashes), call.caller.name
+    call.pool.clearance.await_submit(user, asked.sha256s, time.time())
+    missing = call.pool.files.pin(user, asked.sha256s, time.time())
+    sizes = dict(zip(asked.sha256s, asked.sizes, strict=False))
+    call.pool.quotas.require(user, {sha256: sizes.get(sha256, 0) for sha256 in missing})
+    return missing
+
+
+def _require_quota(call: Call, sha256: str, size: int) -> None:
+    """Not of a workstation: a result is never turned away."""
+    if call.caller.role is not Role.MACHINE:
+        call.pool.clearance.await_submit(call.caller.name, [sha256], time.time())
+        if not call.pool.files.has(call.caller.name, sha256) or call.pool.files.path(sha256).stat().st_size != size:
+            call.pool.quotas.require(call.caller.name, {sha256: size})
 
 
 @contextmanager
@@ -84,6 +95,7 @@ async def _received(call: Call) -> int | None:
         if is_machine:  # The checkpoint that it had the file from may be gone by the time that it reports.
             files.note_known_to(call.caller.id, sha256)
         return None
+    _require_quota(call, sha256, size)
     with _needing_room(call):
         return files.received(user, call.caller.id, sha256, size)
 
@@ -106,8 +118,9 @@ async def _upload(call: Call) -> None:
     if length is None:
         raise Refused(411, Refusal("an upload must state its length"))
     entry = FileEntry("upload", call.request.match_info["sha256"], offset + length)
+    _require_quota(call, entry.sha256, entry.size)
     try:
-        with _needing_room(call):
+        with _needing_room(call), call.pool.quotas.arriving(user, entry.sha256, entry.size):
             pieces = _pieces(call.request, call.pool.room)
             await call.pool.files.receive(user, call.caller.id, entry, offset, pieces, time.time)
     except OutOfStep:

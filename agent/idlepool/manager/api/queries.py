@@ -1,14 +1,17 @@
 """Routes that show jobs and machines, and that act on jobs."""
 
+import asyncio
 from itertools import islice
 
 from idlepool import clock
 from idlepool.classad import ClassAd
 from idlepool.manager import dag_reasons, reasons
+from idlepool.manager.api import admission
 from idlepool.manager.api.job_views import View, may_manage
 from idlepool.manager.api.releases import RELEASES
 from idlepool.manager.api.routing import SUBMITTERS, Call, Route
 from idlepool.manager.collector import Machine
+from idlepool.manager.effort import STEPS_PER_SECOND
 from idlepool.manager.events import UserActed
 from idlepool.manager.schedd import dags, edits
 from idlepool.manager.schedd.queue import JobQueue
@@ -22,6 +25,7 @@ from idlepool.text import count_of
 
 _NO_LIMIT = 1 << 62
 _DAG_LOOK_SECONDS = 1
+_LONGEST_PAUSE_SECONDS = 20
 _MOST_JOBS_AUDITED = 20
 
 
@@ -57,6 +61,7 @@ async def _act(call: Call) -> list[JobId]:
         if not may_manage(call, owner := queue.cluster_of(job).record.owner):
             raise Refused(403, Refusal(f"job {job.id} is {owner}'s, so only they or an administrator may do that"))
     if action.verb == "edit":
+        admission.check_edit(queue, jobs, action.changes)
         edits.check(action.changes, any_local=any(queue.cluster_of(job).is_local(job) for job in jobs))
     else:
         jobs = with_their_gangs(queue, jobs)
@@ -94,6 +99,8 @@ async def _wait(call: Call) -> Settled:
         until = min(deadline, clock.steady() + _DAG_LOOK_SECONDS) if queue.cluster_of(moving).is_dag else deadline
         if not await hub.change(until) and (until == deadline or hub.closing):
             return Settled(False, [])
+        # Or a costly constraint would be put to the queue again at every change to any job.
+        await asyncio.sleep(min(view.steps / STEPS_PER_SECOND, _LONGEST_PAUSE_SECONDS))
         hub.commit()
     left = {job.id: job for job in view.jobs() if not (job.is_over and job.is_delivered)}
     for job in [job for job in left.values() if job.status != JobStatus.HELD]:

@@ -22,6 +22,7 @@ from idlepool.manager.clearance import Clearance
 from idlepool.manager.enrolments import Enrolments, Member
 from idlepool.manager.file_store import FileStore
 from idlepool.manager.hub import CannotSave, Hub
+from idlepool.manager.quotas import Quotas
 from idlepool.manager.room import HOW_TO_MAKE_ROOM, NoRoom, Room
 from idlepool.protocol.api import MAX_BODY_BYTES, Refusal, Role
 from idlepool.protocol.https import Refused
@@ -44,8 +45,9 @@ class Pool:
     gate: Gate
     room: Room
     clearance: Clearance
+    relay: Relay
+    quotas: Quotas
     connections: dict[str, Connection] = field(default_factory=dict)
-    relay: Relay = field(default_factory=Relay)
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 import logging
 
 from idlepool import clock
-from idlepool.classad import ClassAd
 from idlepool.errors import UserError
+from idlepool.manager.api import admission
 from idlepool.manager.api.catching_up import restored_at
 from idlepool.manager.api.routing import SUBMITTERS, Call, Route
 from idlepool.manager.events import JobsSubmitted, ShadowReported
@@ -29,9 +29,15 @@ async def _give_back(call: Call) -> None:
 async def _submit(call: Call) -> None:
     hub, caller = call.pool.hub, call.caller
     submission = await call.body(Submission)
-    if not all(hub.store.is_reserved(cluster.id, caller.home) for cluster in submission.clusters):
-        raise UserError("that cluster number is not reserved for this home")
+    _require_reserved(call, submission)
     fresh = {cluster.id: cluster for cluster in submission.clusters if hub.store.owner_of(cluster.id) is None}
+    admission.check_counts(hub.core.queue, caller.name, fresh.values())
+    for cluster in fresh.values():
+        await admission.check_contents(cluster)
+    # Meanwhile the caller may have given up waiting, and asked again or given its numbers back.
+    hub.commit()
+    _require_reserved(call, submission)
+    fresh = {number: cluster for number, cluster in fresh.items() if hub.store.owner_of(number) is None}
     for cluster in fresh.values():
         call.pool.room.require()
         _check(call, cluster)
@@ -43,14 +49,17 @@ async def _submit(call: Call) -> None:
         log.info("%s submitted %s as cluster %d", caller.name, count_of(len(cluster.procs), "job"), cluster.id)
 
 
+def _require_reserved(call: Call, submission: Submission) -> None:
+    if not all(call.pool.hub.store.is_reserved(cluster.id, call.caller.home) for cluster in submission.clusters):
+        raise UserError("that cluster number is not reserved for this home")
+
+
 def _check(call: Call, cluster: ClusterSubmission) -> None:
-    ClassAd.from_json(cluster.ad)
     hub, number = call.pool.hub, dags.named_in(cluster.ad)
     gone = hub.store.cluster(number) if number and number not in hub.core.queue.clusters else None
     if gone and gone.is_dag and gone.record.owner == call.caller.name:
         raise UserError(f"DAG {number} has left the queue, so it takes no more nodes")
     for proc in cluster.procs:
-        ClassAd.from_json(proc.differences)
         if proc.input_set >= len(cluster.input_sets):
             raise UserError("a job names a set of inputs that its cluster does not have")
     if (

@@ -128,8 +128,12 @@ class QueueStore:
             found.append(Delivery(cursor, JobId(cluster, proc), number, at, _decode_event(event), files, abandoned))
         return found
 
-    def undelivered_outputs(self) -> Iterator[Outputs]:
-        for (outputs,) in self._database.execute("SELECT outputs FROM events WHERE outputs IS NOT NULL"):
+    def undelivered_outputs(self, owner: str | None = None) -> Iterator[Outputs]:
+        query = (
+            "SELECT outputs FROM events WHERE outputs IS NOT NULL"
+            " AND (:owner IS NULL OR :owner = (SELECT owner FROM clusters WHERE id = cluster))"
+        )
+        for (outputs,) in self._database.execute(query, {"owner": owner}):
             yield _decode_outputs(outputs)
 
     def history(

@@ -5,7 +5,7 @@ import posixpath
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from idlepool.protocol.files import MAX_FILES_PER_JOB, is_text
+from idlepool.protocol.files import MAX_FILES_PER_JOB, MAX_NAMES_BYTES, is_text, size_of_names
 from idlepool.protocol.output_routes import OutputRoutes
 from idlepool.text import printable
 
@@ -84,6 +84,9 @@ def _fit_to_travel(names: list[str], command: str) -> list[str]:
             f"pack them into an archive, or name fewer in {command}",
             errno.EMFILE,
         )
+    if size_of_names(names) > MAX_NAMES_BYTES:
+        cause = f"the names of the job's output files come to over {MAX_NAMES_BYTES >> 20} MiB"
+        raise UnfitOutput(f"{cause}: pack them into an archive, or name fewer in {command}", errno.ENAMETOOLONG)
     return names
 
 
