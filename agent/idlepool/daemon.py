@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import signal
 import socket
 import sys
@@ -10,10 +11,12 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TextIO
 
 from idlepool.durable import private_folder
 from idlepool.errors import UserError
 from idlepool.locks import try_lock
+from idlepool.relaunch import LOG_VARIABLE
 from idlepool.text import printable
 
 _LOG_FILE_BYTES = 1 << 20
@@ -29,9 +32,34 @@ class _OneLineEach(logging.Formatter):
         return printable(super().formatMessage(record))
 
 
+class _RotatingStderr(logging.StreamHandler[TextIO]):
+    """Copies and then empties the file, since whatever started us holds it open too, and would not follow a rename."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__()
+        self._path = Path(path)
+        self._rotate_if_full()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._rotate_if_full()
+        super().emit(record)
+
+    def _rotate_if_full(self) -> None:
+        with suppress(OSError):
+            stderr = os.fstat(2)
+            if stderr.st_size < _LOG_FILE_BYTES or not os.path.samestat(stderr, self._path.stat()):
+                return
+            with suppress(OSError), self._path.open("rb") as log:  # On a full disk it is emptied all the same.
+                log.seek(max(stderr.st_size - 2 * _LOG_FILE_BYTES, 0))
+                Path(f"{self._path}.1").write_bytes(log.read())
+            os.ftruncate(2, 0)
+            os.lseek(2, 0, os.SEEK_SET)
+
+
 def log_to_stderr(otherwise: Path | None = None) -> None:
     """A windowless program has no stderr, and logs to the file `otherwise`."""
-    handler: logging.Handler = logging.StreamHandler()
+    its_file = os.environ.pop(LOG_VARIABLE, None)
+    handler: logging.Handler = _RotatingStderr(its_file) if its_file else logging.StreamHandler()
     if otherwise and sys.__stderr__ is None:
         from logging.handlers import RotatingFileHandler
 

@@ -7,6 +7,8 @@ from typing import Any
 
 RUN_MODULE = "--run-module"
 """A bundle's stand-in for `python -m`."""
+LOG_VARIABLE = "IDLEPOOL_STDERR_FILE"
+"""Tells a daemon which file of ours its stderr is, so that it rotates it."""
 
 
 def is_bundled() -> bool:

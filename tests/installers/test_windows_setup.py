@@ -78,7 +78,7 @@ def test_for_one_user_it_joins_works_yields_upgrades_and_leaves_nothing(computer
     (machine,) = wait_until(pool.manager.machines, "the machine's ad").values()
     assert machine["OpSys"] == "WINDOWS"
     wait_until(computer.shows_tray_icon, "the tray icon")
-    assert "idlepoolw.exe agent" in computer.registry(rf"HKCU\{RUN}")
+    assert "idlepoolw.exe --run-module idlepool.app.restarting agent" in computer.registry(rf"HKCU\{RUN}")
     assert "QuietUninstallString" in computer.registry(rf"HKCU\{ENTRY}")
     assert rf"{long_path};C:\users" in computer.registry(r"HKCU\Environment")
     assert list(computer.profile.rglob("Programs/idlepool.lnk"))

@@ -21,6 +21,7 @@ from idlepool.manager.roster import Entry, Roster
 from idlepool.manager.schedd.leases import Leases
 from idlepool.manager.schedd.store import QueueStore
 from idlepool.protocol.channel import FromManager
+from idlepool.watchdog import waiting_for_the_disk
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +85,8 @@ class Hub:
         writes = [each for each in pending if not isinstance(each, Send | HangUp)]
         if writes:
             try:
-                self._room.at_any_cost(partial(save, writes)) if self._room else save(writes)
+                with waiting_for_the_disk():
+                    self._room.at_any_cost(partial(save, writes)) if self._room else save(writes)
             except sqlite3.Error as failure:
                 if clock.steady() > self._complained_at + _SECONDS_BETWEEN_COMPLAINTS:
                     self._complained_at = clock.steady()

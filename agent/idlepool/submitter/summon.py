@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from idlepool.durable import private_folder
 from idlepool.home import Home
 from idlepool.locks import try_lock
-from idlepool.relaunch import module_command, start_apart
+from idlepool.relaunch import LOG_VARIABLE, module_command, start_apart
 
 if TYPE_CHECKING:
     from idlepool.protocol.pool_client import PoolClient
@@ -21,7 +21,6 @@ LOCAL_JOB_MARK = "IDLEPOOL_LOCAL_JOB"
 """In the environment of a local job's processes, so that they can be found even once their parent has gone."""
 AHEAD = "IDLEPOOL_SHADOW_AHEAD"
 """In the environment of a shadow that is to wait for the end of its stdin."""
-_LONGEST_LOG_BYTES = 1 << 20
 
 
 def summon_shadow(home: Home, client: "PoolClient | None" = None) -> None:
@@ -57,8 +56,8 @@ def summoning_ahead(home: Home) -> Iterator[None]:
 
 def _start(home: Home, variables: dict[str, str], stdin: int) -> "subprocess.Popen[bytes]":
     log_file = home.shadow_folder / "shadow.log"
-    is_long = log_file.exists() and log_file.stat().st_size > _LONGEST_LOG_BYTES
-    with log_file.open("wb" if is_long else "ab") as log:
+    variables = variables | {LOG_VARIABLE: str(log_file)}
+    with log_file.open("ab") as log:
         return start_apart(
             module_command(SHADOW, home.state),
             env={name: value for name, value in os.environ.items() if name != LOCAL_JOB_MARK} | variables,

@@ -17,6 +17,7 @@ from idlepool.full_disk import is_full
 from idlepool.home import Home
 from idlepool.protocol.credentials import find_credentials, home_id
 from idlepool.protocol.names import checked_name, plain_name
+from idlepool.watchdog import watched
 from idlepool.workstation import hardware
 from idlepool.workstation.agent import Agent
 from idlepool.workstation.control.client import ControlClient
@@ -52,8 +53,9 @@ def run_agent(
 
     async def run(on_ready: Callable[[], None]) -> None:
         stop = stop_requests()
-        while not stop.is_set() and await serve(stop, on_ready):
-            on_ready = lambda: None  # noqa: E731
+        with watched("agent"):
+            while not stop.is_set() and await serve(stop, on_ready):
+                on_ready = lambda: None  # noqa: E731
 
     async def serve(stop_request: asyncio.Event, on_ready: Callable[[], None]) -> bool:
         """Returns whether to begin again: no sandbox can pass its self-test on a full disk."""

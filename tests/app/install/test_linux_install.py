@@ -22,6 +22,13 @@ from rigs.waiting import wait_until
 def machine(pool):
     with SharedMachine(pool) as shared:
         yield shared
+        for process in psutil.process_iter(["cmdline"]):
+            if (
+                (command := process.info["cmdline"])
+                and command[-1].startswith(str(shared.root))
+                and command[0] == "/bin/sh"
+            ):
+                process.kill()
         for process in of_machine(shared):
             process.kill()
 
@@ -65,8 +72,15 @@ def test_a_users_install_starts_joins_survives_a_repeat_and_goes_without_trace(p
     owner.run("install", *options)
     assert job in marker.processes()
 
+    (crashed,) = of_machine(machine)
+    restarter = crashed.parent()
+    crashed.kill()
+    researcher.wait_for_events(0, 1, 4, 1)
+    assert job not in marker.processes()
+
     owner.run("uninstall")
-    researcher.wait_for_events(0, 1, 4)
+    researcher.wait_for_events(0, 1, 4, 1, 4)
+    assert not restarter.is_running() or restarter.status() == psutil.STATUS_ZOMBIE
     assert not of_machine(machine)
     assert not marker.processes()
     assert not owner.home.scratch_folder.exists()

@@ -42,7 +42,7 @@ def uninstall(role: Role, scope: Scope, purge: bool) -> list[str]:
     _remove_unit(role, scope)
     if scope == "system":
         return _uninstall_for_system(role, purge)
-    _autostart_file(role).unlink(missing_ok=True)
+    _remove_autostart(role)
     processes.end_all(role, scope)
     if role == "agent":
         remove_desktop_entry(platformdirs.user_data_path())
@@ -104,20 +104,23 @@ def _install_for_user(plan: Plan) -> list[str]:
     # Only autostart is sure to give the agent the desktop's display. A manager needs none.
     if _has_desktop() and (plan.role == "agent" or not _has_systemd("user")):
         _remove_unit(plan.role, "user")
-        changed = put(_autostart_file(plan.role), linux_files.autostart_entry(command).encode())
-        return [_start_in_desktop(plan, command, changed), *notes]
-    _autostart_file(plan.role).unlink(missing_ok=True)
+        script = linux_files.restarting_script(command, private_folder(home.state) / f"{plan.role}.log")
+        changed = put(_script(plan.role), os.fsencode(script))
+        changed |= put(_autostart_file(plan.role), linux_files.autostart_entry(_restarter(plan.role)).encode())
+        return [_start_in_desktop(plan, changed), *notes]
+    _remove_autostart(plan.role)
     return [_install_unit(plan, command), *notes, "To keep it running when you log out, run `loginctl enable-linger`."]
 
 
-def _start_in_desktop(plan: Plan, command: list[str], changed: bool) -> str:
+def _start_in_desktop(plan: Plan, changed: bool) -> str:
     if not plan.start_now or (plan.role == "agent" and not _is_in_desktop()):
         return f"The {plan.role} starts at your next desktop login."
     earlier = processes.running([plan.role], "user")
-    if changed or not earlier or any(map(processes.is_outdated, earlier)):
-        processes.end(earlier)
-        with (private_folder(Home.current().state) / f"{plan.role}.log").open("wb") as log:
-            start_apart(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd="/")
+    restarters, nothing = processes.run_as(_restarter(plan.role)), subprocess.DEVNULL
+    if changed or not (earlier and restarters) or any(map(processes.is_outdated, earlier)):
+        processes.end(restarters)
+        processes.end(processes.running([plan.role], "user"))
+        start_apart(_restarter(plan.role), stdin=nothing, stdout=nothing, stderr=nothing, cwd="/")
     return f"The {plan.role} is started, and starts at each desktop login."
 
 
@@ -158,6 +161,20 @@ def _unit_and_link(role: Role, scope: Scope) -> tuple[Path, Path]:
 
 def _autostart_file(role: Role) -> Path:
     return platformdirs.user_config_path() / "autostart" / f"idlepool-{role}.desktop"
+
+
+def _script(role: Role) -> Path:
+    return Home.current().state / f"{role}-at-login.sh"
+
+
+def _restarter(role: Role) -> list[str]:
+    return ["/bin/sh", str(_script(role))]
+
+
+def _remove_autostart(role: Role) -> None:
+    processes.end(processes.run_as(_restarter(role)))
+    _autostart_file(role).unlink(missing_ok=True)
+    _script(role).unlink(missing_ok=True)
 
 
 def _systemctl(scope: Scope, *arguments: str, check: bool = True) -> None:

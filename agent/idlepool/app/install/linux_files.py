@@ -1,9 +1,14 @@
 """The text of what a Linux install puts in place."""
 
 import re
+import shlex
 from collections.abc import Sequence
+from pathlib import Path
 
+from idlepool.app import restarting
 from idlepool.app.install.plan import Plan, Role, Scope
+from idlepool.relaunch import LOG_VARIABLE
+from idlepool.watchdog import backstop_seconds
 from idlepool.workstation.window.desktop_entry import exec_value
 
 ACCOUNTS: dict[Role, str] = {"agent": "idlepool", "manager": "idlepool-manager"}
@@ -73,20 +78,41 @@ def service_unit(plan: Plan, command: Sequence[str]) -> str:
             after = "Wants=network-online.target\nAfter=network-online.target\n"
     # In ExecStart, `$` is special in the arguments but not in the program's path.
     words = (_quoted(word.replace("$", "$$") if place else word) for place, word in enumerate(command))
+    # A migration takes as long as it takes. SIGALRM logs where each thread was, and leaves no core full of secrets.
     return f"""{_HEADING}[Unit]
 Description=idlepool {plan.role}
 {after}StartLimitIntervalSec=0
 
 [Service]
+Type=notify
 ExecStart={" ".join(words)}
 {particular}Restart=on-failure
 RestartSec=5
+TimeoutStartSec={"infinity" if plan.role == "manager" else "10min"}
+WatchdogSec={backstop_seconds(plan.role):g}
+WatchdogSignal=SIGALRM
 KillMode=mixed
 OOMPolicy=continue
 TimeoutStopSec=20
 
 [Install]
 WantedBy={wanted_by(plan.scope)}
+"""
+
+
+def restarting_script(command: Sequence[str], log: Path) -> str:
+    """`restarting.keep_running`, without the memory of a second Python."""
+    return f"""\
+# Written by `idlepool install`, which replaces it. Autostart runs it, since autostart restarts nothing.
+export {LOG_VARIABLE}={shlex.quote(str(log))}
+short_lives=0
+while :; do
+    began=$(date +%s)
+    {shlex.join(command)} </dev/null >>"${LOG_VARIABLE}" 2>&1 && exit
+    short_lives=$(($(date +%s) - began < {restarting.SHORT_LIFE_SECONDS} ? short_lives + 1 : 0))
+    [ $short_lives -lt {restarting.MOST_SHORT_LIVES} ] || exit 1
+    sleep {restarting.PAUSE_SECONDS}
+done
 """
 
 

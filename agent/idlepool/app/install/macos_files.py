@@ -7,6 +7,7 @@ from typing import Literal
 
 from idlepool.app.install.plan import Role
 from idlepool.errors import UserError
+from idlepool.relaunch import LOG_VARIABLE
 
 Part = Literal["agent", "manager", "tray"]
 ACCOUNTS: dict[Role, str] = {"agent": "_idlepool", "manager": "_idlepool_manager"}
@@ -31,6 +32,7 @@ def launchd_plist(part: Part, command: Sequence[str], log: Path | None, account:
     }
     if log:
         job["StandardErrorPath"] = str(log)
+        job["EnvironmentVariables"] = {LOG_VARIABLE: str(log)}
     if account:
         job |= {"UserName": account, "GroupName": account}
     else:

@@ -101,7 +101,8 @@ def clear_manager(folder: Path, purge: bool) -> list[str]:
 
 def clear_users(role: Role, purge: bool) -> list[str]:
     home = Home.current()
-    (home.state / f"{role}.log").unlink(missing_ok=True)
+    for name in (f"{role}.log", f"{role}.log.1"):
+        (home.state / name).unlink(missing_ok=True)
     if role == "agent":
         return agents_home.clear(home, purge=purge)
     if purge and home.manager_folder.exists():

@@ -43,6 +43,16 @@ def running(commands: Collection[str], scope: Scope, account: str | None = None)
     return found
 
 
+def run_as(words: Sequence[str]) -> list[psutil.Process]:
+    """This account's processes whose command line ends with these words."""
+    account, found = psutil.Process().username(), []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process.cmdline()[-len(words) :] == list(words) and process.username() == account:
+                found += [process] if _shares_root(process) else []
+    return found
+
+
 def end(processes: Sequence[psutil.Process]) -> None:
     for act in (psutil.Process.terminate, psutil.Process.kill):
         for process in processes:

@@ -1,5 +1,6 @@
 """All that the window reads and does. Any call may block, so none is made on the window's own thread."""
 
+import os
 import subprocess
 import time
 from collections.abc import Mapping
@@ -12,7 +13,7 @@ from idlepool.errors import UserError
 from idlepool.home import Home
 from idlepool.protocol.api import Role
 from idlepool.protocol.credentials import find_credentials
-from idlepool.relaunch import own_command, start_apart
+from idlepool.relaunch import LOG_VARIABLE, own_command, start_apart
 from idlepool.workstation import membership
 from idlepool.workstation.conditions.sensor import is_laptop
 from idlepool.workstation.control.client import ControlClient
@@ -98,9 +99,10 @@ class Desk:
 
     def start_agent(self) -> str:
         log_file = self._home.state / "agent.log"
+        environment = {**os.environ, LOG_VARIABLE: str(log_file)}
         with log_file.open("wb") as log:
             # The agent outlives the window.
-            agent = start_apart(own_command("agent"), stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            agent = start_apart(own_command("agent"), stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
         deadline = time.monotonic() + _START_SECONDS
         while not self._status():
             if agent.poll() is not None or time.monotonic() > deadline:

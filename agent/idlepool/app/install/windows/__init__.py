@@ -13,6 +13,7 @@ import pywintypes
 import win32api
 
 from idlepool.accounts import ADMINISTRATORS
+from idlepool.app import restarting
 from idlepool.app.install import agents_home, processes
 from idlepool.app.install.plan import Plan, Role, Scope
 from idlepool.app.install.windows import firewall, folders, registry, services, trays
@@ -57,6 +58,8 @@ def stop(role: Role, scope: Scope) -> None:
     """Windows has no gentle signal, so an agent is first asked to send its jobs away."""
     if scope == "system":
         services.stop(NAMES[role])
+    else:
+        processes.end(processes.run_as([restarting.MODULE, role]))
     if role == "agent":
         agents_home.stop_agent(_home_of(role, scope))
     if role == "agent" or scope == "user":
@@ -74,15 +77,16 @@ def _install_for_user(plan: Plan) -> list[str]:
     notes = agents_home.settle(plan, home) if plan.role == "agent" else [f"To invite a workstation, run {_INVITE}"]
     if plan.role == "manager":
         notes.append("Windows Firewall lets other computers in only if an administrator agrees. `--system` sees to it.")
-    changed = installed_command(plan.role, "user") != subprocess.list2cmdline(plan.command)
-    registry.start_at_login("user", NAMES[plan.role], plan.command)
+    command = module_command(restarting.MODULE, plan.role)
+    changed = installed_command(plan.role, "user") != subprocess.list2cmdline(command)
+    registry.start_at_login("user", NAMES[plan.role], command)
     if not plan.start_now:
         return [f"The {plan.role} starts at your next login.", *notes]
     earlier = processes.running([plan.role], "user")
-    if changed or not earlier or any(map(processes.is_outdated, earlier)):
+    if changed or not (earlier and processes.run_as(command[-2:])) or any(map(processes.is_outdated, earlier)):
         stop(plan.role, "user")
         no_streams = subprocess.STARTUPINFO(dwFlags=subprocess.STARTF_USESTDHANDLES)  # As at a login.
-        start_apart(plan.command, cwd=win32api.GetSystemDirectory(), startupinfo=no_streams)
+        start_apart(command, cwd=win32api.GetSystemDirectory(), startupinfo=no_streams)
     return [f"The {plan.role} is started, and starts at each login.", *notes]
 
 
