@@ -70,6 +70,11 @@ def test_up_is_a_pool_of_one_that_runs_the_example(nowhere):
     newcomer.run("wait", "1", "--timeout", "60")
     assert newcomer.read("common.txt") == "beech\nlarch\nrowan\n"
 
+    (manager,) = (each for each in psutil.Process(newcomer.process.pid).children() if "manager" in each.cmdline()[-2])
+    manager.kill()
+    wait_until(lambda: newcomer.log().count("The manager is listening") == 2, newcomer.log)
+    assert "compare" in newcomer.run("history")
+
     newcomer.kill()
     wait_until(lambda: "cannot reach the manager" in newcomer.attempt("status").stderr, "the manager to go too")
 

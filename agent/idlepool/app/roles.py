@@ -5,10 +5,12 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import chain, count
 from pathlib import Path
 from typing import IO
 
+from idlepool.app.restarting import keep_running
 from idlepool.app.tethered import tethered
 from idlepool.daemon import log_to_stderr, request_stop
 from idlepool.errors import UserError
@@ -18,9 +20,11 @@ from idlepool.protocol.credentials import load_credentials
 from idlepool.protocol.invite import Invite
 from idlepool.protocol.joining import join_pool
 from idlepool.protocol.pool_client import PoolClient
+from idlepool.watchdog import claim_systemd
 
 DEFAULT_LEASE_SECONDS = 600
 _SHORTEST_LEASE_SECONDS = 5
+_MANAGER = "idlepool.app.manager_child"
 
 
 def be_manager(
@@ -29,6 +33,7 @@ def be_manager(
     known_as: Sequence[str],
     lease_seconds: float,
     checkpoint_quota_mib: int | None = None,
+    history_jobs: int | None = None,
 ) -> None:
     from idlepool.manager.server import run_manager
 
@@ -39,13 +44,14 @@ def be_manager(
         from idlepool.app.open_files import raise_limit_on_open_files
 
         raise_limit_on_open_files()
-    run_manager(home, listen, known_as, lease_seconds, checkpoint_quota_mib)
+    run_manager(home, listen, known_as, lease_seconds, checkpoint_quota_mib, history_jobs)
 
 
 def be_workstation(home: Home, *, policy_file: Path | None, name: str | None, tray: bool) -> None:
     from idlepool.workstation.launch import run_agent
 
     log_to_stderr(home.agent_folder / "agent.log")
+    claim_systemd()
     if not home.public and home.shadow_folder.exists():
         from idlepool.submitter.summon import summon_shadow
 
@@ -54,14 +60,16 @@ def be_workstation(home: Home, *, policy_file: Path | None, name: str | None, tr
 
 
 def be_whole_pool(home: Home, listen: str | None, *, policy_file: Path | None, name: str | None, tray: bool) -> None:
+    claim_systemd()
     # The manager has a process of its own: freezing a job must never wait for one of its commits.
-    with manager_process(home, listen) as manager:
+    with manager_process(home, listen) as manager, ExitStack() as successors:
         if Role.MACHINE not in load_credentials(home).tokens:
             enrol_locally(home, home, Role.MACHINE)
-        threading.Thread(target=_stop_after, args=(manager,), daemon=True).start()
+        given_up = threading.Event()
+        threading.Thread(target=_keep_manager, args=(manager, successors, given_up), daemon=True).start()
         be_workstation(home, policy_file=policy_file, name=name, tray=tray)
-        if manager.poll():
-            raise UserError("the manager stopped, so the agent has too")
+        if given_up.is_set():
+            raise UserError("the manager keeps failing, so the agent has stopped too")
 
 
 @contextmanager
@@ -69,7 +77,7 @@ def manager_process(
     home: Home, listen: str | None, environment: Mapping[str, str] | None = None, output: IO[bytes] | None = None
 ) -> Iterator["subprocess.Popen[bytes]"]:
     """A manager that answers. `environment` must lead it to `home`."""
-    with tethered("idlepool.app.manager_child", [listen] if listen else [], environment or {}, output) as manager:
+    with tethered(_MANAGER, [listen] if listen else [], environment or {}, output) as manager:
         while not _answers(home):
             if manager.poll() is not None:
                 raise SystemExit(1) if output is None else UserError("the manager could not start")
@@ -90,6 +98,8 @@ def _answers(home: Home) -> bool:
     return False
 
 
-def _stop_after(manager: "subprocess.Popen[bytes]") -> None:
-    if manager.wait():
+def _keep_manager(first: "subprocess.Popen[bytes]", successors: ExitStack, given_up: threading.Event) -> None:
+    managers = chain([first], (successors.enter_context(tethered(_MANAGER, [], {})) for _ in count()))
+    if not keep_running(lambda: next(managers).wait()):
+        given_up.set()
         request_stop()

@@ -57,11 +57,19 @@ def up(listen: str | None, policy: Path | None, name: str | None, no_tray: bool)
     metavar="MIB",
     help="How many MiB of checkpoints each user may keep; remembered for next time.  [default: 20480]",
 )
-def manager(listen: str | None, known_as: tuple[str, ...], lease: str, checkpoint_quota: int | None) -> None:
+@click.option(
+    "--history",
+    type=click.IntRange(1000, 1 << 40),
+    metavar="JOBS",
+    help="How many finished jobs the history keeps; remembered for next time.  [default: 1000000]",
+)
+def manager(
+    listen: str | None, known_as: tuple[str, ...], lease: str, checkpoint_quota: int | None, history: int | None
+) -> None:
     """Run the pool's manager. The first run creates the pool."""
     from idlepool.app.roles import be_manager
 
-    be_manager(Home.current(), listen, known_as, parse_duration(lease), checkpoint_quota)
+    be_manager(Home.current(), listen, known_as, parse_duration(lease), checkpoint_quota, history)
 
 
 @click.command()

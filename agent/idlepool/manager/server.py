@@ -48,6 +48,7 @@ from idlepool.manager.events import Ticked
 from idlepool.manager.file_store import FileStore
 from idlepool.manager.guarding import guard, keep_private
 from idlepool.manager.hub import CannotSave, Hub
+from idlepool.manager.pruning import Pruner
 from idlepool.manager.quotas import Quotas
 from idlepool.manager.room import Room
 from idlepool.manager.schedd.store import QueueStore
@@ -55,6 +56,7 @@ from idlepool.manager.schema import MIGRATIONS
 from idlepool.protocol.api import MAX_BODY_BYTES, Role
 from idlepool.protocol.credentials import Credentials, find_credentials, save_credentials
 from idlepool.protocol.names import plain_name
+from idlepool.watchdog import watched
 
 log = logging.getLogger(__name__)
 
@@ -65,9 +67,14 @@ _DISCARD_SECONDS = 5
 
 
 def run_manager(
-    home: Home, listen_at: str | None, known_as: Sequence[str], lease_seconds: float, checkpoint_quota_mib: int | None
+    home: Home,
+    listen_at: str | None,
+    known_as: Sequence[str],
+    lease_seconds: float,
+    checkpoint_quota_mib: int | None,
+    history_jobs: int | None,
 ) -> None:
-    """Until a signal stops it. Its addresses and its quota are remembered for the next start."""
+    """Until a signal stops it. Its addresses, its quota and its history's length are remembered for the next start."""
     wanted = Endpoint.parse(listen_at) if listen_at else None
     aliases = " ".join(str(Endpoint.parse(alias)) for alias in known_as)
     private_folder(home.state)
@@ -88,6 +95,8 @@ def run_manager(
             store.remember("listen", str(endpoint))
             if checkpoint_quota_mib:
                 store.remember("checkpoint_quota", checkpoint_quota_mib << 20)
+            if history_jobs:
+                store.remember("history_jobs", history_jobs)
             if aliases:
                 store.remember("known_as", aliases)
             addresses = (store.setting("known_as") or "").split() or map(str, public_endpoints(endpoint))
@@ -105,12 +114,13 @@ def run_manager(
             )
             _enrol_as_admin(home, credentials, pool.enrolments, endpoint)
             log.info("The manager is listening on %s. Invite others with `idlepool invite`.", endpoint)
+            pruner = Pruner(database, lambda: hub.core.queue)
             if sys.platform == "win32":
-                asyncio.run(_serve(pool, listener))
+                asyncio.run(_serve_watched(pool, listener, pruner))
             else:
                 import uvloop
 
-                uvloop.run(_serve(pool, listener))
+                uvloop.run(_serve_watched(pool, listener, pruner))
 
 
 def _enrol_as_admin(home: Home, credentials: Credentials, enrolments: Enrolments, endpoint: Endpoint) -> None:
@@ -121,7 +131,12 @@ def _enrol_as_admin(home: Home, credentials: Credentials, enrolments: Enrolments
     save_credentials(home, msgspec.structs.replace(credentials, addresses=(str(endpoint.from_this_machine),)))
 
 
-async def _serve(pool: Pool, listener: socket.socket) -> None:
+async def _serve_watched(pool: Pool, listener: socket.socket, pruner: Pruner) -> None:
+    with watched("manager"):
+        await _serve(pool, listener, pruner)
+
+
+async def _serve(pool: Pool, listener: socket.socket, pruner: Pruner) -> None:
     stop = stop_requests()
     application = web.Application(client_max_size=MAX_BODY_BYTES)
     application[RELEASES] = Releases(pool.enrolments)
@@ -135,7 +150,7 @@ async def _serve(pool: Pool, listener: socket.socket) -> None:
     await web.SockSite(runner, listener, ssl_context=pool.authority.server_context()).start()
     async with asyncio.TaskGroup() as tasks:
         chores = [tasks.create_task(_tick(pool.hub)), tasks.create_task(_sweep(pool))]
-        chores.append(tasks.create_task(guard(pool)))
+        chores += tasks.create_task(guard(pool)), tasks.create_task(pruner.run())
         await stop.wait()
         for chore in chores:
             chore.cancel()

@@ -105,14 +105,14 @@ class QueueStore:
         return self._database.execute(query, (cluster, home)).fetchone() is not None
 
     def owner_of(self, cluster: int) -> str | None:
-        """None if no such cluster was ever queued."""
+        """None if no such cluster was ever queued, or its key has been pruned."""
         row = self._database.execute("SELECT owner FROM clusters WHERE id = ?", (cluster,)).fetchone()
         return str(row[0]) if row else None
 
     def cluster(self, number: int) -> Cluster | None:
-        """Without its jobs, which may have left the queue."""
+        """Without its jobs, which may have left the queue. None once they have left the history too."""
         row = self._database.execute("SELECT record FROM clusters WHERE id = ?", (number,)).fetchone()
-        return Cluster(_decode_cluster(row[0])) if row else None
+        return Cluster(_decode_cluster(row[0])) if row and row[0] else None
 
     def deliveries(self, home: str, after: int, queue: JobQueue) -> list[Delivery]:
         rows = self._database.execute(
