@@ -75,7 +75,7 @@ class _Reader:
             line = failure.problem_mark.line + 1 if failure.problem_mark else None
             fix = "Indent with spaces, not tabs, and alike for all entries of a list."
             raise UserError(f"this is not YAML: {failure.problem}", file=self._path, line=line, fix=fix) from None
-        except (yaml.YAMLError, RecursionError):
+        except (yaml.YAMLError, RecursionError, ValueError, OverflowError):  # The last two for numbers out of range.
             raise UserError("this is not YAML", file=self._path, fix="Save it as plain text in UTF-8.") from None
         return node
 

@@ -61,8 +61,10 @@ def _wants(block: list[Line], path: Path, warn: Warn) -> Wants:
 def _table(block: list[Line]) -> dict[str, Any]:
     try:
         return tomllib.loads("\n".join(line.text[2:] for line in block[1:]))
-    except (tomllib.TOMLDecodeError, RecursionError) as failure:
+    except (ValueError, RecursionError) as failure:  # A number of thousands of digits gives a bare ValueError.
         cause, _, where = str(failure).partition(" (at ")
+        if not isinstance(failure, tomllib.TOMLDecodeError):
+            cause = "it is nested too deeply, or has a number that is too long"
         line = block[int(found[1])] if (found := re.match(r"line (\d+)", where)) else block[-1]
         fix = 'Write it as dependencies = ["numpy", "scipy"], with straight quotes.'
         raise line.place.error(f"the script's metadata is not TOML ({cause})", fix) from None

@@ -14,9 +14,13 @@ from idlepool.formats.macros.lines import MAX_FILE_BYTES, Line, Place, excerpt, 
 from idlepool.formats.software import Wants, Warn
 
 MAX_PACKAGES = 2_000
+_MAX_DEPTH = 20
+_LONGEST_ENTRY = 4_000
+"""In characters, without its hashes."""
+_CONTROL = re.compile(r"[\x00-\x08\n-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _COMMENT = re.compile(r"(^|\s)#.*")
 _VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
-_OPTION = re.compile(r"""(--[\w-]+|-\w)(?:\s*=\s*|\s*)("[^"]*"|'[^']*'|(?!-).+?(?=\s+-|$))?\s*""")
+_OPTION = re.compile(r"""(--[\w-]+|-\w)(?:\s*=\s*|\s*)("[^"]*"|'[^']*'|(?!-).+?(?=(?<!\s)\s++-|$))?\s*""")
 _HASH = re.compile(r"sha(256|384|512):[0-9a-fA-F]{64,128}")
 _PYTHON = re.compile(r"python\s*(?:([=<>!~].*)|\s(\d.*))?", re.IGNORECASE)
 _ONE_EQUALS_SIGN = re.compile(r"(?<![=<>!~])=\s*(\d[\w.]*?)(?:\.?\*)?$")
@@ -58,7 +62,7 @@ def read_text(path: Path, place: Place | None = None) -> str:
 
 def python_specifier(text: str, place: Place) -> str:
     """`3.12` and conda's `=3.12` mean any 3.12. So does `==3.12`, since nobody means 3.12.0 by it."""
-    if found := re.fullmatch(r"=?\s*(\d+(?:\.\d+)*)(?:\.?\*)?|==\s*(\d+(?:\.\d+)?)", text.strip()):
+    if found := re.fullmatch(r"=?\s*(\d+(?:\.\d+)*)(?:\.?\*)?|==\s*(\d+(?:\.\d+)?)", text.strip(), re.ASCII):
         return f"=={found[1] or found[2]}.*"
     try:
         return str(SpecifierSet(text))
@@ -98,6 +102,8 @@ class RequirementsReader:
         real = Path(os.path.realpath(path))
         if place and real in self._open:
             raise place.error(f"{path} includes itself", "Remove this line.")
+        if place and len(self._open) > _MAX_DEPTH:
+            raise place.error(f"files include each other more than {_MAX_DEPTH} deep", "Name them all in the first.")
         if (real, constrains) not in self._done:
             self._done.add((real, constrains))
             self._open.append(real)
@@ -108,13 +114,17 @@ class RequirementsReader:
     def read_line(self, line: Line, folder: Path, *, constrains: bool = False) -> None:
         """Relative paths start from `folder`."""
         text, place = with_variables(line.text.strip(), line.place), line.place
+        wanted, *options = re.split(r"(?<!\s)\s++(?=--)", text, maxsplit=1)
+        if _CONTROL.search(text):  # Quoted as it was written, since a variable may hold a secret.
+            raise place.error(f"{excerpt(line.text)} holds a line break or another unseen character", "Remove it.")
+        if len(wanted) > _LONGEST_ENTRY:
+            raise place.error(f"{excerpt(line.text)} is longer than {_LONGEST_ENTRY:,} characters")
         if text.startswith("-"):
             for name, value in _options(text, place):
                 self._obey(name, value, place, folder)
         elif python := _PYTHON.fullmatch(text):
             self._python += filter(None, [python_specifier(python[1] or python[2] or "", place)])
         else:
-            wanted, *options = re.split(r"\s+(?=--)", text, maxsplit=1)
             words = [_requirement(wanted, place, folder), *_hashes("".join(options), place)]
             (self._constraints if constrains else self._packages).append(" ".join(words))
         if len(self._packages) + len(self._constraints) > MAX_PACKAGES:
@@ -178,6 +188,8 @@ def _hashes(text: str, place: Place) -> Iterator[str]:
 
 
 def _existing(folder: Path, name: str, place: Place) -> Path:
+    if "\0" in name:
+        raise place.error(f"there is no file or folder {excerpt(name)}")
     path = Path(os.path.abspath(folder / os.path.expanduser(name.replace("\\", "/"))))
     if not os.path.exists(path):
         raise place.error(f"there is no file or folder {path}")
