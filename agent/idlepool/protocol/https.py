@@ -19,6 +19,7 @@ from urllib3.exceptions import HTTPError
 from idlepool.errors import UserError
 from idlepool.protocol import versions
 from idlepool.protocol.api import Refusal
+from idlepool.protocol.decoding import decode
 from idlepool.protocol.files import EMPTY_SHA256, SMALL_FILE_BYTES, FileEntry
 from idlepool.protocol.proxies import UnusableProxy, Way, proxy_refusal, ways_to
 from idlepool.protocol.resuming import Fetched, Patience, Progress
@@ -99,7 +100,7 @@ class ManagerConnection:
         """Every route that is called this way is safe to repeat, or harmless if it is."""
         response = self._request("POST", route, lambda: msgspec.json.encode(body))
         try:
-            return msgspec.json.decode(response.data, type=answer)
+            return decode(response.data, answer)
         except msgspec.DecodeError as mismatch:
             raise UserError(
                 f"the manager's answer makes no sense ({mismatch})", fix="Check that both run the same release."
@@ -259,7 +260,7 @@ def _accepted(response: urllib3.BaseHTTPResponse) -> urllib3.BaseHTTPResponse:
     if response.status < 300:
         return response
     try:
-        refusal = msgspec.json.decode(response.data, type=Refusal)
+        refusal = decode(response.data, Refusal)
     except (msgspec.DecodeError, HTTPError):
         refusal = Refusal(f"the manager answered {response.status} {response.reason}")
     if response.status >= 500 or "Retry-After" in response.headers:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, get_args
 import msgspec
 
 from idlepool.protocol.api import Refusal
+from idlepool.protocol.decoding import decode
 
 HEADER = "Idlepool-Protocol"
 
@@ -49,14 +50,14 @@ class _OfAnyKind(msgspec.Struct):
 
 class MessageReader:
     def __init__(self, kinds: Any) -> None:
-        self._decode = msgspec.json.Decoder(kinds).decode
+        self._kinds = kinds
         self._known = {kind.__name__ for kind in get_args(kinds)}
 
     def __call__(self, frame: bytes | str) -> Any:
         """None for a kind of message that a later release has added. A malformed one still raises DecodeError."""
         try:
-            return self._decode(frame)
+            return decode(frame, self._kinds)
         except msgspec.ValidationError:
-            if msgspec.json.decode(frame, type=_OfAnyKind).type in self._known:
+            if decode(frame, _OfAnyKind).type in self._known:
                 raise
             return None

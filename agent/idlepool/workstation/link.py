@@ -17,6 +17,7 @@ from idlepool.protocol import channel, versions
 from idlepool.protocol.api import Refusal, Role
 from idlepool.protocol.backoff import retry_delays
 from idlepool.protocol.credentials import Credentials, find_credentials, home_id
+from idlepool.protocol.decoding import decode
 from idlepool.protocol.https import ManagerConnection, Refused, plain_cause
 from idlepool.protocol.proxies import proxy_refusal
 from idlepool.protocol.tls import MANAGER_NAME, client_context, is_loopback
@@ -231,7 +232,7 @@ def _not_joined(obstacle: UserError) -> str:
 
 def _explained(refused: InvalidStatus) -> UserError:
     try:
-        refusal = msgspec.json.decode(refused.response.body, type=Refusal)
+        refusal = decode(bytes(refused.response.body), Refusal)
     except msgspec.DecodeError:
         refusal = Refusal(f"the manager answered {refused.response.status_code}")
     return Refused(refused.response.status_code, refusal)

@@ -25,6 +25,7 @@ from idlepool.manager.hub import CannotSave, Hub
 from idlepool.manager.quotas import Quotas
 from idlepool.manager.room import HOW_TO_MAKE_ROOM, NoRoom, Room
 from idlepool.protocol.api import MAX_BODY_BYTES, Refusal, Role
+from idlepool.protocol.decoding import decode
 from idlepool.protocol.https import Refused
 
 log = logging.getLogger(__name__)
@@ -76,7 +77,7 @@ class Call:
             raise Refused(413, Refusal(f"a request must state its length, and be at most {limit:,} bytes"))
         content = await self.request.read()
         self.pool.hub.commit()
-        return msgspec.json.decode(content, type=shape)
+        return decode(content, shape)
 
 
 Handler = Callable[[Call], Awaitable[Any]]

@@ -67,7 +67,7 @@ class ControlServer:
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._callers[writer] = transport.origin_of(writer)
         try:
-            with suppress(ValueError, msgspec.DecodeError, ConnectionError, asyncio.CancelledError):
+            with suppress(ValueError, RecursionError, msgspec.DecodeError, ConnectionError, asyncio.CancelledError):
                 if self._has_room_for(writer):
                     await self._converse(reader, writer)
         except UserError as refusal:

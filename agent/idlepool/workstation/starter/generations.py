@@ -10,6 +10,7 @@ from typing import IO, NamedTuple, cast
 import msgspec
 from msgspec.structs import replace
 
+from idlepool.protocol.decoding import decode
 from idlepool.protocol.files import MAX_FILES_PER_JOB, FileEntry, Outputs
 from idlepool.workstation.sandbox import wipe
 from idlepool.workstation.starter.harvest import UnfitOutput
@@ -94,7 +95,7 @@ def _read_layout(workspace: Workspace, entry: FileEntry, fetch: Callable[[FileEn
     _unpack(entry, path := workspace.folder / LAYOUT_NAME, fetch, LONGEST_LAYOUT_BYTES)
     try:
         with path.open("rb") as file:
-            return msgspec.json.decode(file.read(LONGEST_LAYOUT_BYTES), type=Layout)
+            return decode(file.read(LONGEST_LAYOUT_BYTES), Layout)
     except msgspec.DecodeError:
         raise Damaged("its list of links, times and deleted inputs is damaged") from None
 

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from idlepool.protocol.decoding import decode
 from idlepool.protocol.files import FileEntry
 from idlepool.protocol.remote_files import NAMED_FOLDER, may_be_served
 
@@ -37,7 +38,7 @@ class Record:
         """Moved to where they will not come home from, so the originals must stay."""
         for line in lines:
             with suppress(msgspec.DecodeError):  # The job can write here too.
-                fact = msgspec.json.decode(line, type=Fact)
+                fact = decode(line, Fact)
                 if may_be_served(fact.name) or (fact.kind, fact.name) == ("listed", ""):
                     self.learn(fact)
 
