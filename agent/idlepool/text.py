@@ -37,8 +37,9 @@ def rough_size(size: int) -> str:
 
 def parse_duration(text: str) -> float:
     spelled = text.strip().lower()
-    amounts = re.findall(_AMOUNT, spelled)
-    if not re.fullmatch(f"(?:{_AMOUNT})+", spelled) or any(unit not in _UNIT_SECONDS for _, unit in amounts):
+    # Searching text that does not match as a whole would take quadratic time.
+    amounts = re.findall(_AMOUNT, spelled) if re.fullmatch(f"(?:{_AMOUNT})+", spelled) else []
+    if not amounts or any(unit not in _UNIT_SECONDS for _, unit in amounts):
         raise UserError(f"{text!r} is not a duration", fix="Give a number with its unit, such as 90s, 30m, 2h or 1d.")
     seconds = sum(float(number) * _UNIT_SECONDS[unit] for number, unit in amounts)
     if not 0 < seconds <= _LONGEST_SECONDS:
