@@ -1,6 +1,8 @@
 """Routes by which jobs enter the queue, and their results leave it."""
 
+import asyncio
 import logging
+from weakref import WeakValueDictionary
 
 from idlepool import clock
 from idlepool.errors import UserError
@@ -16,6 +18,8 @@ from idlepool.text import count_of
 
 log = logging.getLogger(__name__)
 
+_being_checked: WeakValueDictionary[tuple[int, ...], asyncio.Lock] = WeakValueDictionary()
+
 
 async def _reserve(call: Call) -> int:
     call.pool.room.require()
@@ -27,14 +31,21 @@ async def _give_back(call: Call) -> None:
 
 
 async def _submit(call: Call) -> None:
-    hub, caller = call.pool.hub, call.caller
     submission = await call.body(Submission)
     _require_reserved(call, submission)
+    # A caller who has given up waiting asks again, and must not double the work.
+    numbers = tuple(cluster.id for cluster in submission.clusters)
+    async with _being_checked.setdefault(numbers, asyncio.Lock()):
+        await _queue(call, submission)
+
+
+async def _queue(call: Call, submission: Submission) -> None:
+    hub, caller = call.pool.hub, call.caller
     fresh = {cluster.id: cluster for cluster in submission.clusters if hub.store.owner_of(cluster.id) is None}
     admission.check_counts(hub.core.queue, caller.name, fresh.values())
     for cluster in fresh.values():
         await admission.check_contents(cluster)
-    # Meanwhile the caller may have given up waiting, and asked again or given its numbers back.
+    # Meanwhile the caller may have used its numbers, or given them back.
     hub.commit()
     _require_reserved(call, submission)
     fresh = {number: cluster for number, cluster in fresh.items() if hub.store.owner_of(number) is None}
