@@ -1,7 +1,6 @@
 """Two-sided matching: who goes where, in what order, and why a job waits."""
 
 import heapq
-import math
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from typing import NamedTuple
@@ -9,18 +8,15 @@ from typing import NamedTuple
 from idlepool.clock import Instant
 from idlepool.manager import preference, seating
 from idlepool.manager.accountant import account_of
+from idlepool.manager.choosing import best_match, nearest_room
 from idlepool.manager.collector import Machine
 from idlepool.manager.effort import STEPS_OF_A_PASS, Look, Rations
 from idlepool.manager.fit import (
     Applicant,
     Match,
-    bytes_saved,
     free,
-    rank_of,
     usable,
     weigh,
-    weigh_with_rebuffs,
-    welcome_of,
 )
 from idlepool.manager.ledger import Ledger
 from idlepool.manager.outlook import Need, Outlook
@@ -161,9 +157,9 @@ class Negotiator:
     def _serve_job(
         self, queue: JobQueue, group: Group, machines: list[Machine], now: Instant, look: Look
     ) -> Match | None:
-        match = _best_match(queue, self._ledger, self._outlook, group, machines, now, look)
+        match = best_match(queue, self._ledger, self._outlook, group, machines, now, look)
         if match is None and self._reservations.is_open_to(group.cluster.record.id, now.steady):
-            nearest = _nearest_room(queue, self._ledger, self._outlook, group, machines, now, look)
+            nearest = nearest_room(queue, self._ledger, self._outlook, group, machines, now, look)
             self._reservations.keep(queue, nearest)
         return match
 
@@ -226,7 +222,7 @@ def _settle(
     if not all(group.procs and group.first().room_on is None for group in groups):
         return
     # One machine's room may be held up by a bid of its own, and yet fit the suitor of another.
-    elsewhere = {group: _best_match(queue, ledger, outlook, group, open_machines, now, Look()) for group in groups}
+    elsewhere = {group: best_match(queue, ledger, outlook, group, open_machines, now, Look()) for group in groups}
     if all(elsewhere.values()):
         yield next(filter(None, elsewhere.values()))
         return
@@ -243,59 +239,9 @@ def _open(queue: JobQueue, machines: Iterable[Machine]) -> list[Machine]:
     return [machine for machine in machines if machine.is_available and free(queue, machine).cpus > 0]
 
 
-def _nearest_room(
-    queue: JobQueue, ledger: Ledger, outlook: Outlook, group: Group, machines: list[Machine], now: Instant, look: Look
-) -> list[Match]:
-    """For a job of several cores, the machine that lacks the fewest of them, if one lacks any."""
-    job = group.first()
-    if job.room_on or job.differences.get("RequestCpus", group.cluster.record.ad.get("RequestCpus", 1)) == 1:
-        return []
-    applicant = Applicant.of(group.cluster, job, look)
-    if ledger.limits.obstacle(applicant.ad):
-        return []
-    need = outlook.need_of(applicant, now)
-    matches = [
-        Match(job, machine, claim)
-        for machine in machines
-        if not need.passes_over(machine) and not isinstance(claim := weigh_with_rebuffs(applicant, machine, now), str)
-        if free(queue, machine).cpus < claim.cpus <= usable(machine).cpus
-    ]
-    return heapq.nsmallest(1, matches, key=lambda match: match.claim.cpus - free(queue, match.machine).cpus)
-
-
 def _need_not_look(queue: JobQueue, group: Group, unplaceable: set[Hashable]) -> bool:
     return not group.procs or (bool(unplaceable) and queue.waiting.likeness_of(group) in unplaceable)
 
 
 def _place_in_line(group: Group) -> tuple[float, int, int, Group]:
     return (-group.priority, *group.first().id, group)
-
-
-def _best_match(
-    queue: JobQueue, ledger: Ledger, outlook: Outlook, group: Group, machines: list[Machine], now: Instant, look: Look
-) -> Match | None:
-    job = group.first()
-    applicant = Applicant.of(group.cluster, job, look)
-    if ledger.limits.obstacle(applicant.ad):
-        return None
-    need = outlook.need_of(applicant, now)
-    baggage, warmth = applicant.baggage, (False, 0)
-    best, best_score = None, (-math.inf, 0.0, warmth, (False, 0.0), 0)
-    for machine in machines:
-        if need.passes_over(machine):
-            continue
-        claim = weigh(queue, applicant, machine, now)
-        if isinstance(claim, str):
-            continue
-        if baggage:
-            # A build costs minutes, once, and a lost run hours. But the finer liking differs between most machines,
-            # so if it came first it would leave this nothing to decide.
-            warmth = need.is_safest_on(machine), bytes_saved(queue, baggage, machine)
-        # Among equals a machine that prefers the job wins, then one that has what it brings, then the one whose free
-        # time suits it best, and then the emptiest, so one owner's return costs least.
-        welcome = welcome_of(applicant, machine, now.wall)
-        rank = rank_of(machine.ad, applicant.ad, now.wall)
-        score = (rank, welcome, warmth, need.liking(machine), free(queue, machine).cpus)
-        if score > best_score:
-            best, best_score = Match(job, machine, claim), score
-    return best
