@@ -90,7 +90,7 @@ class SimulatedPool:
 
 def simulate(seed, plan=None, echo=None):
     with tempfile.TemporaryDirectory(
-        prefix="idlepool-", dir=_IN_MEMORY if os.path.isdir(_IN_MEMORY) else None
+        prefix="simulated-pool-", dir=_IN_MEMORY if os.path.isdir(_IN_MEMORY) else None
     ) as folder:
         world = World(seed, plan or Plan.of(seed), Path(folder).resolve(), echo)
         pool = SimulatedPool(world)

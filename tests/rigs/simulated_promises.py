@@ -112,7 +112,9 @@ class Promises:
         self._world.happened[f"logged {type(event).__name__}"] += 1
         self._world.trace("manager", f"{write.job} {event}")
         story.add(write)
-        if isinstance(event, userlog.Aborted):
+        if isinstance(event, userlog.Evicted) and "its lease" in event.reason:
+            self._world.count("lease ran out", story.job)
+        elif isinstance(event, userlog.Aborted):
             story.is_removed = True
             assert story.is_unwanted or story.dag, f"{story.job} is lost: nobody asked for its removal"
         elif isinstance(event, userlog.Terminated):

@@ -117,8 +117,11 @@ def _asyncio(world):
         if not wait(seconds):
             raise TimeoutError
 
+    async def sleep(seconds):
+        world.process.pause(seconds)
+
     loop = SimpleNamespace(call_soon=lambda action: world.process.later(world.span(0.03), action))
-    return SimpleNamespace(Event=partial(Event, world), wait_for=wait_for, get_running_loop=lambda: loop)
+    return SimpleNamespace(Event=partial(Event, world), wait_for=wait_for, sleep=sleep, get_running_loop=lambda: loop)
 
 
 @cache
@@ -145,7 +148,7 @@ def simulated_system(world, stand_ins):
 
     replacements = {
         clock: SimpleNamespace(now=now, steady=lambda: now().steady, awake=awake, Instant=clock.Instant),
-        time: SimpleNamespace(time=lambda: now().wall, sleep=sleep),
+        time: SimpleNamespace(time=lambda: now().wall, monotonic=awake, sleep=sleep),
         threading: SimpleNamespace(Thread=partial(_Thread, world), Event=partial(Flag, world)),
         asyncio: _asyncio(world),
         random: world.random,

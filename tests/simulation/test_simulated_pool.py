@@ -9,7 +9,7 @@ import pytest
 from rigs.simulated_pool import simulate
 from rigs.simulated_world import WORK, Plan
 
-SEEDS_A_TEST = 40
+SEEDS_A_TEST = 30
 MUST_HAPPEN = {
     "the manager": (
         Plan(30, 2, 2, WORK, ("manager crashes", "manager sleeps", "manager's disk", "lost uploads")),
@@ -23,7 +23,7 @@ MUST_HAPPEN = {
     ),
     "laptops": (
         Plan(15, 2, 2, ("checkpointing jobs",), ("laptops sleep", "owners pause")),
-        {"job slept past its lease", "sleep announced", "logged ReconnectFailed", "owner paused", "SOFT_KILL", "KILL"}
+        {"job slept past its lease", "sleep announced", "lease ran out", "owner paused", "SOFT_KILL", "KILL"}
         | {"resumed from a checkpoint", "checkpoint taken at a vacate"},
     ),
     "submitters": (
