@@ -3,8 +3,17 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from rigs import cpu_share, system_parts
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+# Hypothesis also draws on the constants of whichever modules are loaded, so examples would depend on what ran before.
+providers._get_local_constants = lambda: providers._local_constants
 
 _skipped_for = Counter()
 # The rest use Linux's sandbox, sensors, shell or signals.
