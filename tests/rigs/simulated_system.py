@@ -91,6 +91,31 @@ class _Thread:
         self._ended.wait()
 
 
+class _Lock:
+    """For threads and for coroutines."""
+
+    def __init__(self, world):
+        self._is_free = Flag(world)
+        self._is_free.set()
+
+    def locked(self):
+        return not self._is_free.is_set()
+
+    def __enter__(self):
+        while self.locked():
+            self._is_free.wait()
+        self._is_free.clear()
+
+    def __exit__(self, *_):
+        self._is_free.set()
+
+    async def __aenter__(self):
+        self.__enter__()
+
+    async def __aexit__(self, *_):
+        self.__exit__()
+
+
 class InternalError(BaseException):
     """Not an `Exception`, which the product would catch and log again."""
 
@@ -121,7 +146,13 @@ def _asyncio(world):
         world.process.pause(seconds)
 
     loop = SimpleNamespace(call_soon=lambda action: world.process.later(world.span(0.03), action))
-    return SimpleNamespace(Event=partial(Event, world), wait_for=wait_for, sleep=sleep, get_running_loop=lambda: loop)
+    return SimpleNamespace(
+        Event=partial(Event, world),
+        Lock=partial(_Lock, world),
+        wait_for=wait_for,
+        sleep=sleep,
+        get_running_loop=lambda: loop,
+    )
 
 
 @cache
@@ -149,7 +180,9 @@ def simulated_system(world, stand_ins):
     replacements = {
         clock: SimpleNamespace(now=now, steady=lambda: now().steady, awake=awake, Instant=clock.Instant),
         time: SimpleNamespace(time=lambda: now().wall, monotonic=awake, sleep=sleep),
-        threading: SimpleNamespace(Thread=partial(_Thread, world), Event=partial(Flag, world)),
+        threading: SimpleNamespace(
+            Thread=partial(_Thread, world), Event=partial(Flag, world), Lock=partial(_Lock, world)
+        ),
         asyncio: _asyncio(world),
         random: world.random,
         secrets: SimpleNamespace(

@@ -38,7 +38,7 @@ class SimulatedUser:
         self._world, self.host, self._promises, self._dags = world, host, promises, dags
         self._orders = 0
         self._acknowledged = set()
-        world.at(world.span(3), self._submit)
+        world.at(world.span(2), self._submit_first)
         world.now_and_then(20, self._submit)
         world.now_and_then(15, lambda: self._command(self._ask_why))
         world.now_and_then(6, self._change_mind, "users meddle")
@@ -57,6 +57,13 @@ class SimulatedUser:
         self._orders += 1
         kind = self._world.random.choice(self._world.plan.work)
         self._command(self._submit_dag if kind == "DAGs" else partial(self._submit_jobs, kind), self._orders)
+
+    def _submit_first(self):
+        """Again and again, or a storm that begins badly would be spent on an empty pool."""
+        if self._world.is_stormy and not any(story.host is self.host for story in self._promises.stories.values()):
+            if self.host.is_at_rest:
+                self._submit()
+            self._world.at(self._world.now + 2, self._submit_first)
 
     def _submit_jobs(self, kind, order):
         host, key = self.host, f"{self.host.name} {order:016}"
