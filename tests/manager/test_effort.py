@@ -78,7 +78,7 @@ def test_a_large_pool_and_a_wordy_policy_do_not_count_against_a_job():
 def test_a_sweep_that_is_too_costly_is_held_whole_after_three_of_its_jobs(bench, spent):
     connect(bench, 40)
     jobs = bench.submit(f"{weighty(100_000)}; Requirements = Costly < ProcId", [""] * 300)
-    for _ in range(10):
+    for _ in range(12):
         bench.wait(1)
     assert all("too long" in hold_reason(bench, job) for job in jobs)
     assert spent() < 4 * MOST_STEPS_OF_A_LOOK
@@ -100,10 +100,30 @@ def test_a_job_behind_many_that_fit_nowhere_gets_its_turn(bench, spent):
     connect(bench, 5)
     jobs = bench.submit(f"{weighty(20_000)}; Requirements = Costly > 0 && ProcId == 39", [""] * 40)
     assert not bench.where(jobs[-1])
-    for _ in range(10):
+    for _ in range(16):
         assert spent() < 2 * STEPS_OF_A_PASS
         bench.wait(1)
     assert bench.where(jobs[-1])
+
+
+def test_only_the_head_of_a_long_line_is_gone_through_and_yet_all_get_their_turn(bench, spent, monkeypatch):
+    monkeypatch.setattr(effort, "_LONGEST_LINE", 50)
+    monkeypatch.setattr(effort, "_HEAD_OF_A_LONG_LINE", 20)
+    jobs = bench.submit("Requirements = ProcId == 150 || ProcId == 170", [""] * 170 + ["JobPrio = 1"] + [""] * 29)
+    bench.connect("desk", advert(cpus=2))
+    assert (bench.where(jobs[170]), bench.where(jobs[150])) == ("desk", None)
+    for _ in range(16):
+        assert spent() < 25 * 3 * effort.STEPS_OF_A_TRIAL
+        bench.wait(1)
+    assert bench.where(jobs[150])
+
+
+def test_the_head_of_a_long_line_keeps_its_place_when_it_is_the_machines_that_run_out(bench, monkeypatch):
+    monkeypatch.setattr(effort, "_LONGEST_LINE", 50)
+    jobs = bench.submit("Requirements = ProcId > 0 || TARGET.Memory > 1000", [""] * 200)
+    bench.connect("small")
+    bench.connect("large", advert(memory=2000))
+    assert [bench.where(job) for job in jobs[:2]] == ["large", "small"]
 
 
 def test_jobs_with_their_own_expressions_are_grouped_by_all_that_those_read(bench):

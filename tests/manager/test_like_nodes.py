@@ -5,7 +5,7 @@ import gc
 import pytest
 
 from idlepool.formats.userlog import RunUsage
-from idlepool.manager import negotiator
+from idlepool.manager import choosing
 from idlepool.manager.events import UserActed
 from idlepool.manager.fit import Applicant
 from idlepool.manager.schedd.kin import Kin
@@ -76,8 +76,8 @@ def test_like_nodes_are_held_after_failures_that_the_dag_does_not_excuse(bench, 
 def test_waiting_nodes_are_weighed_once_for_each_kind_and_none_that_fits_is_missed(bench, monkeypatch):
     dag = start_dag(bench)
     nodes = [node_of(bench, dag, attributes=f"Size = {1 if number == 40 else 9}") for number in range(50)]
-    weighed, weigh = [], negotiator.weigh
-    monkeypatch.setattr(negotiator, "weigh", lambda *arguments: weighed.append(1) or weigh(*arguments))
+    weighed, weigh = [], choosing.weigh
+    monkeypatch.setattr(choosing, "weigh", lambda *arguments: weighed.append(1) or weigh(*arguments))
     bench.connect("lab", advert("Start = false"))
     assert len(weighed) == 1
     bench.connect("desk", advert("Start = TARGET.Size < 5"))

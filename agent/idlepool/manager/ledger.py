@@ -32,10 +32,7 @@ class Ledger:
 
     def idle_jobs(self) -> Counter[str]:
         """By account."""
-        idle: Counter[str] = Counter()
-        for group in self._queue.waiting.groups:
-            idle[account_of(group.cluster, group.first())] += len(group.procs)
-        return idle
+        return +self._queue.waiting.by_account
 
     def tick(self, now: float) -> None:
         self.accountant.advance(now)

@@ -46,7 +46,7 @@ class Negotiator:
         """That for which room was last kept. It is served even while its user rests, or it would lose the room."""
 
     def has_work_left(self, now: Instant) -> bool:
-        return self._for_matching.has_rest_ended(now.steady) or self._for_ranking.has_rest_ended(now.steady)
+        return self._for_matching.has_rest_ended(now.steady) | self._for_ranking.has_rest_ended(now.steady)
 
     def decisions(self, queue: JobQueue, machines: dict[str, Machine], now: Instant) -> Iterator[Decision]:
         """The caller carries out each before it asks for the next."""
@@ -112,7 +112,7 @@ class Negotiator:
             number, holder = group.cluster.record.id, self._reservations.holder
             found: Match | Seating | None = None
             look = Look()
-            if not (rations.allows(group.cluster.record.owner) or group is keeper):
+            if not (has_turn := rations.allows(group.cluster.record.owner) or group is keeper):
                 lines[owner] = [place for place in lines[owner] if place[-1] is keeper]
             elif group.procs and not group.cluster.is_gang:
                 found = self._serve_job(queue, group, open_machines, now, look)
@@ -121,7 +121,8 @@ class Negotiator:
             elif group.procs and number not in gangs_seen:
                 gangs_seen.add(number)
                 found = self._serve_gang(queue, group.cluster, machines, now, look)
-            self._settle_up(group, look, is_placed=found is not None)
+            if has_turn and group.procs:
+                self._settle_up(group, look, is_placed=found is not None)
             if look.is_spent:
                 found = None
                 if not look.has_met_a_costly_owner:
@@ -139,7 +140,8 @@ class Negotiator:
                 open_machines.remove(found.machine)
             # Room only shrinks during a pass, so the like of a job that found none need not look.
             while lines[owner] and _need_not_look(queue, lines[owner][0][-1], unplaceable):
-                heapq.heappop(lines[owner])
+                alike = heapq.heappop(lines[owner])[-1]
+                rations.charge(alike.cluster, 0, alike)
             if not lines[owner]:
                 del lines[owner]
 
@@ -152,7 +154,7 @@ class Negotiator:
             self._keeper = None
         is_served = is_placed or group is self._keeper
         steps = look.unusual_steps if is_served else look.steps
-        self._for_matching.charge(group.cluster, steps, None if is_served or not steps else group)
+        self._for_matching.charge(group.cluster, steps, None if is_served else group)
 
     def _serve_job(
         self, queue: JobQueue, group: Group, machines: list[Machine], now: Instant, look: Look

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import cached_property
 
 from idlepool.classad import ClassAd, Expr, parse
 from idlepool.classad.analysis import quote, reachable_names
@@ -39,12 +40,14 @@ class Reading:
                 break
             words = _WORD.findall(text)
             odd = (name.lower() for name in own if not name.isidentifier())
-            names = names.union(words, odd, *map(self._through_the_cluster, words))
+            names = names.union(words, odd, *map(self._through_the_cluster, self._compound.intersection(words)))
         return read
+
+    @cached_property
+    def _compound(self) -> set[str]:
+        return {name.lower() for name, value in self._shared.items() if isinstance(value, Expr | ClassAd)}
 
     def _through_the_cluster(self, word: str) -> frozenset[str]:
         if word not in self._reached_from:
-            if not isinstance(self._shared.get(word), Expr | ClassAd):
-                return frozenset()
             self._reached_from[word] = names_reached([word], self._shared)
         return self._reached_from[word]

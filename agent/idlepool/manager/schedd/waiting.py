@@ -2,10 +2,12 @@
 
 import heapq
 import math
+from collections import Counter
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from idlepool.manager.accountant import account_of
 from idlepool.manager.schedd.reading import Reading, names_reached
 from idlepool.manager.schedd.records import Cluster, Job
 from idlepool.protocol.grants import WANT_NAMES
@@ -17,6 +19,7 @@ _READ_BY_MATCHING = frozenset({"Requirements", "Rank", "JobPrio", *REQUEST_NAMES
 
 class _GroupKey(NamedTuple):
     cluster: int
+    account: str
     software_set: int
     telling_values: tuple[tuple[str, str], ...]
 
@@ -48,6 +51,7 @@ class Group:
 class WaitingJobs:
     def __init__(self) -> None:
         self.latest_serial = 0
+        self.by_account: Counter[str] = Counter()
         self._groups: dict[_GroupKey, Group] = {}
         self.out_of_storage: frozenset[str] = frozenset()
         """The users whose jobs do not start until their results have gone home."""
@@ -80,9 +84,12 @@ class WaitingJobs:
         return group.likeness
 
     def add(self, cluster: Cluster, job: Job) -> None:
-        key = _GroupKey(job.id.cluster, cluster.software_set_of(job), self._telling_values(cluster, job))
+        key = _GroupKey(
+            job.id.cluster, account_of(cluster, job), cluster.software_set_of(job), self._telling_values(cluster, job)
+        )
         if self._key_of.get(job.id) != key:
             self.discard(job.id)
+            self.by_account[key.account] += 1
         if key not in self._groups:
             own = (value for name, value in job.differences.items() if name.lower() == "jobprio")
             priority = next(own, cluster.shared_ad.get("JobPrio"))
@@ -95,6 +102,7 @@ class WaitingJobs:
     def discard(self, job_id: JobId) -> None:
         if key := self._key_of.pop(job_id, None):
             self._groups[key].procs.remove(job_id.proc)
+            self.by_account[key.account] -= 1
             if not self._groups[key].procs:
                 group = self._groups.pop(key)
                 del self._by_owner[owner := group.cluster.record.owner][group.serial]
