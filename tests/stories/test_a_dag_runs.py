@@ -127,6 +127,8 @@ def test_removal_kills_scripts_runs_the_final_node_and_leaves_a_rescue_file(user
     wait_until(lambda: not user.jobs(), "the DAG to leave the queue")
     assert (user.read("notes"), marker.processes(), nodes_submitted(user)) == ("4 0\n", [], ["a", "b", "f"])
     assert re.findall("(?m)^DONE .*", user.read("x.dag.rescue001")) == ["DONE a"]
+    last_word = {"DAG_Status": 4, "DAG_NodesDone": 2, "DAG_NodesFutile": 2, "DAG_NodesQueued": 0, "DAG_Blocker": ""}
+    assert ended_jobs(user)[0].items() >= last_word.items()
 
 
 def test_a_held_dag_submits_nothing_until_it_is_released(user):

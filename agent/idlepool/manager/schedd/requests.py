@@ -87,6 +87,8 @@ def reached(queue: JobQueue, jobs: list[Job], verb: str) -> list[JobId]:
 
 
 def _applies(queue: JobQueue, job: Job, verb: str) -> bool:
+    if verb == "edit" and queue.cluster_of(job).is_dag:
+        return True  # A removed one's counts go on changing while it clears up.
     return job.is_open_to(verb) or dags.is_second_removal(queue, job, verb)
 
 
