@@ -103,7 +103,8 @@ class InputFinder:
                     try:
                         client.upload(path, entry, advance=advance)
                     except Refused as refusal:
-                        raise UserError(refusal.cause, file=path, fix=refusal.fix) from None
+                        refusal.file = path
+                        raise
 
     def _file(self, path: Path, name: str) -> FileEntry:
         real = os.path.realpath(path)  # Jobs in folders of their own each have their own way to a shared file.

@@ -26,6 +26,9 @@ SUBDAGS = " "
 """The group of the SUBDAG nodes that no MAXJOBS limits. No category can have this name."""
 _MOST_WARNINGS = 10
 _CLOCK_SLACK_SECONDS = 60
+_LONGEST_PAUSE_FOR_ROOM = 60
+_FREEING_SECONDS = 10
+"""The DAG hears of a job's end before the manager lets go of its files."""
 
 
 class DagCore:
@@ -41,6 +44,8 @@ class DagCore:
         """The cluster of each SUBDAG node's last run."""
         self.submitting: set[int] = set()
         self.deferred: dict[int, float] = {}
+        self.crowded_out: dict[int, str] = {}
+        """Those of the deferred that wait for storage. They count as being submitted, or every node would try."""
         self.stuck: dict[JobId, str] = {}
         self.warnings: dict[str, None] = {}
         self.abort: tuple[int, str] | None = None
@@ -53,6 +58,7 @@ class DagCore:
         self._scripts_out: set[int] = set()
         self._alarms: list[tuple[float, int]] = []
         self._deferred_at = 0.0
+        self._freed_at: float | None = None
         self._to_begin = deque((node, 0) for node in self.board.readiness.ready())
         self._out: list[instructions.Instruction] = []
 
@@ -80,11 +86,16 @@ class DagCore:
         return self.status in (DagStatus.ABORTED, DagStatus.REMOVED)
 
     def is_clock_set_back(self, now: float) -> bool:
-        """Since a script deferred. It then runs at once, since nobody knows how long it has waited."""
+        """Since a node was deferred. It then runs at once, since nobody knows how long it has waited."""
         return bool(self.deferred) and now < self._deferred_at - _CLOCK_SLACK_SECONDS
 
     def queued_clusters(self) -> set[int]:
         return {cluster for cluster, node in self.node_of.items() if self.board.phases[node] is Phase.QUEUED}
+
+    def expects_room(self, now: float) -> bool:
+        """For a node that is being submitted: whether others have storage that they will give up, or just have."""
+        is_freeing = self._freed_at is not None and 0 <= now - self._freed_at < _FREEING_SECONDS
+        return is_freeing or bool(self.node_of) or len(self.submitting) > 1
 
     def unheard(self, warnings: Iterable[str]) -> tuple[str, ...]:
         """Those that are worth journalling."""
@@ -120,6 +131,11 @@ class DagCore:
             case events.FoundUnsent(), Phase.SENDING:
                 self._leave_queue(node)
                 self._enter(node, Phase.READY)
+            case events.CrowdedOut(), Phase.READY:
+                self._leave_queue(node)
+                self.crowded_out[node] = event.why
+                attempt.times_crowded_out += 1
+                self._defer(node, event.at, min(attempt.times_crowded_out**2, _LONGEST_PAUSE_FOR_ROOM))
             case events.NotSubmitted(), Phase.READY | Phase.SENDING:
                 self._leave_queue(node)
                 attempt.sizes, attempt.returned, attempt.why = {}, NOT_SUBMITTED, f"not submitted: {event.why}"
@@ -146,6 +162,7 @@ class DagCore:
                     self.stuck.pop(JobId(cluster, proc), None)
                     attempt.note_ending(JobId(cluster, proc), None)
         if not attempt.jobs_left:
+            self._freed_at = event.at
             self._leave_queue(node)
             self._after_jobs(node)
         elif was_well and attempt.returned and not self._is_called_off(node):
@@ -155,6 +172,7 @@ class DagCore:
         is_set_back = self.is_clock_set_back(now)
         while self._alarms and (is_set_back or self._alarms[0][0] <= now):
             if self.deferred.pop(node := heappop(self._alarms)[1], None) is not None:
+                self.crowded_out.pop(node, None)
                 self._enter(node, self.board.phases[node])
         self._begin_nodes()
         if not (self.is_running or self.status == DagStatus.REMOVED) or self.exit_code is not None:
@@ -165,7 +183,8 @@ class DagCore:
         for phase in (Phase.POST, Phase.PRE):
             while (called := self.throttles[phase].call_next()) is not None:
                 self._run_script(called, phase is Phase.POST)
-        while len(self.submitting) < MOST_SUBMITS and (called := self.throttles[Phase.READY].call_next()) is not None:
+        most = MOST_SUBMITS - len(self.crowded_out)
+        while len(self.submitting) < most and (called := self.throttles[Phase.READY].call_next()) is not None:
             self.submitting.add(called)
             self._out.append(instructions.Prepare(called, self._progress(called)))
         if not self.tries:
@@ -208,10 +227,7 @@ class DagCore:
         why = f"its {'POST' if event.is_post else 'PRE'} script {in_words(status)}"
         why += f": {event.last_words}" if event.last_words else ""
         if status == script.defer_status:
-            self._deferred_at = max(self._deferred_at, event.at) if self.deferred else event.at
-            due = self.deferred[node] = event.at + max(script.defer_seconds, 1)
-            heappush(self._alarms, (due, node))
-            self._out.append(instructions.WakeAt(due))
+            self._defer(node, event.at, max(script.defer_seconds, 1))
         elif event.is_post:
             self._end_try(node, status, f"{attempt.why}, and {why}" if attempt.why else why)
         elif status == spec.pre_skip:
@@ -224,6 +240,12 @@ class DagCore:
             self._enter(node, Phase.POST)
         else:
             self._end_try(node, status, why)
+
+    def _defer(self, node: int, now: float, seconds: float) -> None:
+        self._deferred_at = max(self._deferred_at, now) if self.deferred else now
+        due = self.deferred[node] = now + seconds
+        heappush(self._alarms, (due, node))
+        self._out.append(instructions.WakeAt(due))
 
     def _after_pre(self, node: int) -> None:
         spec = self.dag.nodes[node]
@@ -302,6 +324,7 @@ class DagCore:
                     self._out.append(instructions.StopPreparing(node))
                 self.throttles[phase].leave(node)
                 self.deferred.pop(node, None)
+                self.crowded_out.pop(node, None)
                 self._drop(node)
 
     def _remove_all(self, nodes: list[int]) -> None:

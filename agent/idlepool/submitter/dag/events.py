@@ -66,6 +66,14 @@ class NotSubmitted(_Event, frozen=True):
     why: str
 
 
+class CrowdedOut(_Event, frozen=True):
+    """Its inputs do not fit in the user's quota, but may once other nodes have ended."""
+
+    node: int
+    retry: int
+    why: str
+
+
 class JobEnded(_Event, frozen=True):
     """Its outputs are on disk."""
 
@@ -97,6 +105,6 @@ class Concluded(_Event, frozen=True):
 
 
 OfTheRun = Restarted | Resumed | Paused | Removed | TimePassed | Concluded
-OfATry = ScriptEnded | Prepared | Sent | FoundUnsent | NotSubmitted
+OfATry = ScriptEnded | Prepared | Sent | FoundUnsent | NotSubmitted | CrowdedOut
 OfTheQueue = JobEnded | JobStuck | JobFreed | ClusterLeft
 Event = OfTheRun | OfATry | OfTheQueue

@@ -21,7 +21,7 @@ class StopScript(Struct, frozen=True):
 
 
 class Prepare(Struct, frozen=True):
-    """Read the node's files and upload its inputs. Answered by `Prepared` or `NotSubmitted`."""
+    """Read the node's files and upload its inputs. Answered by `Prepared`, `CrowdedOut` or `NotSubmitted`."""
 
     node: int
     progress: Progress

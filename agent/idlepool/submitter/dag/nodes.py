@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from http import HTTPStatus
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +20,7 @@ from idlepool.errors import UserError
 from idlepool.formats.submit import Cluster
 from idlepool.formats.submit.command_line import CommandLine
 from idlepool.home import Home
-from idlepool.protocol.https import Unreachable
+from idlepool.protocol.https import Refused, Unreachable
 from idlepool.protocol.pool_client import PoolClient
 from idlepool.relaunch import module_command
 from idlepool.submitter import inputs, submitting
@@ -44,9 +45,14 @@ class _Answer(NamedTuple):
     warnings: list[str]
     trouble: str = ""
     may_pass: bool = False
+    is_over_quota: bool = False
 
 
 class CalledOff(Exception):
+    pass
+
+
+class OverQuota(UserError):
     pass
 
 
@@ -85,7 +91,12 @@ def _prepare(
     source = submitting.Source(Path(order.path), command_line, order.content, Path(order.folder), environ)
     keys = (f"{order.key}/{number}" for number in count())
     warnings: list[str] = []
-    return submitting.prepare(home, source, client, warnings.append, bar=bar, keys=keys, on_expanded=tie), warnings
+    try:
+        return submitting.prepare(home, source, client, warnings.append, bar=bar, keys=keys, on_expanded=tie), warnings
+    except Refused as refusal:
+        if refusal.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+            raise OverQuota(refusal.cause, file=refusal.file, fix=refusal.fix) from None
+        raise
 
 
 def _prepare_apart(
@@ -108,7 +119,7 @@ def _prepare_apart(
         raise UserError("resolving its software was cut short", fix="shadow.log may say why.")
     answer = msgspec.json.decode(said, type=_Answer)
     if answer.parcel is None:
-        raise (Unreachable if answer.may_pass else UserError)(answer.trouble)
+        raise (Unreachable if answer.may_pass else OverQuota if answer.is_over_quota else UserError)(answer.trouble)
     return answer.parcel, answer.warnings
 
 
@@ -117,7 +128,7 @@ def _answer(home: Home, order: Order) -> _Answer:
         with closing(PoolClient(home)) as client:
             return _Answer(*_prepare(home, client, order, None, inputs.unshown))
     except (UserError, OSError) as trouble:
-        return _Answer(None, [], str(trouble), isinstance(trouble, Unreachable))
+        return _Answer(None, [], str(trouble), isinstance(trouble, Unreachable), isinstance(trouble, OverQuota))
 
 
 if __name__ == "__main__":

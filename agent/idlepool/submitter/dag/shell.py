@@ -99,6 +99,10 @@ class Shell:
             return
         except UserError as mistake:
             why = str(mistake)
+            # Settled here, so that a journal says which it was under any limits.
+            if isinstance(mistake, nodes.OverQuota) and self.core.expects_room(time.time()):
+                self._tell(events.CrowdedOut(time.time(), node, retry, _sentence(mistake.cause)))
+                return
         except OSError as failure:
             why = str(UserError(failure.strerror or str(failure), file=failure.filename))
         except Exception:  # Or the DAG would wait for this node for ever.

@@ -45,11 +45,14 @@ def attributes(core: DagCore) -> dict[str, int | str]:
 
 
 def blocker(core: DagCore) -> str:
-    """What will not pass by itself, or else the script that puts itself off."""
+    """What will not pass by itself, or else a node that has been put off."""
     if core.stuck:
         job, why = next(iter(core.stuck.items()))
         others = f" ({count_of(len(core.stuck) - 1, 'more job')} too)" if len(core.stuck) > 1 else ""
         sentence = f"node {core.dag.nodes[core.node_of[job.cluster]].name}{others}: job {job} {why}"
+    elif core.crowded_out:
+        node, why = next(iter(core.crowded_out.items()))
+        sentence = f"node {core.dag.nodes[node].name}, until others end: {why}"
     elif core.deferred:
         node = next(iter(core.deferred))
         sentence = f"node {core.dag.nodes[node].name}: its {core.board.phases[node].name} script has deferred"
@@ -76,6 +79,8 @@ def activity(core: DagCore, node: int) -> str:
         return f"queued as cluster {clusters}{left}{again}"
     if node in core.submitting:
         return f"being submitted{again}"
+    if node in core.crowded_out:
+        return f"waits for room in your quota of storage{again}"
     if node in core.deferred:
         return f"its {phase.name} script has deferred until {datetime.fromtimestamp(core.deferred[node]):%X}{again}"
     if node in core.throttles[phase].seated:
