@@ -18,7 +18,7 @@ from idlepool.manager.schedd.store import QueueStore
 from idlepool.manager.schema import MIGRATIONS
 from idlepool.protocol import channel
 from idlepool.protocol.api import Role
-from idlepool.protocol.files import FileEntry
+from idlepool.protocol.files import EMPTY_SHA256, FileEntry
 from rigs.simulated_host import Host, Killed, Process
 from rigs.simulated_system import Database, database_is_full
 from rigs.simulated_world import LEASE_SECONDS
@@ -46,7 +46,7 @@ class Files(_Absent):
     """A model of the file store."""
 
     def __init__(self):
-        self.contents = {}
+        self.contents = {EMPTY_SHA256: b""}
 
     def has(self, user, sha256):
         return sha256 in self.contents

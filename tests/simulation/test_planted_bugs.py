@@ -65,7 +65,12 @@ PLANTED_BUGS = {
         courier, "finish_append", lambda *_: None, "jobs", (), "is lost"
     ),
     "an old attempt's result is accepted": Bug(
-        JobQueue, "held_by", any_attempt, "jobs", ("partitions",), "not that of its last run"
+        JobQueue,
+        "held_by",
+        any_attempt,
+        "jobs",
+        ("partitions", "laptops sleep", "agent crashes"),
+        "not that of its last run",
     ),
     "the shadow forgets what it has logged": Bug(
         Ledger,
