@@ -23,11 +23,13 @@ LOOK_SECONDS = 10.0
 PATIENCE_IN_LOOKS = {"agent": 2, "manager": 30}
 """An agent's jobs run on while it is stuck. A manager need only be back before a lease is out."""
 HUNG = 70
+_PACE_AT_EASE = 2.5
 _LOOKS_TO_THE_BACKSTOP = 4
 _LOOKS_AT_A_SLOW_DISK = 360
 _LAST_WORDS_SECONDS = 2
 
 _writing = threading.Event()
+_pace = 1.0
 
 
 @cache
@@ -38,6 +40,12 @@ def claim_systemd() -> str:
 
 def backstop_seconds(role: str) -> float:
     return (PATIENCE_IN_LOOKS[role] + _LOOKS_TO_THE_BACKSTOP) * LOOK_SECONDS
+
+
+def set_at_ease(is_at_ease: bool) -> None:
+    """An agent with no job can harm nobody, and should cost next to nothing, so it is looked at less often."""
+    global _pace
+    _pace = _PACE_AT_EASE if is_at_ease else 1
 
 
 @contextmanager
@@ -86,7 +94,7 @@ class _Watchdog(threading.Thread):
                 self._end_the_process()
             _tell_systemd(b"WATCHDOG=1")
             self._set_alarm(backstop_seconds(self._role))
-            if self.dismissed.wait(LOOK_SECONDS):
+            if self.dismissed.wait(LOOK_SECONDS * _pace):
                 self._set_alarm(0)
                 return
 

@@ -12,7 +12,7 @@ from typing import TypeVar, assert_never
 
 from msgspec.structs import replace
 
-from idlepool import clock
+from idlepool import clock, watchdog
 from idlepool.home import Home
 from idlepool.protocol.channel import Peek
 from idlepool.workstation.conditions.sensor import system_conditions
@@ -154,6 +154,7 @@ class Agent:
         startd = self._startd
         wishes, before = startd.wishes, self._wishes
         self._wishes = wishes
+        watchdog.set_at_ease(not startd.slots)
         if before is None or wishes.watching != before.watching:
             self._presence.configure(wishes.watching)
         if before is None or wishes.needs != before.needs:
