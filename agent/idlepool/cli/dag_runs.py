@@ -106,19 +106,24 @@ def _situations(home: Home, core: "DagCore", nodes: list[int]) -> dict[int, str]
     """What the manager says of each node's first job that has not ended."""
     from idlepool.cli import job_text
     from idlepool.protocol.api import Selection
+    from idlepool.protocol.https import Refused
     from idlepool.protocol.ids import JobPattern
     from idlepool.protocol.pool_client import PoolClient
     from idlepool.submitter.dag import summary
 
     jobs = {job: node for node in nodes if (job := core.tries[node].first_unended()) and job.cluster in core.node_of}
-    if core.conclusion or not jobs:
+    if core.conclusion:
         return {}
     found = {}
     with closing(PoolClient(home)) as client:
         try:
-            for ad in client.jobs(Selection([JobPattern(*job) for job in jobs])):
+            if not jobs:
+                client.open_clusters()  # Only to learn whether the manager still serves this home.
+            for ad in client.jobs(Selection([JobPattern(*job) for job in jobs])) if jobs else ():
                 node = core.node_of[ad["ClusterId"]]
                 found[node] = f"{summary.activity(core, node)}; job {job_text.job_id(ad)} {job_text.situation(ad)}"
+        except Refused as refusal:
+            warn(f"{refusal} The DAG stands still meanwhile.")
         except UserError as obstacle:
             warn(f"{obstacle.cause.rstrip('.')}. The DAG goes on when the manager is back.")
     return found

@@ -41,7 +41,7 @@ class Unreachable(UserError):
     """The manager did not answer, or could not just now. The same call may work later."""
 
 
-class _Unable(Unreachable):
+class Unable(Unreachable):
     """The manager answered, to say that it cannot."""
 
 
@@ -146,7 +146,7 @@ class ManagerConnection:
                     raise
                 may_start_over = False
             except Unreachable as obstacle:
-                if isinstance(obstacle, _Unable) or not patience.wait():
+                if isinstance(obstacle, Unable) or not patience.wait():
                     raise
 
     def download(
@@ -169,7 +169,7 @@ class ManagerConnection:
             except Unreachable as obstacle:
                 if fetched.size:
                     patience.reached(fetched.size)
-                if isinstance(obstacle, _Unable) or not patience.wait():
+                if isinstance(obstacle, Unable) or not patience.wait():
                     raise
         if (fetched.size, fetched.digest.hexdigest()) != (entry.size, entry.sha256):
             with suppress(UserError):
@@ -264,7 +264,7 @@ def _accepted(response: urllib3.BaseHTTPResponse) -> urllib3.BaseHTTPResponse:
     except (msgspec.DecodeError, HTTPError):
         refusal = Refusal(f"the manager answered {response.status} {response.reason}")
     if response.status >= 500 or "Retry-After" in response.headers:
-        raise _Unable(refusal.cause, fix=refusal.fix)
+        raise Unable(refusal.cause, fix=refusal.fix)
     raise Refused(response.status, refusal)
 
 

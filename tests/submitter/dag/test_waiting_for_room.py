@@ -102,3 +102,13 @@ def test_a_node_past_the_quota_fails_only_if_no_other_can_make_room(tmp_path, na
 
     hear = heard_from(tmp_path, names, upload)
     assert (fate, "big") in [hear() for _ in names]
+
+
+def test_a_node_does_not_fail_because_its_users_membership_ended_during_an_upload(tmp_path):
+    refusals = [Refused(401, Refusal("this home's place in the pool has expired"))]
+
+    def upload(name):
+        if refusals:
+            raise refusals.pop()
+
+    assert heard_from(tmp_path, ["a"], upload)() == (events.Prepared, "a")

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -23,11 +24,20 @@ def newest_rescue(dag: Dag) -> Path | None:
     return _path(dag, max(numbers)) if (numbers := _numbers(dag)) else None
 
 
-def retire_rescues(dag: Dag, after: int = 0) -> None:
-    """Adds `.old` to the names of those with a higher number, so that a fresh start is not undone by one."""
-    for number in _numbers(dag):
-        if number > after:
-            _path(dag, number).replace(f"{_path(dag, number)}.old")
+def rescue_files(dag: Dag) -> list[Path]:
+    """Oldest first."""
+    return [_path(dag, number) for number in sorted(_numbers(dag))]
+
+
+def retire(rescues: list[Path]) -> None:
+    """Adds `.old` to their names, so that a fresh start is not undone by one."""
+    for path in rescues:
+        with suppress(FileNotFoundError):  # A quick run and its submit may both be at it.
+            path.replace(f"{path}.old")
+
+
+def retire_rescues(dag: Dag) -> None:
+    retire(rescue_files(dag))
 
 
 def rescued(dag: Dag, path: Path) -> Dag:

@@ -39,6 +39,7 @@ class Try:
     endings: dict[JobId, int | None] = field(default_factory=dict)
     jobs_left: int = 0
     times_crowded_out: int = 0
+    held_up_by: str = ""
 
     def note_ending(self, job: JobId, status: int | None) -> None:
         if job in self.endings or not 0 <= job.proc < self.sizes[job.cluster]:

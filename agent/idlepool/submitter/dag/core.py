@@ -115,6 +115,7 @@ class DagCore:
 
     def _hear_of_try(self, event: events.OfATry, attempt: Try) -> None:
         node = event.node
+        attempt.held_up_by = event.why if isinstance(event, events.HeldUp) else ""
         match event, self.board.phases[node]:
             case (events.ScriptEnded(is_post=False), Phase.PRE) | (events.ScriptEnded(is_post=True), Phase.POST):
                 assert isinstance(event, events.ScriptEnded)

@@ -74,6 +74,14 @@ class CrowdedOut(_Event, frozen=True):
     why: str
 
 
+class HeldUp(_Event, frozen=True):
+    """The manager cannot take the node just now. It is asked again and again."""
+
+    node: int
+    retry: int
+    why: str
+
+
 class JobEnded(_Event, frozen=True):
     """Its outputs are on disk."""
 
@@ -105,6 +113,6 @@ class Concluded(_Event, frozen=True):
 
 
 OfTheRun = Restarted | Resumed | Paused | Removed | TimePassed | Concluded
-OfATry = ScriptEnded | Prepared | Sent | FoundUnsent | NotSubmitted | CrowdedOut
+OfATry = ScriptEnded | Prepared | Sent | FoundUnsent | NotSubmitted | CrowdedOut | HeldUp
 OfTheQueue = JobEnded | JobStuck | JobFreed | ClusterLeft
 Event = OfTheRun | OfATry | OfTheQueue

@@ -14,7 +14,8 @@ from msgspec.structs import replace
 
 from idlepool.classad import ClassAd, parse
 from idlepool.errors import UserError
-from idlepool.formats.dag import Dag, newest_rescue, read_dag, rescued, retire_rescues
+from idlepool.formats.dag import Dag, newest_rescue, read_dag, rescued
+from idlepool.formats.dag.rescue import rescue_files, retire
 from idlepool.home import Home
 from idlepool.protocol.api import ClusterSubmission, ProcSubmission
 from idlepool.protocol.https import Refused
@@ -134,12 +135,14 @@ def send(home: Home, client: PoolClient, launch: Launch, post: parcels.Post) -> 
                 raise AlreadyRunning(dag, rival)
             journal.discard(rival.id)
         try:
-            if launch.terms.ignores_rescues:
-                retire_rescues(dag)
+            outdated = rescue_files(dag) if launch.terms.ignores_rescues else []
             parcels.send(home, launch.parcel, post)
         except (Refused, OSError):
             journal.discard(launch.id)
             raise
+    # Only now, so that a refusal costs none. Any that stay are outnumbered or retired when the run ends.
+    with suppress(OSError):
+        retire(outdated)
 
 
 def has_arrived(client: PoolClient, cluster: int) -> bool:

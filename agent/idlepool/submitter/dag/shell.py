@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from functools import partial
+from http import HTTPStatus
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -14,7 +15,7 @@ from idlepool.formats.dag import Kind, retire_rescues, submission, write_rescue
 from idlepool.home import Home
 from idlepool.protocol.api import Action, Selection, Submission
 from idlepool.protocol.backoff import retry_delays
-from idlepool.protocol.https import Unreachable
+from idlepool.protocol.https import Refused, Unable, Unreachable
 from idlepool.protocol.ids import JobPattern, JobStatus
 from idlepool.protocol.pool_client import PoolClient
 from idlepool.submitter import parcels
@@ -93,7 +94,7 @@ class Shell:
 
     def _submit_step(self, node: int, retry: int, step: Callable[[], events.Event]) -> None:
         try:
-            self._tell(patiently(step))
+            self._tell(self._patiently_for(node, retry, step))
             return
         except nodes.CalledOff:
             return
@@ -109,6 +110,25 @@ class Shell:
             log.exception("DAG %d cannot submit node %s", self.core.id, self._dag.nodes[node].name)
             why = "an internal error, which is in shadow.log"
         self._tell(events.NotSubmitted(time.time(), node, retry, _sentence(why)))
+
+    def _patiently_for(self, node: int, retry: int, call: Callable[[], T]) -> T:
+        """The shadow's own rounds meet no refusal of a full manager's, so this says what the node waits for."""
+        told = ""
+
+        def attempt() -> T:
+            nonlocal told
+            try:
+                return call()
+            except Unable as obstacle:
+                if obstacle.cause != told:
+                    self._tell(events.HeldUp(time.time(), node, retry, _sentence(told := obstacle.cause)))
+                raise
+            except Refused as refusal:
+                if refusal.status == HTTPStatus.UNAUTHORIZED:  # No fault of the node's, and its user may join again.
+                    raise Unreachable(refusal.cause) from None
+                raise
+
+        return patiently(attempt)
 
     def _prepare(self, wanted: instructions.Prepare, called_off: threading.Event) -> events.Event:
         if called_off.is_set():
@@ -143,7 +163,7 @@ class Shell:
 
     def _send(self, wanted: instructions.Send, prepared: parcels.Parcel | launching.Launch) -> events.Event:
         def post(submission: Submission) -> None:
-            patiently(lambda: self._client().submit(submission))
+            self._patiently_for(wanted.node, wanted.retry, lambda: self._client().submit(submission))
 
         if isinstance(prepared, launching.Launch):
             launching.send(self._home, self._client(), prepared, post)

@@ -50,6 +50,8 @@ def blocker(core: DagCore) -> str:
         job, why = next(iter(core.stuck.items()))
         others = f" ({count_of(len(core.stuck) - 1, 'more job')} too)" if len(core.stuck) > 1 else ""
         sentence = f"node {core.dag.nodes[core.node_of[job.cluster]].name}{others}: job {job} {why}"
+    elif held_up := [node for node in sorted(core.submitting) if node in core.tries and core.tries[node].held_up_by]:
+        sentence = f"node {core.dag.nodes[held_up[0]].name}: {core.tries[held_up[0]].held_up_by}"
     elif core.crowded_out:
         node, why = next(iter(core.crowded_out.items()))
         sentence = f"node {core.dag.nodes[node].name}, until others end: {why}"
