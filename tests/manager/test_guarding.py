@@ -9,6 +9,7 @@ from idlepool.protocol.access import AccessChange, AuditQuery, audit_entries, ch
 from idlepool.protocol.api import Role
 from idlepool.protocol.credentials import load_credentials
 from idlepool.protocol.https import Unreachable
+from idlepool.protocol.storage import SetQuota, set_quota
 from rigs.api_callers import played_agent, refusal
 from rigs.own_manager import DAY, own_manager
 from rigs.pool import Pool
@@ -54,7 +55,8 @@ def test_a_restart_keeps_the_lists_notes_changed_settings_and_replaces_a_revoked
         change_access(own.admin.client, AccessChange(deny=["127.0.0.2"]))
         own.ask("", "POST machines", source="127.0.0.2")
         leaked, (admin,) = own.admin.token, members(own.admin.client)
-        assert "no user or machine" in refusal(own.admin.client.revoke, admin.name).cause
+        assert admin.id in refusal(own.admin.client.revoke, admin.name).fix
+        set_quota(own.admin.client, SetQuota(admin.name, 1 << 30))
         assert "when it next starts" in own.admin.client.revoke(admin.id)
         assert "Restart the manager" in refusal(own.admin.client.machines).fix
         own.manager.stop()

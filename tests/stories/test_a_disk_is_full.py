@@ -108,6 +108,24 @@ def test_a_full_manager_takes_nothing_new_but_lets_jobs_be_seen_and_removed_whic
 
 
 @pytest.mark.slow
+def test_a_full_manager_can_still_put_a_member_out_and_a_dag_says_what_it_waits_for(pool):
+    disk, researcher = manager_on_a_small_disk(pool), pool.researcher("ada")
+    invite = pool.manager.run("invite", "--machine").strip()
+    researcher.write("wait.sh", f"#!/bin/sh\ntouch begun; {UNTIL_TOLD}\n")
+    (researcher.folder / "wait.sh").chmod(0o755)
+    researcher.write("x.dag", "JOB a {\nshell = true\n}\nSCRIPT PRE a wait.sh\n")
+    researcher.run("dag", "submit", "x.dag")
+    wait_until((researcher.folder / "begun").exists, "the PRE script")
+    disk.fill()
+    researcher.write("go", "")
+    wait_to_be_told(researcher, f"Blocked by node a: {MANAGER_IS_FULL}", "dag", "status")
+    for command in (("access", "--deny", "192.0.2.66"), ("revoke", invite), ("revoke", "ada")):
+        disk.fill()
+        pool.manager.run(*command)
+    assert "has been revoked" in researcher.attempt("dag", "status").stderr
+
+
+@pytest.mark.slow
 def test_an_input_that_does_not_fit_is_refused_until_a_removal_has_made_room(pool):
     manager_on_a_small_disk(pool)
     researcher = pool.researcher()

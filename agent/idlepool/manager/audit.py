@@ -83,7 +83,8 @@ class Audit:
         query = "SELECT detail FROM audit_deeds WHERE action = 'setting' AND instr(detail, ?) = 1 ORDER BY id DESC"
         for name, value in self._database.execute("SELECT name, value FROM settings").fetchall():
             what = _what(None, "", "setting", f"{name} = {value}")
-            if name not in but and self._database.execute(query, (f"{name} = ",)).fetchone() != (what.detail,):
+            is_audited = name.partition(":")[0] not in but
+            if is_audited and self._database.execute(query, (f"{name} = ",)).fetchone() != (what.detail,):
                 self.record(None, "", what.action, what.detail, now)
 
     def entries(self, query: AuditQuery, now: float) -> list[AuditEntry]:

@@ -107,9 +107,9 @@ class Enrolments:
         self._database.execute("UPDATE enrolments SET revoked = 1 WHERE id = ?", (member.id,))
 
     def revoke_invite(self, secret: str) -> None:
-        if not self._database.execute(
-            "UPDATE invites SET revoked = 1 WHERE secret_hash = ?", (_hashed(secret),)
-        ).rowcount:
+        with transaction(self._database) as database:
+            invites = database.execute("UPDATE invites SET revoked = 1 WHERE secret_hash = ?", (_hashed(secret),))
+        if not invites.rowcount:
             raise UserError("this pool made no such invite")
 
     def revoke(self, name: str, now: float) -> list[Member]:
@@ -131,6 +131,9 @@ class Enrolments:
                 (user, now),
             )
         if not (found or invites.rowcount):
+            if admins := self._members("name = ? AND NOT revoked", name):
+                ids = ", ".join(member.id for member in admins)
+                raise UserError(f"{name!r} is an administrator", fix=f"To revoke such a token, give its id: {ids}.")
             raise UserError(f"no user or machine in this pool is called {name!r}", fix="`idlepool members` lists them.")
         return [member._replace(revoked=True) for member in found]
 

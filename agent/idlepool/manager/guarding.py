@@ -17,7 +17,8 @@ from idlepool.manager.hub import CannotSave
 
 log = logging.getLogger(__name__)
 
-_UNAUDITED_SETTINGS = ("epoch",)
+_UNAUDITED_SETTINGS = ("epoch", "storage_quota")
+"""A quota is recorded when it is set."""
 
 
 def keep_private(folder: Path) -> None:

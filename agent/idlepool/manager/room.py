@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from idlepool import clock
 from idlepool.database import DiskFull
@@ -14,6 +15,7 @@ from idlepool.full_disk import is_full
 from idlepool.protocol.ids import JobId
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 _MIB = 1 << 20
 _RESERVE_BYTES = 64 * _MIB
@@ -50,13 +52,12 @@ class Room:
     def keeps_waiting(self, job: JobId) -> bool:
         return clock.steady() - self._refused_at.get(job, -math.inf) < _REMEMBERED_SECONDS
 
-    def at_any_cost(self, write: Callable[[], None]) -> None:
+    def at_any_cost(self, write: Callable[[], T]) -> T:
         """The reserve goes little by little, since whatever filled the disk may take all that comes free."""
         step = _MIB // 4
         while True:
             try:
-                write()
-                return
+                return write()
             except DiskFull:
                 if not self._give_up(step):
                     raise

@@ -175,6 +175,8 @@ def test_members_can_be_put_out_before_the_manager_starts_and_open_invites_end(o
     save(old, file)
     assert "no user or machine in this pool is called 'typo'" in refused_restore(new, file, revoke=["typo"])
     restored = restore(new, file, revoke=["workstation"])
+    roster = "SELECT name FROM records WHERE kind = 'machine'"
+    assert sql(old, roster) and not sql(new, roster)
     assert (restored.machines, restored.invites_cancelled) == ([], 2)
     assert sql(new, "SELECT * FROM invites WHERE NOT revoked") == []
 

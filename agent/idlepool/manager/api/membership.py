@@ -50,10 +50,11 @@ async def _members(call: Call) -> list[Membership]:
 async def _revoke(call: Call) -> str:
     name, pool = (await call.body(Revocation)).name, call.pool
     if looks_like_invite(name):
-        pool.enrolments.revoke_invite(secret := Invite.parse(name).secret)
+        secret = Invite.parse(name).secret
+        pool.room.at_any_cost(lambda: pool.enrolments.revoke_invite(secret))
         call.record("revoke", f"invite {invite_label(secret)}")
         return "the invite"
-    members = pool.enrolments.revoke(name, time.time())
+    members = pool.room.at_any_cost(lambda: pool.enrolments.revoke(name, time.time()))
     pool.gate.cut_off(members, but=call.visit)
     revoked = f"the {members[0].role} {members[0].name}" if members else f"the invites for {name}"
     call.record("revoke", " ".join([revoked, *(f"({member.id})" for member in members)]))

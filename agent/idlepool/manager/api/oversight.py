@@ -20,7 +20,7 @@ async def _access(call: Call) -> Access:
                 f"that would shut you out too, at {call.visit.address}, so nothing was changed",
                 fix="Leave your own address allowed, or do it on the manager's machine.",
             )
-        ids = {member.id for member in gate.change_lists(lists)}
+        ids = {member.id for member in call.pool.room.at_any_cost(lambda: gate.change_lists(lists))}
         cut_off = sorted({member.name for member in call.pool.enrolments.everyone() if member.id in ids})
         for verb, networks in (("allow", change.allow), ("deny", change.deny), ("forget", change.forget)):
             if networks:

@@ -113,6 +113,9 @@ def _rewound(draft: Path, path: Path, taken_at: float, since: _Since, revoke: Se
         told = f"the backup of {datetime.fromtimestamp(taken_at):%Y-%m-%d %H:%M}" + ", revoking " * bool(revoke)
         Audit(database).record(None, "", "restore", told + ", ".join(revoke), time.time())
         database.executemany("UPDATE enrolments SET revoked = 1 WHERE id = ?", since.revoked)
+        database.execute(
+            "DELETE FROM records WHERE kind = 'machine' AND name IN (SELECT id FROM enrolments WHERE revoked)"
+        )
         members = database.execute("SELECT DISTINCT role, name FROM enrolments WHERE NOT revoked ORDER BY 2").fetchall()
         return Restored(
             taken_at,
