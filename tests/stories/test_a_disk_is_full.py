@@ -85,6 +85,7 @@ def assert_arrives_once(researcher):
     assert not list(researcher.folder.glob(".idlepool*"))
 
 
+@pytest.mark.slow
 def test_a_full_manager_takes_nothing_new_but_lets_jobs_be_seen_and_removed_which_makes_room(pool):
     disk, researcher = manager_on_a_small_disk(pool), pool.researcher()
     (researcher.folder / "large").write_bytes(os.urandom(20 << 20))
@@ -146,9 +147,10 @@ def test_making_room_spares_the_files_of_a_submit_and_of_a_result_that_are_on_th
         submit(user, runs_on="desk")
         with played_agent(desk) as agent:
             output = upload(own, tmp_path, b"the first of two outputs", agent.hear(channel.Offer).attempt)
+        spare = upload(user, tmp_path, b"that of a submit which came to nothing")
         pool.manager.kill()
         pool.manager.start()
-        spare, awaited = (upload(user, tmp_path, content) for content in (b"spare", b"an input"))
+        awaited = upload(user, tmp_path, b"an input")
         assert not user.missing_files([awaited.sha256])
         disk.fill()
         wait_until(lambda: not (store / spare.sha256).exists(), pool.manager.log)
