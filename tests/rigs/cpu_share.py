@@ -4,6 +4,7 @@ Jobs run at idle priority, so without one they would stand still whenever the ot
 """
 
 import os
+import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -13,10 +14,7 @@ _CPU_HIERARCHY = Path("/sys/fs/cgroup/cpu")  # Version 1, where the product's ow
 @contextmanager
 def own_share():
     """Does nothing where we may not make such a cgroup."""
-    try:
-        share = _own_cgroup() / f"idlepool-tests-{os.getpid()}"
-        share.mkdir()
-    except (OSError, StopIteration):
+    if not (share := _new_cgroup()):
         yield
         return
     try:
@@ -28,6 +26,16 @@ def own_share():
                 (share.parent / "cgroup.procs").write_text(member)
         with suppress(OSError):  # A process may be half dead.
             share.rmdir()
+
+
+def _new_cgroup():
+    if sys.platform != "linux":  # Wine shows the host's cgroups too.
+        return None
+    with suppress(OSError, StopIteration):
+        share = _own_cgroup() / f"idlepool-tests-{os.getpid()}"
+        share.mkdir()
+        return share
+    return None
 
 
 def _own_cgroup():
