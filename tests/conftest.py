@@ -1,19 +1,21 @@
+import signal
 import sys
 from collections import Counter
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
-from hypothesis.internal.conjecture import providers
 
 from rigs import cpu_share, system_parts
 
-settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
-)
-settings.load_profile("seeded")
-# Hypothesis also draws on the constants of whichever modules are loaded, so examples would depend on what ran before.
-providers._get_local_constants = lambda: providers._local_constants
+if find_spec("hypothesis"):  # The sandbox's tests also run with the system's Python, which has none.
+    from rigs.seeded_examples import seed_examples
+
+    seed_examples()
+
+# A run that a script put in the background ignores Ctrl-C, and so would the commands that tests interrupt.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _skipped_for = Counter()
 # The rest use Linux's sandbox, sensors, shell or signals.

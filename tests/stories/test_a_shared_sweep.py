@@ -36,6 +36,7 @@ def owners_dropping_by(screens):
 
 
 @pytest.mark.needs("Xvfb", "xdotool", "bubblewrap")
+@pytest.mark.slow
 @pytest.mark.timeout(600)
 def test_every_output_arrives_and_the_shares_follow_the_factors(pool, tmp_path):
     researchers = {name: pool.researcher(name) for name in JOBS}

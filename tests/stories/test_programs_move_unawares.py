@@ -60,8 +60,9 @@ def kill_at(step, workstation, researcher):
 @pytest.mark.parametrize(
     ("compiler", "source"),
     [
-        pytest.param(compiler, f"reckoner.{ending}", marks=pytest.mark.needs(compiler))
-        for compiler, ending in (("gcc", "c"), ("g++", "cpp"), ("gfortran", "f90"))
+        pytest.param("gcc", "reckoner.c", marks=pytest.mark.needs("gcc")),
+        pytest.param("g++", "reckoner.cpp", marks=[pytest.mark.needs("g++"), pytest.mark.slow]),
+        pytest.param("gfortran", "reckoner.f90", marks=[pytest.mark.needs("gfortran"), pytest.mark.slow]),
     ],
 )
 def test_twenty_moves_and_some_kills_change_no_byte_of_the_output(pool, compiler, source):
