@@ -55,6 +55,8 @@ class DagCore:
         self._max_jobs = max_jobs or dag.max_jobs or MOST_NODES_QUEUED
         self.throttles = self._new_throttles()
         self._spared = dag.final
+        self._found_unsent: dict[int, int] = {}
+        """By cluster. What a killed shadow sent may still arrive after its successor has looked."""
         self._scripts_out: set[int] = set()
         self._alarms: list[tuple[float, int]] = []
         self._deferred_at = 0.0
@@ -122,14 +124,13 @@ class DagCore:
                 self._end_script(event, attempt)
             case events.Prepared(), Phase.READY:
                 attempt.sizes, attempt.jobs_left = event.sizes, sum(event.sizes.values())
-                self.node_of.update(dict.fromkeys(event.sizes, node))
                 self.warnings.update(dict.fromkeys(self.unheard(event.warnings)))
-                self.throttles[Phase.READY].seat(node)
-                self.board.move(node, Phase.SENDING)
+                self._note_sending(node)
                 self._out.append(instructions.Send(node, attempt.retry))
             case events.Sent(), Phase.SENDING:
                 self._note_queued(node)
             case events.FoundUnsent(), Phase.SENDING:
+                self._found_unsent.update(dict.fromkeys(attempt.sizes, node))
                 self._leave_queue(node)
                 self._enter(node, Phase.READY)
             case events.CrowdedOut(), Phase.READY:
@@ -144,6 +145,8 @@ class DagCore:
 
     def _hear_of_queue(self, event: events.OfTheQueue) -> None:
         cluster = event.cluster if isinstance(event, events.ClusterLeft) else event.job.cluster
+        if cluster in self._found_unsent and not isinstance(event, events.ClusterLeft):
+            self._note_late_arrival(self._found_unsent.pop(cluster), cluster)
         if (node := self.node_of.get(cluster)) is None:
             return
         if self.board.phases[node] is Phase.SENDING:
@@ -256,6 +259,18 @@ class DagCore:
             self._fail(node, f"not submitted: MAXJOBS of its category {spec.category} is 0")
         else:
             self._enter(node, Phase.READY)
+
+    def _note_sending(self, node: int) -> None:
+        self.node_of.update(dict.fromkeys(self.tries[node].sizes, node))
+        self.throttles[Phase.READY].seat(node)
+        self.board.move(node, Phase.SENDING)
+
+    def _note_late_arrival(self, node: int, cluster: int) -> None:
+        if self.board.phases[node] is Phase.READY and cluster in self.tries[node].sizes:
+            self._out.append(instructions.StopPreparing(node))
+            self.deferred.pop(node, None)
+            self.crowded_out.pop(node, None)
+            self._note_sending(node)
 
     def _note_queued(self, node: int) -> None:
         self.submitting.discard(node)
