@@ -17,6 +17,7 @@ import signal
 import subprocess
 import sys
 import venv
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
@@ -70,7 +71,8 @@ def lint() -> int:
     # A cache holds one platform's results.
     types = (["mypy", "--platform", each, "--cache-dir", f".mypy_cache/{each}"] for each in PLATFORMS)
     checks = (["ruff", "check"], ["ruff", "format", "--check"], *types, ["lint-imports"])
-    return max(run(TOOLS / tool, *arguments) for tool, *arguments in checks)
+    with ThreadPoolExecutor(len(checks)) as together:
+        return max(together.map(lambda check: run(TOOLS / check[0], *check[1:]), checks))
 
 
 def main() -> None:
