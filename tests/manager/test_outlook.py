@@ -129,6 +129,7 @@ def test_users_share_the_lasting_machines(noon):
 
 
 @pytest.mark.parametrize("pool_size", [{"load": 0.7}, {"load": 1.1, "each": 2}], ids=["busy", "overloaded"])
+@pytest.mark.slow
 def test_over_weeks_it_halves_the_work_lost_and_every_job_finishes(pool_size):
     blind, seeing = (simulate(1, with_outlook=on, **pool_size) for on in (False, True))
     assert 0 < seeing.hours_lost <= blind.hours_lost / 2

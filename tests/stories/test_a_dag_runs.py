@@ -71,6 +71,7 @@ def test_the_example_counts_primes_with_files_that_its_nodes_write_for_each_othe
     wait_until(lambda: user.shadow() is None, "the shadow to go")
 
 
+@pytest.mark.slow
 def test_a_failed_dag_says_why_and_runs_only_the_rest_when_submitted_again(user):
     user.write("inner/y.dag", "JOB deep ../node.sub\nJOB late late.sub\nPARENT deep CHILD late\n")
     text = (
@@ -89,6 +90,7 @@ def test_a_failed_dag_says_why_and_runs_only_the_rest_when_submitted_again(user)
     assert not list(user.folder.rglob("*.rescue001"))
 
 
+@pytest.mark.slow
 def test_nodes_have_the_folder_and_variables_of_their_own_submit_and_a_stalled_dag_holds_up_no_other(user):
     os.mkfifo(user.folder / "stall")
     user.env |= {"WHO": "first", "ONLY_FIRST": "leaked"}
@@ -113,6 +115,7 @@ def test_nodes_have_the_folder_and_variables_of_their_own_submit_and_a_stalled_d
     wait_for(user, stalled, a="done")
 
 
+@pytest.mark.slow
 def test_removal_kills_scripts_runs_the_final_node_and_leaves_a_rescue_file(user):
     marker = Marker()
     text = "JOB a node.sub\nJOB b node.sub\nJOB c node.sub\nPARENT a CHILD b c\nRETRY b 3\nFINAL f node.sub\n"
@@ -144,6 +147,7 @@ def test_a_held_dag_submits_nothing_until_it_is_released(user):
     assert user.read("runs") == "run\n"
 
 
+@pytest.mark.slow
 def test_a_killed_shadow_comes_back_by_itself_and_reruns_a_script_that_was_cut_off(user):
     marker = Marker()
     dag = submit(user, chain(3) + f"SCRIPT PRE n1 slow.sh {marker}\n")

@@ -29,6 +29,7 @@ def submit_example(researcher, name, submit_file):
 
 
 @pytest.mark.needs("bubblewrap", "micromamba")
+@pytest.mark.slow
 def test_a_script_fails_for_want_of_a_package_and_runs_once_it_is_brought(researcher):
     researcher.write("script.py", SCRIPT)
     researcher.write("job.sub", "executable = script.py\noutput = out\nerror = err\nqueue\n")
@@ -48,6 +49,7 @@ def test_a_script_fails_for_want_of_a_package_and_runs_once_it_is_brought(resear
 
 
 @pytest.mark.needs("bubblewrap", "busybox")
+@pytest.mark.slow
 def test_one_command_and_a_test_run_take_an_image(researcher):
     image = Built([shell_layer(), tar(file("etc/only-here", "inside\n"))], {"Env": ["PATH=/bin"]})
     (researcher.folder / "tiny.tar").write_bytes(archive_of(layout_files(image)))
@@ -57,6 +59,7 @@ def test_one_command_and_a_test_run_take_an_image(researcher):
     assert "The test passed" in researcher.run("submit", "--test", "job.sub")
 
 
+@pytest.mark.slow
 def test_software_is_resolved_for_a_machine_that_is_off(pool):
     researcher = pool.researcher()
     with played_agent(pool.workstation("laptop", start=False), WINDOWS):

@@ -44,6 +44,7 @@ def ordinary_users_desk(pool):
 
 
 @pytest.mark.needs("dbus")
+@pytest.mark.slow
 def test_jobs_run_in_an_image_from_an_archive_with_no_root(pool, ordinary_users_desk):
     researcher = pool.researcher()
     (researcher.folder / "tiny.tar").write_bytes(archive_of(layout_files(tiny_linux())))

@@ -53,6 +53,7 @@ def test_a_windows_job_gives_way_to_input_and_its_output_comes_home(tmp_path):
         assert desk.process.returncode == 0, desk.log()
 
 
+@pytest.mark.slow
 def test_a_windows_manager_and_submitter_use_a_linux_workstation(tmp_path):
     with Wine(tmp_path) as windows, Pool(tmp_path) as pool:
         pool.manager = pool.account(WindowsManager, "windows-manager").move_into(windows)

@@ -28,6 +28,7 @@ def finish(desk, word):
     wait_until(lambda: not desk.scratch_folders(), lambda: "the manager to have the node's result")
 
 
+@pytest.mark.slow
 def test_a_gang_outlives_an_owners_return_and_the_managers_death(pool):
     first, second = pool.workstation("desk0", ALWAYS), pool.workstation("desk1", ALWAYS)
     researcher = pool.researcher()

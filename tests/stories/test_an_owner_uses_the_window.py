@@ -41,6 +41,7 @@ def screen(tmp_path, desk):
 
 
 @on_a_screen
+@pytest.mark.slow
 def test_an_owner_joins_lends_pauses_and_leaves_without_a_terminal(pool, desk, screen):
     desk.set_policy(OWN_LINES)
     with OwnersWindow(desk) as window:

@@ -15,9 +15,10 @@ FULL = chaos.Size(jobs=2000, kills=200, partitions=20, workstations=4, lease_sec
     "size",
     [
         pytest.param(SMALL, id="small"),
-        pytest.param(FULL, id="full", marks=[pytest.mark.slow, pytest.mark.timeout(3600)]),
+        pytest.param(FULL, id="full", marks=pytest.mark.timeout(3600)),
     ],
 )
+@pytest.mark.slow
 def test_every_output_arrives_once_and_intact(tmp_path, size):
     seed = int(os.environ.get("CHAOS_SEED", 1))
     print(f"\nCHAOS_SEED={seed}")

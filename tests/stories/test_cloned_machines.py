@@ -4,6 +4,8 @@ import shutil
 import signal
 import time
 
+import pytest
+
 from idlepool.protocol.credentials import load_credentials
 from idlepool.protocol.invite import Invite
 from idlepool.workstation.waiting_invite import has_invite, leave_invite
@@ -56,6 +58,7 @@ def test_the_owner_is_told_that_the_invite_expired_and_a_new_one_mends_it(pool):
     assert not has_invite(late.home)
 
 
+@pytest.mark.slow
 def test_a_token_on_two_machines_is_reported_and_costs_no_job(pool):
     first, researcher = pool.workstation("first"), pool.researcher()
     researcher.submit_script(WAITS_FOR_GO)
@@ -95,6 +98,7 @@ def test_a_clone_that_holds_an_invite_mends_itself(pool):
     assert not has_invite(second.home)
 
 
+@pytest.mark.slow
 def test_a_machine_whose_old_connection_hangs_is_no_twin(pool):
     before = pool.workstation("before")
     after = clone(pool, before, "after")

@@ -4,6 +4,8 @@ import hashlib
 import os
 from contextlib import suppress
 
+import pytest
+
 from rigs.cutting_relay import cutting_relay
 from rigs.pool import ALWAYS
 from rigs.waiting import wait_until
@@ -17,6 +19,7 @@ def cached_bytes(desk):
     return 0
 
 
+@pytest.mark.slow
 def test_a_shared_input_crosses_each_link_once_and_no_job_can_spoil_it(pool):
     desk, researcher = pool.workstation("desk", start=False), pool.researcher()
     (researcher.folder / "data").write_bytes(content := os.urandom(8 * MIB))
@@ -32,6 +35,7 @@ def test_a_shared_input_crosses_each_link_once_and_no_job_can_spoil_it(pool):
         wait_until(lambda: cached_bytes(desk) < MIB, "the cache to give way to the owner's cap")
 
 
+@pytest.mark.slow
 def test_the_cache_goes_when_the_machine_leaves_the_pool(pool):
     desk, researcher = pool.workstation("desk"), pool.researcher()
     researcher.run("wait", researcher.submit_script("true"), "--timeout", 100)
@@ -40,6 +44,7 @@ def test_the_cache_goes_when_the_machine_leaves_the_pool(pool):
     wait_until(lambda: not (desk.scratch_root / "cache").exists(), "the cache to go")
 
 
+@pytest.mark.slow
 def test_a_file_reaches_a_job_and_comes_back_over_links_that_keep_breaking(pool):
     desk, researcher = pool.workstation("desk", start=False), pool.researcher()
     (researcher.folder / "data").write_bytes(content := os.urandom(12 * MIB))

@@ -19,6 +19,7 @@ def researcher(pool):
     return pool.researcher()
 
 
+@pytest.mark.slow
 def test_a_sweep_brings_every_output_home_once(desk, researcher):
     researcher.submit_script('echo "$1" > "result.$1"; echo "out $1"', "arguments = $(Process)", "queue 30")
     assert researcher.run("wait", "1") == "Job 1.0 finished with exit code 0 (likewise 29 others)\n"
@@ -93,6 +94,7 @@ def test_a_missing_output_holds_the_job_and_still_brings_its_stderr(desk, resear
     assert researcher.events() == [0, 1, 12]
 
 
+@pytest.mark.slow
 def test_a_program_that_cannot_start_holds_the_job(desk, researcher):
     researcher.write("job.sub", "executable = /usr/bin/no-such-program\ntransfer_executable = false\nqueue\n")
     researcher.run("submit", "job.sub")
@@ -100,6 +102,7 @@ def test_a_program_that_cannot_start_holds_the_job(desk, researcher):
     assert researcher.jobs()[0]["HoldReasonCode"] == 6
 
 
+@pytest.mark.slow
 def test_a_script_that_cannot_start_is_told_what_to_change(desk, researcher):
     researcher.write("0.sh", "#!/home/someone/venv/bin/python -u\n")
     researcher.write("1.sh", "echo no first line\n")
@@ -109,6 +112,7 @@ def test_a_script_that_cannot_start_is_told_what_to_change(desk, researcher):
     assert "its interpreter, /home/someone/venv/bin/python, is not among" in said and "#!/bin/sh" in said
 
 
+@pytest.mark.slow
 def test_hold_release_and_rm_reach_a_running_job(desk, researcher):
     marker = Marker()
     researcher.submit_script("trap '' TERM; while :; do sleep 1; done", f"arguments = {marker}")
@@ -124,6 +128,7 @@ def test_hold_release_and_rm_reach_a_running_job(desk, researcher):
     wait_until(lambda: not marker.processes() and not desk.scratch_folders(), "the removed job to be gone")
 
 
+@pytest.mark.slow
 def test_an_undeliverable_job_blocks_no_other_and_arrives_once_it_can(pool, researcher):
     for name in ("kept", "moved", "deleted"):
         (researcher.folder / name).mkdir()
@@ -151,6 +156,7 @@ def test_a_mistake_queues_nothing_and_uses_up_no_cluster_number(researcher):
     assert researcher.submit_script("true") == 1
 
 
+@pytest.mark.slow
 def test_a_waiting_job_says_why(pool, researcher):
     researcher.submit_script("true", "request_memory = 900TB")
     assert "no workstation is connected" in researcher.run("q")
@@ -160,6 +166,7 @@ def test_a_waiting_job_says_why(pool, researcher):
 
 
 @pytest.mark.parametrize("command", ["rm", "wait", "hold", "release"])
+@pytest.mark.slow
 def test_a_mistaken_job_id_is_named(researcher, command):
     assert "there is no job 7.0" in researcher.refused(command, "7.0")
     assert "not a job id" in researcher.refused(command, "seven")

@@ -9,6 +9,7 @@ from rigs.waiting import wait_until
 
 
 @pytest.mark.skipif(not os.path.exists("/usr/bin/python3"), reason="needs a Python among the system's programs")
+@pytest.mark.slow
 def test_scripts_written_on_windows_run_here_if_they_can_and_say_why_if_not(pool):
     pool.workstation("desk")
     researcher = pool.researcher()

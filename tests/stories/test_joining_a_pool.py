@@ -1,6 +1,7 @@
 """Invites, tokens and certificates, through the real commands."""
 
 import msgspec
+import pytest
 
 from idlepool.protocol.credentials import load_credentials, save_credentials
 from idlepool.protocol.invite import Invite
@@ -14,6 +15,7 @@ def invite(pool, *options):
     return printed.strip()
 
 
+@pytest.mark.slow
 def test_each_bad_invite_gets_its_own_message(pool):
     newcomer = pool.account(Account, "newcomer")
     expired, revoked, used = invite(pool, "--machine", "--expires", "0.001s"), invite(pool), invite(pool)
@@ -36,6 +38,7 @@ def test_an_invite_survives_being_wrapped_and_serves_as_many_as_it_says(pool):
     assert "already been used" in pool.account(Account, "third").refused("join", text)
 
 
+@pytest.mark.slow
 def test_another_pools_manager_is_told_no_secret(pool):
     other = pool.account(Manager, "other")
     other.start()
@@ -56,6 +59,7 @@ def test_another_pools_manager_is_told_no_secret(pool):
     assert "not this pool's manager" in newcomer.refused("status")
 
 
+@pytest.mark.slow
 def test_revoking_a_machine_cuts_its_connection_and_it_can_join_again(pool):
     desk = pool.workstation("desk")
     assert pool.manager.run("revoke", "desk") == "Revoked the machine desk.\n"
@@ -76,6 +80,7 @@ def test_secrets_are_private_and_the_manager_keeps_only_hashes(pool):
         assert secret.encode() not in stored
 
 
+@pytest.mark.slow
 def test_a_home_is_told_which_invite_it_lacks(pool):
     assert "idlepool join" in pool.account(Account, "stranger").refused("q")
     assert "invite --user" in pool.workstation("desk", start=False).refused("q")

@@ -1,10 +1,13 @@
 """An owner joins, leaves and changes pools, and the agent follows with no restart."""
 
+import pytest
+
 from idlepool.protocol.credentials import load_credentials, save_credentials
 from rigs.pool import ALWAYS, Manager, Workstation
 from rigs.waiting import wait_until
 
 
+@pytest.mark.slow
 def test_one_agent_joins_leaves_mid_job_and_joins_another_pool(pool):
     desk = pool.account(Workstation, "desk")
     desk.home.state.mkdir()
@@ -35,6 +38,7 @@ def test_one_agent_joins_leaves_mid_job_and_joins_another_pool(pool):
     assert desk.run("leave") == "This machine has left the pool.\n"
 
 
+@pytest.mark.slow
 def test_leaving_needs_no_manager_and_keeps_the_right_to_submit(pool):
     desk = pool.workstation("desk")
     desk.run("join", pool.manager.run("invite", "--user", "owner"))

@@ -159,6 +159,7 @@ mpiexec -n 2 -ppn 1 ./ranks 0 >&2 || echo deserted
 """
 
 
+@pytest.mark.slow
 def test_a_wrapper_starts_ranks_again_and_nodes_may_share_a_machine(lab):
     """The desk beside the manager reaches it by loopback, which is no address for the other to call."""
     two_cores = f"{ALWAYS}AllowNetwork = True\n"

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from rigs.waiting import wait_until
 
 # It counts for as long as it is left to, and ends once it is told to.
@@ -22,6 +24,7 @@ def count_on(workstation):
         return 0
 
 
+@pytest.mark.slow
 def test_a_counting_job_repeats_and_skips_nothing_through_evictions_and_kills(pool):
     researcher, first = pool.researcher(), pool.workstation("first")
     researcher.submit_script(COUNTER, SAVES)

@@ -34,6 +34,7 @@ def test_folders_come_home_and_what_cannot_is_named(pool):
 
 
 @pytest.mark.needs("bubblewrap")
+@pytest.mark.slow
 def test_a_workstation_that_grants_the_network_moves_a_jobs_urls(pool):
     researcher = pool.researcher()
     with web_server() as server:

@@ -26,6 +26,7 @@ def lab_folders():
         yield folders
 
 
+@pytest.mark.slow
 def test_a_preferred_users_job_displaces_another_which_finishes_later(pool):
     desk = pool.workstation("desk", f'{ALWAYS}MaxJobCpus = 1\nRANK = TARGET.Owner == "bob"\n')
     alice, bob = pool.researcher("alice"), pool.researcher("bob")
@@ -48,6 +49,7 @@ def test_a_preferred_users_job_displaces_another_which_finishes_later(pool):
 
 
 @pytest.mark.needs("bubblewrap")
+@pytest.mark.slow
 def test_only_a_job_that_asks_gets_the_network_and_only_where_it_is_granted(pool):
     pool.workstation("closed")
     researcher = pool.researcher()
@@ -72,6 +74,7 @@ def test_only_a_job_that_asks_gets_the_network_and_only_where_it_is_granted(pool
 
 
 @pytest.mark.needs("bubblewrap")
+@pytest.mark.slow
 def test_a_job_gets_the_shared_folders_that_it_asks_for_as_they_are_granted(pool, lab_folders):
     tools, results = lab_folders
     probe = f"""for folder in "{tools}" "{results}"; do
@@ -105,6 +108,7 @@ def test_a_job_gets_the_shared_folders_that_it_asks_for_as_they_are_granted(pool
     ],
     ids=["memory", "disk"],
 )
+@pytest.mark.slow
 def test_a_job_over_its_request_is_held_with_the_figures(pool, resource, script):
     desk = pool.workstation("desk")
     researcher = pool.researcher()

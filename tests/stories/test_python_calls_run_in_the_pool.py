@@ -66,6 +66,7 @@ def waiter():
 
 
 @same_python
+@pytest.mark.slow
 def test_results_and_every_kind_of_failure_come_back(desk, researcher, capsys):
     class Picky(Exception):
         def __init__(self, first, second):
@@ -104,6 +105,7 @@ def test_results_and_every_kind_of_failure_come_back(desk, researcher, capsys):
 
 
 @same_python
+@pytest.mark.slow
 def test_a_call_survives_an_eviction_and_a_restart_and_another_is_cancelled_as_it_runs(pool, desk, researcher):
     with executor_of(researcher) as executor:
         first = executor.submit(waiter())
@@ -122,6 +124,7 @@ def test_a_call_survives_an_eviction_and_a_restart_and_another_is_cancelled_as_i
 
 
 @same_python
+@pytest.mark.slow
 def test_asyncio_an_endless_map_an_input_and_a_thread_that_is_left_running(desk, researcher, monkeypatch):
     def linger():
         threading.Thread(target=time.sleep, args=[3600]).start()
@@ -141,6 +144,7 @@ def test_asyncio_an_endless_map_an_input_and_a_thread_that_is_left_running(desk,
 
 
 @same_python
+@pytest.mark.slow
 def test_a_call_waits_for_periodic_release_only_while_that_can_free_it(desk, researcher):
     commands = {"on_exit_hold": True, "periodic_release": "NumHolds < 2 && time() - EnteredCurrentStatus > 1"}
     with executor_of(researcher, commands=commands) as executor, pytest.raises(idlepool.JobError, match="was held"):
@@ -150,6 +154,7 @@ def test_a_call_waits_for_periodic_release_only_while_that_can_free_it(desk, res
 
 
 @same_python
+@pytest.mark.slow
 def test_a_call_outlasts_cut_connections_and_a_manager_killed_during_its_upload(pool, desk, researcher):
     def restart_once():
         if relay.cuts == 1:
@@ -181,6 +186,7 @@ def test_a_call_runs_once_though_the_manager_never_hears_of_it_and_then_never_an
     assert leftovers(researcher) == []
 
 
+@pytest.mark.slow
 def test_calls_that_no_machine_matches_say_so_and_make_few_clusters(desk, researcher, caplog):
     executor = executor_of(researcher, memory="900TB")
     try:
@@ -202,6 +208,7 @@ def test_calls_that_no_machine_matches_say_so_and_make_few_clusters(desk, resear
     ("how", "waiting"),
     [(signal.SIGINT, "future.result()"), (signal.SIGINT, "executor.shutdown()"), (signal.SIGKILL, "future.result()")],
 )
+@pytest.mark.slow
 def test_a_program_that_is_stopped_leaves_nothing(researcher, how, waiting):
     text = f"""
         import signal, idlepool

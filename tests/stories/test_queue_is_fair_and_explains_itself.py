@@ -1,9 +1,12 @@
 """Shares, reasons, limits and draining, on a real pool through the command line."""
 
+import pytest
+
 from idlepool.protocol.ids import JobStatus
 from rigs.waiting import wait_until
 
 
+@pytest.mark.slow
 def test_an_administrator_governs_the_queue_and_a_researcher_is_told_why(pool):
     admin, alice = pool.manager, pool.researcher("alice")
     desk = pool.workstation("desk")

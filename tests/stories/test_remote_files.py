@@ -74,6 +74,7 @@ def test_a_job_works_on_its_submit_folder_and_the_changes_arrive_at_the_end(pool
     assert [path.name for path in outside.iterdir()] == ["private"]
 
 
+@pytest.mark.slow
 def test_a_job_waits_for_an_absent_shadow_and_takes_its_changes_to_the_next_machine(pool):
     alice = pool.researcher("alice")
     first = pool.workstation("first", ALWAYS.replace("START = True", "START = TARGET.NumJobStarts == 0"))
@@ -95,6 +96,7 @@ def test_a_job_waits_for_an_absent_shadow_and_takes_its_changes_to_the_next_mach
     assert (alice.read("diary"), (alice.folder / "junk").exists()) == ("diary+more", False)
 
 
+@pytest.mark.slow
 def test_a_file_that_is_too_large_for_the_jobs_disk_can_be_looked_at_but_holds_the_job_once_opened(pool):
     alice = pool.researcher("alice")
     pool.workstation("desk")
@@ -104,6 +106,7 @@ def test_a_file_that_is_too_large_for_the_jobs_disk_can_be_looked_at_but_holds_t
     wait_until(lambda: (alice.folder / "out").exists() and alice.read("out") == f";\n{300 << 20};\n", alice.jobs)
 
 
+@pytest.mark.slow
 def test_a_job_reads_what_its_submit_file_names_outside_its_folder_on_one_machine_and_the_next(pool):
     alice = pool.researcher("alice")
     first = pool.workstation("first", ALWAYS.replace("START = True", "START = TARGET.NumJobStarts == 0"))
@@ -145,6 +148,7 @@ def test_a_job_reads_what_its_submit_file_names_outside_its_folder_on_one_machin
     assert not list(alice.folder.glob(".*"))
 
 
+@pytest.mark.slow
 def test_a_fetch_outlasts_the_death_of_the_manager(pool):
     alice, desk = pool.researcher("alice"), pool.workstation("desk", f"{ALWAYS}\nMaxTransferRate = 2 MB/s\n")
     alice.write("data", text := os.urandom(1 << 20).hex())

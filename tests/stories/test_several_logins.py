@@ -31,6 +31,7 @@ def wait_for_problem(agent, words):
 
 
 @pytest.mark.needs("Xvfb", "xdotool")
+@pytest.mark.slow
 def test_a_system_agent_works_with_nobody_there_and_yields_to_every_login(pool, machine, tmp_path):
     service, marker = machine.install(StartIdleTime=1, ContinueIdleTime=1), Marker()
     pool.researcher().submit_script(f"exec sh -c 'while :; do sleep 1; done' {marker}", "request_memory = 20MB")
@@ -65,6 +66,7 @@ def test_a_system_agent_works_with_nobody_there_and_yields_to_every_login(pool, 
 
 
 @with_real_accounts
+@pytest.mark.slow
 def test_any_login_may_pause_until_it_logs_out_and_no_more(machine):
     service = machine.install()
     first, second, absent = map(machine.person, ("first", "second", "absent"))
@@ -92,6 +94,7 @@ def test_any_login_may_pause_until_it_logs_out_and_no_more(machine):
     assert not service.status().paused
 
 
+@pytest.mark.slow
 def test_the_second_agent_on_a_machine_stands_by_until_the_first_ends(pool, machine):
     def offering():
         return {name for name, ad in pool.manager.machines().items() if ad["Available"]}

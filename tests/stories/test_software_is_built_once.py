@@ -66,6 +66,7 @@ def let_build_finish(desk):
     wait_until(lambda: list(desk.scratch_root.glob("software/*.build/work")), "a build")[0].joinpath("go").touch()
 
 
+@pytest.mark.slow
 def test_it_is_built_once_for_each_user_outlasts_the_agent_and_is_built_again_when_damaged(pool, submit):
     desk, alice, bob = pool.workstation("desk"), pool.researcher("alice"), pool.researcher("bob")
     script = 'echo $FLAVOUR $OWN ${PYTHONHOME-none}; command -v python3; touch "$CONDA_PREFIX/x" || echo read-only'
@@ -101,6 +102,7 @@ def test_it_goes_when_the_machine_leaves_with_no_agent_running(pool, submit):
     assert not kept(desk)
 
 
+@pytest.mark.slow
 def test_a_build_yields_like_a_job_and_leaves_nothing_half_made(pool, submit):
     desk, alice, marker = pool.workstation("desk"), pool.researcher(), Marker()
     submit(alice, first=f'touch "$1/half"\n{WAIT_FOR_GO}', word=marker)

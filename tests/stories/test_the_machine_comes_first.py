@@ -53,6 +53,7 @@ def available_mib():
     return psutil.virtual_memory().available // MIB
 
 
+@pytest.mark.slow
 def test_a_frozen_job_gives_its_memory_up_when_the_owner_needs_it(pool, machine, lend):
     machine.real_memory()
     desk = lend(ALWAYS + "MemoryReserve = 1MB\n")
@@ -76,6 +77,7 @@ def test_a_frozen_job_gives_its_memory_up_when_the_owner_needs_it(pool, machine,
 
 
 @pytest.mark.parametrize("descent", ["Sleep", "Shutdown"])
+@pytest.mark.slow
 def test_the_job_is_back_in_the_queue_before_the_machine_may_go_down(pool, bus, lend, descent):
     logind = Logind(bus)
     lend()
@@ -115,6 +117,7 @@ def test_the_machine_stays_awake_for_a_job_on_mains_and_not_after_a_pause_or_a_c
 
 
 @pytest.mark.needs("Xvfb")
+@pytest.mark.slow
 def test_the_machine_stays_awake_while_work_waits_for_its_owner_to_be_away(pool, bus, lend, tmp_path):
     logind, researcher = Logind(bus), pool.researcher()
     with Desktop(tmp_path / "x") as screen:
@@ -184,6 +187,7 @@ def test_the_doctor_leaves_a_running_job_and_its_locks_alone(pool, machine, bus,
     researcher.wait_for_events(0, 1, 5)
 
 
+@pytest.mark.slow
 def test_the_doctor_names_a_broken_policy_and_a_silent_manager(pool, lend):
     desk = lend("KeepAwake = True\nSTART = (\n", start=False)
     pool.manager.stop()

@@ -11,6 +11,7 @@ from rigs.waiting import wait_until
 STUBBORN = "trap '' TERM; while :; do sleep 1; done"
 
 
+@pytest.mark.slow
 def test_pause_takes_the_machine_back_and_outlasts_a_crash(pool):
     desk, researcher, marker = pool.workstation("desk"), pool.researcher(), Marker()
     researcher.submit_script(STUBBORN, f"arguments = {marker}")
@@ -25,6 +26,7 @@ def test_pause_takes_the_machine_back_and_outlasts_a_crash(pool):
     researcher.wait_for_events(0, 1, 4, 1)
 
 
+@pytest.mark.slow
 def test_a_pause_can_be_set_with_no_agent_running_and_can_end_by_itself(pool):
     desk = pool.workstation("desk", start=False)
     assert "no agent is running" in desk.refused("here")
@@ -36,6 +38,7 @@ def test_a_pause_can_be_set_with_no_agent_running_and_can_end_by_itself(pool):
     desk.wait_for(paused=False, state="Unclaimed")
 
 
+@pytest.mark.slow
 def test_a_broken_policy_names_its_line_and_leaves_the_last_good_one(pool):
     desk = pool.workstation("desk")
     desk.wait_for(state="Unclaimed")
@@ -51,6 +54,7 @@ def test_a_broken_policy_names_its_line_and_leaves_the_last_good_one(pool):
     assert not desk.problem("policy")
 
 
+@pytest.mark.slow
 def test_the_owner_can_refuse_one_user(pool):
     pool.workstation("desk", ALWAYS + 'START = Owner != "unwelcome"\n')
     unwelcome, welcome = pool.researcher("unwelcome"), pool.researcher("welcome")
@@ -59,6 +63,7 @@ def test_the_owner_can_refuse_one_user(pool):
     assert "ruled out by its owner's policy" in unwelcome.run("q")
 
 
+@pytest.mark.slow
 def test_with_no_screen_to_watch_the_owner_counts_as_present(pool):
     desk, researcher = pool.workstation("desk", desk_policy(StartIdleTime=0)), pool.researcher()
     wait_until(lambda: desk.problem("sensor"), "the missing sensor to be shown")
@@ -68,6 +73,7 @@ def test_with_no_screen_to_watch_the_owner_counts_as_present(pool):
 
 
 @pytest.mark.needs("Xvfb")
+@pytest.mark.slow
 def test_a_job_freezes_when_the_x_server_dies_and_goes_on_when_it_is_back(pool, tmp_path):
     with Desktop(tmp_path / "x") as desktop:
         desk, researcher, marker = pool.workstation("desk", desk_policy(), env=desktop.env), pool.researcher(), Marker()
@@ -81,6 +87,7 @@ def test_a_job_freezes_when_the_x_server_dies_and_goes_on_when_it_is_back(pool, 
 
 
 @pytest.mark.needs("landlock")
+@pytest.mark.slow
 def test_without_bubblewrap_only_this_homes_jobs_run(pool, tmp_path):
     class OwnerWhoSubmits(Workstation, Researcher):
         pass
@@ -103,6 +110,7 @@ def test_without_bubblewrap_only_this_homes_jobs_run(pool, tmp_path):
     stranger.run("wait", theirs)
 
 
+@pytest.mark.slow
 def test_a_home_has_one_agent_and_one_manager(pool):
     assert "already running" in pool.workstation("desk").refused("agent", "--no-tray")
     assert "already running" in pool.manager.refused("manager", "--listen", "127.0.0.1:0")

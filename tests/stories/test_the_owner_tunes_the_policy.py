@@ -1,6 +1,9 @@
 """`policy set` and `policy explain`, on a real agent."""
 
+import pytest
 
+
+@pytest.mark.slow
 def test_a_setting_applies_at_once_and_explain_shows_why_no_job_starts(pool):
     desk = pool.workstation("desk")
     desk.wait_for(state="Unclaimed")

@@ -23,6 +23,7 @@ def test_the_example_runs(pool):
     assert (first, second) == ("pendulum: 2.01 s", "child's swing: 3.17 s")
 
 
+@pytest.mark.slow
 def test_jobs_are_queried_held_released_and_cancelled(pool, monkeypatch):
     researcher = pool.researcher()
     monkeypatch.chdir(researcher.folder)
@@ -77,6 +78,7 @@ def test_jobs_are_queried_held_released_and_cancelled(pool, monkeypatch):
         idlepool.Pool(researcher.folder)
 
 
+@pytest.mark.slow
 def test_wait_outlasts_only_a_hold_that_the_job_will_lift_and_a_freeze_is_told_of(pool, monkeypatch):
     desk, researcher = pool.workstation("desk"), pool.researcher()
     monkeypatch.chdir(researcher.folder)
@@ -96,6 +98,7 @@ def test_wait_outlasts_only_a_hold_that_the_job_will_lift_and_a_freeze_is_told_o
         assert list(story) == [events.Finished]
 
 
+@pytest.mark.slow
 def test_events_go_on_across_a_restart_of_the_manager_and_the_shadow(pool, monkeypatch):
     desk, researcher = pool.workstation("desk"), pool.researcher()
     monkeypatch.chdir(researcher.folder)

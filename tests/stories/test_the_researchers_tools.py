@@ -18,6 +18,7 @@ def start(account, *arguments, **streams):
     return subprocess.Popen([IDLEPOOL, *arguments], cwd=account.folder, env=account.env, **streams)
 
 
+@pytest.mark.slow
 def test_the_queue_is_shown_and_changed_as_in_htcondor(pool):
     alice, bob = pool.researcher("alice"), pool.researcher("bob")
     alice.submit_script("true", "batch_name = sweep", "queue 4")
@@ -57,6 +58,7 @@ def test_the_queue_is_shown_and_changed_as_in_htcondor(pool):
     assert pool.manager.run("hold", "bob") == "Job 2.0 held.\n"
 
 
+@pytest.mark.slow
 def test_a_running_job_is_seen_vacated_and_waited_for_with_a_bar(pool):
     desk, researcher = pool.workstation("desk"), pool.researcher()
     assert researcher.run("status", "-avail", "-af", "Name") == "desk\n"
@@ -84,6 +86,7 @@ def test_a_running_job_is_seen_vacated_and_waited_for_with_a_bar(pool):
     assert waiting.returncode == 0 and b"Job 1.0 finished with exit code 0" in shown
 
 
+@pytest.mark.slow
 def test_wait_outlasts_retries_and_ends_for_jobs_left_in_the_queue(pool):
     pool.workstation("desk")
     researcher = pool.researcher()
@@ -111,6 +114,7 @@ def test_watch_follows_the_queue_and_a_closed_pipe_is_quiet(pool):
 
 
 @pytest.mark.needs("bash")
+@pytest.mark.slow
 def test_tab_completes_options_job_ids_and_machines(pool):
     pool.workstation("desk")
     researcher = pool.researcher()

@@ -1,9 +1,12 @@
 import os
 
+import pytest
+
 from rigs.pool import ALWAYS
 from rigs.waiting import wait_until
 
 
+@pytest.mark.slow
 def test_a_transfer_obeys_the_owners_cap_and_speeds_up_when_it_is_lifted(pool):
     desk, researcher = pool.workstation("desk", ALWAYS + "MaxTransferRate = 100KB\n"), pool.researcher()
     content = os.urandom(50 << 20)  # Over eight minutes at the cap.

@@ -4,6 +4,8 @@ import os
 import pty
 import subprocess
 
+import pytest
+
 from rigs.pool import ALWAYS, IDLEPOOL
 from rigs.waiting import wait_until
 
@@ -20,6 +22,7 @@ def on_a_terminal(account, *arguments):
         return shown
 
 
+@pytest.mark.slow
 def test_only_its_owner_and_the_administrator_see_the_end_of_a_jobs_output(pool):
     alice = pool.researcher("alice")
     alice.submit_script(rf"seq 100000; printf '\033[31mred\033]0;title\007\n' >&2; touch ready; {UNTIL_TOLD}")
@@ -35,6 +38,7 @@ def test_only_its_owner_and_the_administrator_see_the_end_of_a_jobs_output(pool)
     assert "there is no job 9" in alice.refused("tail", "9")
 
 
+@pytest.mark.slow
 def test_following_goes_with_the_job_to_another_machine_and_ends_with_it(pool, tmp_path):
     alice, first = pool.researcher("alice"), pool.workstation("first")
     alice.submit_script(f"echo begun; {UNTIL_TOLD}; echo ended")

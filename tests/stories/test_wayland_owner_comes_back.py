@@ -8,6 +8,7 @@ from rigs.wayland import MUTTER, SWAY
 
 
 @pytest.mark.parametrize("kind", [MUTTER, SWAY])
+@pytest.mark.slow
 def test_input_freezes_a_job_and_quiet_lets_it_go_on(kind, pool, tmp_path):
     marker = Marker()
     with kind(tmp_path / "screen") as desktop:

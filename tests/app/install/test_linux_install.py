@@ -57,6 +57,7 @@ def invite(pool, *options):
 
 
 @pytest.mark.needs("dbus")
+@pytest.mark.slow
 def test_a_users_install_starts_joins_survives_a_repeat_and_goes_without_trace(pool, machine):
     owner, researcher, marker = machine.person("owner"), pool.researcher(), Marker()
     owner.env["DISPLAY"] = ":no-such-screen"
@@ -94,6 +95,7 @@ def test_a_users_install_starts_joins_survives_a_repeat_and_goes_without_trace(p
 
 @pytest.mark.needs("dbus")
 @pytest.mark.needs("root")
+@pytest.mark.slow
 def test_a_system_install_in_an_image_enrols_at_first_boot_and_obeys_sudo(pool, machine):
     root, etc = Person(machine, "root", 0), machine.root / "etc"
     root.env["SUDO_USER"] = "someone"

@@ -51,6 +51,7 @@ def project(name, tag):
 
 
 @pytest.mark.needs("bubblewrap", "micromamba")
+@pytest.mark.slow
 def test_the_steps_build_offline_what_then_runs_read_only(sources, home, tmp_path):
     wants = Wants(conda=("greeter", "shapes=1"), pypi=("tinyplot", "shapes"), variables=(("MODE", "it's $fast"),))
     resolution = resolve(wants, [LINUX, WINDOWS], home)
@@ -116,6 +117,7 @@ def test_source_is_built_only_if_it_is_pure(sources, home):
     assert "native has no wheel" in resolve(Wants(pypi=("native",)), [WINDOWS], home).failures[WINDOWS]
 
 
+@pytest.mark.slow
 def test_a_project_of_ones_own_is_built_once_and_again_when_it_changes(sources, home, tmp_path):
     builds, wheels = tmp_path / "builds", tmp_path / "wheels"
     wheels.mkdir()

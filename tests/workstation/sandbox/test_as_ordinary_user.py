@@ -14,6 +14,7 @@ from idlepool.workstation.sandbox import cgroups, wipe
 USER = 64000
 TESTS = Path(__file__).parents[2]
 FILES = sorted({path.name for path in Path(__file__).parent.glob("test_*.py")} - {Path(__file__).name})
+LONG = ("test_relinked_programs.py", "test_running.py", "test_tree_control.py")
 # The account may be able to read neither the checkout nor its Python, so it gets copies and the system's Python.
 MODULES = [
     "idlepool",
@@ -66,7 +67,7 @@ def delegated_cgroup():
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="the tests already run as an ordinary user")
 @pytest.mark.needs("system-numpy")
-@pytest.mark.parametrize("file", FILES)
+@pytest.mark.parametrize("file", [pytest.param(file, marks=[pytest.mark.slow] * (file in LONG)) for file in FILES])
 def test_the_same_holds_for_an_ordinary_user(copy, delegated_cgroup, file):
     if subprocess.run(["/usr/bin/python3", "-c", "import tomllib"], capture_output=True).returncode:
         pytest.skip("the system's Python is older than 3.11")

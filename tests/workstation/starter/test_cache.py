@@ -34,7 +34,10 @@ class Desk:
         assert into.getvalue() == content
 
     def kept(self):
-        return list(self.cache.folder.glob("*"))
+        try:
+            return list(self.cache.folder.iterdir())
+        except FileNotFoundError:  # The folder goes with its last file.
+            return []
 
 
 @pytest.fixture

@@ -62,6 +62,7 @@ def windows_tray(folder):
 
 
 @pytest.mark.needs("wine", "Xvfb", "xdotool", "dbus", "tray-host")
+@pytest.mark.slow
 def test_the_owner_is_seen_and_pauses_edits_and_quits_from_the_menu(tmp_path):
     with windows_tray(tmp_path) as tray:
         wait_until(lambda: tray.seen.get("idle", 0) > 1, "the screen to idle", timeout=60)
