@@ -106,7 +106,11 @@ class _Chaos:
     def _kill(self, kind, desk, delay):
         time.sleep(delay)
         if kind == "shadow":
-            self._until(self._shadow, "a shadow").kill()
+            shadow = self._until(lambda: self._shadow() or self._count_finished() >= self._size.jobs, "a shadow")
+            kind = "manager" if shadow is True else kind  # The last jobs may have come home meanwhile.
+        if kind == "shadow":
+            with suppress(psutil.NoSuchProcess):
+                shadow.kill()
         else:
             victim = desk if kind == "agent" else self._manager
             assert victim.process.poll() is None, victim.log()
