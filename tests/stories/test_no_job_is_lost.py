@@ -23,7 +23,9 @@ def assert_result_arrives(researcher, *story):
 
 
 def has_saved_result(workstation):
-    return any((folder / "result.json").exists() for folder in workstation.scratch_folders())
+    """The file is there a moment before its content is."""
+    results = (folder / "result.json" for folder in workstation.scratch_folders())
+    return any(result.exists() and result.read_bytes().endswith(b"}") for result in results)
 
 
 def test_a_killed_manager_interrupts_no_running_job(pool):
