@@ -18,6 +18,14 @@ class Membership(Struct):
     ends: float | None
     standing: str
     """`member`, `expired` or `revoked`."""
+    host: str = ""
+    """What the computer called itself when it joined. It tells a user's devices apart."""
+    group: str = ""
+    """Like the three that follow, only a machine's."""
+    connected: bool = False
+    version: str = ""
+    last_seen: str = ""
+    """The day in UTC, such as `2031-06-30`, and no finer. Empty if its agent has never called."""
 
 
 class AccessChange(Struct):

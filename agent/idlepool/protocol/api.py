@@ -37,6 +37,8 @@ class InviteRequest(Struct):
     seconds: Annotated[float, Meta(gt=0, le=1e9)]
     ends: Annotated[float, Meta(gt=0, le=1e11)] | None = None
     """When the membership of all who use it is over."""
+    group: str = ""
+    """For the machines that use it."""
 
 
 class EnrolRequest(Struct):
