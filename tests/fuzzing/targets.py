@@ -16,8 +16,9 @@ import msgspec
 
 from idlepool.classad import ClassAd, ClassAdSyntaxError, parse
 from idlepool.errors import UserError
-from idlepool.formats import arguments, dag, layers, userlog
+from idlepool.formats import arguments, dag, layers, policy_amounts, userlog
 from idlepool.formats.dag.dot import dot_lines
+from idlepool.formats.policy_hours import hours_expression
 from idlepool.formats.software_wishes import read_packages, read_software_file
 from idlepool.formats.submit import checkpoint_rules, values
 from idlepool.formats.submit.file_lists import parse_remaps
@@ -31,9 +32,8 @@ from idlepool.protocol.invite import Invite
 from idlepool.protocol.output_routes import OutputRoutes
 from idlepool.submitter.images import documents, references
 from idlepool.text import parse_duration
-from idlepool.workstation.slots import policy_amounts, policy_report
+from idlepool.workstation.slots import policy_report
 from idlepool.workstation.slots.policy_file import load_policy
-from idlepool.workstation.slots.policy_hours import hours_expression
 from idlepool.workstation.starter.web_address import Hopeless, WebAddress
 
 _MOST_JOBS = 50

@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeGuard
 
 from idlepool.classad import UNDEFINED, ClassAd, Expr, parse
+from idlepool.formats.policy_amounts import is_quantity
 from idlepool.workstation.sandbox.interface import Level
 from idlepool.workstation.slots.policy_names import VANILLA_SUFFIX, VANILLA_UNIVERSE
 from idlepool.workstation.slots.settings import Settings
@@ -69,8 +69,3 @@ class Policy:
         """Time that the owner grants a job, so anything but a positive number grants none."""
         value = self.value(knob, machine, job, now)
         return float(value) if is_quantity(value) else 0.0
-
-
-def is_quantity(value: object) -> TypeGuard[int | float]:
-    """Whether the value is a finite number, and not negative."""
-    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from idlepool.classad import Expr, parse
-from idlepool.classad.analysis import quote
 from idlepool.errors import UserError
+from idlepool.formats import policy_amounts as amounts
 from idlepool.formats.macros import excerpt
+from idlepool.formats.policy_hours import hours_expression
 from idlepool.protocol.grants import Grants
-from idlepool.workstation.slots import policy_amounts as amounts
+from idlepool.protocol.policy_users import among_users
 from idlepool.workstation.slots import policy_names as names
 from idlepool.workstation.slots.parallel_settings import read_address, read_ports
-from idlepool.workstation.slots.policy_hours import hours_expression
 from idlepool.workstation.slots.policy_values import Values
 from idlepool.workstation.slots.settings import Settings
 
@@ -93,7 +93,7 @@ def with_hours_and_users(expressions: Mapping[str, Expr], values: Values) -> dic
             raise
 
     hours = condition("WorkingHours", hours_expression)
-    allowed, refused, preferred = (condition(name, _among) for name in names.USER_LISTS)
+    allowed, refused, preferred = (condition(name, among_users) for name in names.USER_LISTS)
     additions: list[tuple[str, str]] = []
     if hours != "false":
         additions += [
@@ -113,8 +113,3 @@ def with_hours_and_users(expressions: Mapping[str, Expr], values: Values) -> dic
     if preferred:
         result["RANK"] = parse(f"(({result['RANK']}) ?: 0) + ({preferred} =?= true ? 1 : 0)")
     return result
-
-
-def _among(text: str) -> str:
-    users = amounts.users(text)
-    return f"member(TARGET.Owner, {{{', '.join(map(quote, users))}}})" if users else ""

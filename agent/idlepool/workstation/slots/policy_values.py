@@ -5,16 +5,15 @@ from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from typing import NamedTuple, TypeVar
 
-from idlepool.classad import ClassAdSyntaxError, Expr, parse
+from idlepool.classad import Expr, parse
 from idlepool.classad.analysis import references
 from idlepool.errors import UserError
 from idlepool.formats.config import Config
 from idlepool.formats.macros import Macro, Place, Trace, excerpt
-from idlepool.workstation.slots.policy import is_quantity
+from idlepool.formats.policy_amounts import COMMENT, constant, syntax_fault
 
 _Choice = TypeVar("_Choice")
 _Value = TypeVar("_Value")
-_COMMENT = re.compile(r"#|//|/\*")
 _COMMENT_FIX = "A comment needs a line of its own."
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 _WITH_UNIT = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)\s*(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|%|percent)")
@@ -78,12 +77,12 @@ class Values:
             raise reading.place.error(f"{name} has no value", "Give it one, or remove the line.")
         if len(reading.text) > _MAX_EXPRESSION_CHARACTERS:
             raise reading.place.error(f"{name} is longer than {_MAX_EXPRESSION_CHARACTERS:,} characters")
-        if (fault := _syntax_fault(reading.text)) is None:
+        if (fault := syntax_fault(reading.text)) is None:
             return parse(reading.text), reading
         # A knob is often built from helper macros. The mistake is in the smallest one that fails alone.
         parts = sorted((self.read(part.name) for part in reading.parts[:100]), key=lambda part: len(part.text))
         for part in parts:
-            if part_fault := _syntax_fault(part.text):
+            if part_fault := syntax_fault(part.text):
                 reading, fault = part, part_fault
                 break
         cause = f"{reading.macro.name} is not a valid expression: {fault}"
@@ -97,7 +96,7 @@ class Values:
         fix = (
             f"Write a plain number of {unit}, 0 or more." if unit == "seconds" else "Write a plain number, such as 30."
         )
-        if _COMMENT.search(text):
+        if COMMENT.search(text):
             fix = _COMMENT_FIX
         elif (match := _WITH_UNIT.fullmatch(text.lower())) and (factor := _UNIT_FACTORS[unit].get(match[2][0])):
             fix = f"Write `{name} = {float(match[1]) * factor:.12g}`."
@@ -106,7 +105,7 @@ class Values:
     def check_duration(self, name: str) -> None:
         """A duration is a plain number, unless it is an expression that reads attributes."""
         text = self.read(name).text
-        if _syntax_fault(text):
+        if syntax_fault(text):
             is_plain = not re.search("[<>=?*&|]", text)
         else:
             is_plain = text.isidentifier() or not references(parse(text))
@@ -117,7 +116,7 @@ class Values:
         reading = self.read(name)
         word = reading.text.strip('"').lower()
         if word not in choices:
-            fix = _COMMENT_FIX if _COMMENT.search(word) else ""
+            fix = _COMMENT_FIX if COMMENT.search(word) else ""
             raise reading.place.error(f"{name} must be {offer}, but is {_shown(reading.text)}", fix)
         return choices[word]
 
@@ -149,24 +148,6 @@ class Values:
 
 def _shown(text: str) -> str:
     return excerpt(text) if text else "empty"
-
-
-def constant(text: str) -> float | None:
-    """The value of a sum such as `5 * 60`, if that is 0 or more."""
-    # A leading zero or a trailing letter can pass in an expression, with a meaning that no owner intends.
-    if _COMMENT.search(text) or re.search(r"(?<![\w.])0[0-9]|[0-9][A-Za-z]\b", text) or _syntax_fault(text):
-        return None
-    value = parse(text).evaluate()
-    return float(value) if is_quantity(value) else None
-
-
-def _syntax_fault(text: str) -> str | None:
-    try:
-        # The second try leaves the depth that START needs when START_VANILLA is folded into it.
-        parse(f"((({parse(text)})))")
-    except ClassAdSyntaxError as fault:
-        return str(fault)
-    return None
 
 
 def _syntax_fix(text: str) -> str:

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 from idlepool.classad import ClassAd
 from idlepool.clock import Instant
+from idlepool.formats.policy_amounts import is_quantity
 from idlepool.formats.userlog import RunUsage
 from idlepool.protocol.grants import Grants
 from idlepool.protocol.ids import AttemptId, VacateCode
 from idlepool.protocol.resources import Resources
 from idlepool.workstation.slots.machine import Machine, Standing
-from idlepool.workstation.slots.policy import Policy, is_quantity
+from idlepool.workstation.slots.policy import Policy
 from idlepool.workstation.slots.states import STATE_AND_ACTIVITY, TRANSITIONS, Act, Phase
 
 

@@ -1,16 +1,17 @@
 """Amounts and lists as people type them. A mistake is a UserError without a place, which the caller adds."""
 
+import math
 import os
 import re
 from collections.abc import Mapping
 from pathlib import PurePath, PurePosixPath, PureWindowsPath
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
+from idlepool.classad import ClassAdSyntaxError, parse
 from idlepool.errors import UserError
 from idlepool.formats.macros import excerpt
-from idlepool.protocol.names import checked_name
-from idlepool.workstation.slots.policy_values import constant
 
+COMMENT = re.compile(r"#|//|/\*")
 _MIB = 2**20
 _MAX_ITEMS = 200
 _AMOUNT = re.compile(r"([0-9]{1,15}(?:\.[0-9]{1,9})?|\.[0-9]{1,9})\s*([^\s0-9.,].*)?")
@@ -63,6 +64,29 @@ RATE = Measure(
 )
 
 
+def constant(text: str) -> float | None:
+    """The value of a sum such as `5 * 60`, if that is 0 or more."""
+    # A leading zero or a trailing letter can pass in an expression, with a meaning that no owner intends.
+    if COMMENT.search(text) or re.search(r"(?<![\w.])0[0-9]|[0-9][A-Za-z]\b", text) or syntax_fault(text):
+        return None
+    value = parse(text).evaluate()
+    return float(value) if is_quantity(value) else None
+
+
+def syntax_fault(text: str) -> str | None:
+    try:
+        # The second try leaves the depth that START needs when START_VANILLA is folded into it.
+        parse(f"((({parse(text)})))")
+    except ClassAdSyntaxError as fault:
+        return str(fault)
+    return None
+
+
+def is_quantity(value: object) -> TypeGuard[int | float]:
+    """Whether the value is a finite number, and not negative."""
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf
+
+
 def items(text: str) -> tuple[str, ...]:
     """Parted by commas. An item that holds a comma stands in quotation marks."""
     if len(text) > _MAX_ITEMS * 100:
@@ -79,11 +103,6 @@ def items(text: str) -> tuple[str, ...]:
     if len(found) > _MAX_ITEMS:
         raise UserError(f"it may list at most {_MAX_ITEMS} items")
     return tuple(dict.fromkeys(filter(None, found)))
-
-
-def users(text: str) -> tuple[str, ...]:
-    """A name holds no space or semicolon, so those part names too."""
-    return tuple(checked_name(name) for item in items(text) for name in item.replace(";", " ").split())
 
 
 def folder(text: str) -> str | None:
