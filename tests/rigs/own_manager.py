@@ -16,6 +16,7 @@ from idlepool.protocol.https import ManagerConnection
 from idlepool.protocol.invite import Invite
 from idlepool.protocol.pool_client import PoolClient
 from idlepool.protocol.tls import client_context
+from idlepool.protocol.trends import new_scraper
 from rigs.pool import Pool
 
 DAY = 86400
@@ -72,6 +73,10 @@ class OwnManager:
         save_credentials(home, credentials.with_token(role, token))
         return self._caller(name, home, role)
 
+    def scraper(self):
+        name = f"scraper-{secrets.token_hex(4)}"
+        return Caller(name, None, new_scraper(self.admin.client, name).token, None)
+
     def _caller(self, name, home, role):
         client = self._closer.enter_context(closing(PoolClient(home, role)))
         return Caller(name, home, load_credentials(home).token(role), client)
@@ -87,7 +92,9 @@ class OwnManager:
         content = body if isinstance(body, bytes) else msgspec.json.encode(body)
         with self.connection(source) as connection:
             sent = dict(headers) | ({"Authorization": f"Bearer {token}"} if token else {})
-            connection.request(method, f"/v1/{path}", None if method == "GET" else content, sent)
+            connection.request(
+                method, path if path.startswith("/") else f"/v1/{path}", None if method == "GET" else content, sent
+            )
             yield connection
 
     def ask(self, *request, **details):

@@ -68,6 +68,9 @@ class ManagerCore:
         """The seconds since its shadow last spoke, as far as this manager has been there to hear."""
         return now.steady - self._heard_from.get(home, self._started)
 
+    def bench_reason(self, machine: str) -> str:
+        return self._black_holes.bench_reason(machine)
+
     def handle(self, event: Event, now: Instant) -> list[Instruction]:
         match event:
             case AgentSpoke():
@@ -114,7 +117,7 @@ class ManagerCore:
             if isinstance(each, SaveJob | ArchiveJob):
                 self.ledger.note(each.job, now.steady)
                 self.outlook.lengths.note(each.job)
-        return [*instructions, *self.ledger.accountant.take_writes(), *self.roster.take_writes()]
+        return [*instructions, *self.ledger.take_writes(), *self.roster.take_writes()]
 
     def _hear(self, event: AgentSpoke, now: Instant) -> None:
         message = event.message

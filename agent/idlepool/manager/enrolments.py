@@ -15,6 +15,7 @@ from idlepool.protocol.https import Refused
 from idlepool.protocol.names import checked_name, plain_name
 
 ASK_AGAIN = "Ask the pool's administrator for a new invite."
+_NOT_PEOPLE = (Role.MACHINE, Role.SCRAPER)
 
 
 class UnknownSecret(Refused):
@@ -96,7 +97,8 @@ class Enrolments:
 
     def user_names(self) -> list[str]:
         return [
-            row[0] for row in self._database.execute("SELECT DISTINCT name FROM enrolments WHERE role != 'machine'")
+            row[0]
+            for row in self._database.execute("SELECT DISTINCT name FROM enrolments WHERE role IN ('user', 'admin')")
         ]
 
     def rename(self, member: Member, name: str) -> None:
@@ -119,10 +121,10 @@ class Enrolments:
             "name = ? AND NOT revoked AND role != 'admin'", name
         )
         found = [member for member in found if member.standing(now) == "member"] or found
-        if len(found) > 1 and any(member.role is Role.MACHINE for member in found):
+        if len(found) > 1 and any(member.role in _NOT_PEOPLE for member in found):
             choices = ", ".join(f"{member.id} ({member.role})" for member in found)
             raise UserError(f"several members are called {name!r}", fix=f"Give one of their ids: {choices}.")
-        user = name if not found else found[0].name if found[0].role is not Role.MACHINE else None
+        user = name if not found else found[0].name if found[0].role not in _NOT_PEOPLE else None
         with transaction(self._database) as database:
             database.executemany("UPDATE enrolments SET revoked = 1 WHERE id = ?", [(member.id,) for member in found])
             invites = database.execute(

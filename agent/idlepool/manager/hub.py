@@ -20,6 +20,7 @@ from idlepool.manager.room import Room
 from idlepool.manager.roster import Entry, Roster
 from idlepool.manager.schedd.leases import Leases
 from idlepool.manager.schedd.store import QueueStore
+from idlepool.manager.trends.tally import Tally, Totals
 from idlepool.protocol.channel import FromManager
 from idlepool.watchdog import waiting_for_the_disk
 
@@ -40,7 +41,8 @@ def load_core(store: QueueStore, lease_seconds: float, now: clock.Instant, seed:
     queue = store.load()
     leases = Leases(lease_seconds, queue.placed, now.steady, earlier_seconds=store.setting("lease_seconds") or 0)
     accountant = Accountant(store.kept("account", Account), store.kept("rule", float).get("half_life"), now.steady)
-    ledger = Ledger(queue, accountant, Limits(store.kept("limit", int)), now.steady)
+    usage = Tally(queue, store.kept("usage", Totals), now.steady)
+    ledger = Ledger(queue, accountant, Limits(store.kept("limit", int)), usage, now.steady)
     roster = Roster(store.kept("machine", Entry))
     return ManagerCore(queue, leases, ledger, roster, store.setting("epoch"), seed or secrets.token_bytes(32), now)
 
@@ -56,7 +58,8 @@ class Hub:
         if store.setting("epoch") is None:
             store.remember("epoch", secrets.randbits(31))
         self.store, self._room = store, room
-        self._complained_at = -math.inf
+        self._complained_at = self.commit_failed_at = -math.inf
+        self.failed_commits = 0
         self.core = load_core(store, lease_seconds, clock.now())
         # What is stored is the longest lease that an agent may be counting on, should this manager crash in its turn.
         earlier = store.setting("lease_seconds") or 0
@@ -88,6 +91,7 @@ class Hub:
                 with waiting_for_the_disk():
                     self._room.at_any_cost(partial(save, writes)) if self._room else save(writes)
             except sqlite3.Error as failure:
+                self.failed_commits, self.commit_failed_at = self.failed_commits + 1, clock.steady()
                 if clock.steady() > self._complained_at + _SECONDS_BETWEEN_COMPLAINTS:
                     self._complained_at = clock.steady()
                     log.error("Cannot save the queue (%s). Going back to what is on disk.", failure)

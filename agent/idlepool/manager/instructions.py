@@ -9,7 +9,7 @@ from idlepool.protocol.channel import FromManager
 from idlepool.protocol.files import Outputs
 from idlepool.protocol.ids import JobId
 
-Kind = Literal["account", "limit", "machine", "pruning", "restore", "rule"]
+Kind = Literal["account", "health", "limit", "machine", "pruning", "restore", "rule", "usage"]
 
 
 @dataclass(frozen=True, slots=True)

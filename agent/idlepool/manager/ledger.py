@@ -7,12 +7,13 @@ from idlepool.manager.instructions import Keep
 from idlepool.manager.limits import Limits
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Job
+from idlepool.manager.trends.tally import Tally
 from idlepool.protocol.fairness import Adjustment, ResetUsage, SetFactor, SetHalfLife, SetLimit
 
 
 class Ledger:
-    def __init__(self, queue: JobQueue, accountant: Accountant, limits: Limits, now: float) -> None:
-        self._queue, self.accountant, self.limits = queue, accountant, limits
+    def __init__(self, queue: JobQueue, accountant: Accountant, limits: Limits, usage: Tally, now: float) -> None:
+        self._queue, self.accountant, self.limits, self.usage = queue, accountant, limits, usage
         queue.waiting.note_read_by_machines(frozenset({"niceuser", "concurrencylimits"}))
         for cluster in queue.clusters.values():
             for job in cluster.jobs.values():
@@ -20,6 +21,7 @@ class Ledger:
 
     def note(self, job: Job, now: float) -> None:
         """After any change to a job."""
+        self.usage.note(job, now)
         claim = job.placement.claim if job.placement else None
         if self.accountant.is_charging(job.id):
             if claim is None:
@@ -34,7 +36,11 @@ class Ledger:
         """By account."""
         return +self._queue.waiting.by_account
 
+    def take_writes(self) -> list[Keep]:
+        return [*self.accountant.take_writes(), *self.usage.take_writes()]
+
     def tick(self, now: float) -> None:
+        self.usage.tick(now)
         self.accountant.advance(now)
         self.accountant.level(self.idle_jobs())
 

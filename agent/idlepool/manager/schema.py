@@ -46,4 +46,16 @@ MIGRATIONS = (
     CREATE INDEX audit_counts_by_caller ON audit_counts (address, member, at);
     CREATE TABLE file_senders (sha256 TEXT, sender TEXT, PRIMARY KEY (sha256, sender)) WITHOUT ROWID
     """,
+    """
+    CREATE TABLE trend_steps (
+        width INTEGER, start INTEGER, written INTEGER NOT NULL, seconds REAL NOT NULL,
+        with_owners REAL NOT NULL, free REAL NOT NULL, working REAL NOT NULL, withheld REAL NOT NULL,
+        waiting_jobs REAL NOT NULL, given INTEGER NOT NULL, kept INTEGER NOT NULL, lost INTEGER NOT NULL,
+        finished INTEGER NOT NULL, evictions INTEGER NOT NULL, PRIMARY KEY (width, start)
+    ) WITHOUT ROWID;
+    CREATE TABLE trend_users (
+        width INTEGER, start INTEGER, user TEXT, priority REAL, given INTEGER NOT NULL, kept INTEGER NOT NULL,
+        lost INTEGER NOT NULL, finished INTEGER NOT NULL, evictions INTEGER NOT NULL, PRIMARY KEY (width, start, user)
+    ) WITHOUT ROWID
+    """,
 )

@@ -10,6 +10,7 @@ import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from functools import partial
+from types import ModuleType
 
 import msgspec
 from aiohttp import web
@@ -28,6 +29,7 @@ from idlepool.manager.api import (
     files,
     local_jobs,
     membership,
+    monitoring,
     oversight,
     queries,
     remote_files,
@@ -37,6 +39,7 @@ from idlepool.manager.api import (
 )
 from idlepool.manager.api.crowding import SILENCE_SECONDS, against_crowding
 from idlepool.manager.api.gate import Gate
+from idlepool.manager.api.monitoring import MONITOR, Monitor
 from idlepool.manager.api.relay import Relay
 from idlepool.manager.api.releases import RELEASES, Releases
 from idlepool.manager.api.routing import Pool
@@ -60,8 +63,19 @@ from idlepool.watchdog import watched
 
 log = logging.getLogger(__name__)
 
-_ROUTE_MODULES = (membership, files, submission, queries, agents, fairness, local_jobs, tail, remote_files)
-ROUTES = tuple(route for module in (*_ROUTE_MODULES, catching_up, oversight, storage) for route in module.ROUTES)
+_ROUTE_MODULES: tuple[ModuleType, ...] = (
+    membership,
+    files,
+    submission,
+    queries,
+    agents,
+    fairness,
+    local_jobs,
+    tail,
+    remote_files,
+)
+_ROUTE_MODULES += (catching_up, oversight, storage, monitoring)
+ROUTES = tuple(route for module in _ROUTE_MODULES for route in module.ROUTES)
 _SWEEP_SECONDS = 3600
 _DISCARD_SECONDS = 5
 
@@ -116,11 +130,11 @@ def run_manager(
             log.info("The manager is listening on %s. Invite others with `idlepool invite`.", endpoint)
             pruner = Pruner(database, lambda: hub.core.queue)
             if sys.platform == "win32":
-                asyncio.run(_serve_watched(pool, listener, pruner))
+                asyncio.run(_serve_watched(pool, listener, pruner, database))
             else:
                 import uvloop
 
-                uvloop.run(_serve_watched(pool, listener, pruner))
+                uvloop.run(_serve_watched(pool, listener, pruner, database))
 
 
 def _enrol_as_admin(home: Home, credentials: Credentials, enrolments: Enrolments, endpoint: Endpoint) -> None:
@@ -131,15 +145,16 @@ def _enrol_as_admin(home: Home, credentials: Credentials, enrolments: Enrolments
     save_credentials(home, msgspec.structs.replace(credentials, addresses=(str(endpoint.from_this_machine),)))
 
 
-async def _serve_watched(pool: Pool, listener: socket.socket, pruner: Pruner) -> None:
+async def _serve_watched(pool: Pool, listener: socket.socket, pruner: Pruner, database: sqlite3.Connection) -> None:
     with watched("manager"):
-        await _serve(pool, listener, pruner)
+        await _serve(pool, listener, pruner, database)
 
 
-async def _serve(pool: Pool, listener: socket.socket, pruner: Pruner) -> None:
+async def _serve(pool: Pool, listener: socket.socket, pruner: Pruner, database: sqlite3.Connection) -> None:
     stop = stop_requests()
     application = web.Application(client_max_size=MAX_BODY_BYTES)
     application[RELEASES] = Releases(pool.enrolments)
+    application[MONITOR] = Monitor(pool, database, application[RELEASES])
     application.middlewares.append(application[RELEASES].check)
     application.middlewares.append(against_crowding())
     application.add_routes(route.bound_to(pool) for route in ROUTES)
@@ -151,6 +166,7 @@ async def _serve(pool: Pool, listener: socket.socket, pruner: Pruner) -> None:
     async with asyncio.TaskGroup() as tasks:
         chores = [tasks.create_task(_tick(pool.hub)), tasks.create_task(_sweep(pool))]
         chores += tasks.create_task(guard(pool)), tasks.create_task(pruner.run())
+        chores.append(tasks.create_task(application[MONITOR].recorder.run()))
         await stop.wait()
         for chore in chores:
             chore.cancel()

@@ -21,6 +21,8 @@ class Role(StrEnum):
     MACHINE = "machine"
     USER = "user"
     ADMIN = "admin"
+    SCRAPER = "scraper"
+    """It may read the metrics, and nothing else."""
 
 
 class Refusal(Struct):

@@ -38,7 +38,7 @@ from rigs.own_manager import DAY
 SECRET = "kept-secret"
 INPUT = entry_for("data", SECRET.encode())
 HASH = "{sha256:[0-9a-f]{64}}"
-ANYONE, MEMBERS, SUBMITTERS = None, set(Role), {Role.USER, Role.ADMIN}
+ANYONE, MEMBERS, SUBMITTERS = None, {Role.MACHINE, Role.USER, Role.ADMIN}, {Role.USER, Role.ADMIN}
 ADMIN, MACHINE = {Role.ADMIN}, {Role.MACHINE}
 
 
@@ -70,6 +70,13 @@ TABLE = {
     "POST shares/adjust": Row(ADMIN),
     "POST machines/drain": Row(ADMIN),
     "POST storage/quota": Row(ADMIN),
+    "POST scrapers": Row(ADMIN),
+    "GET /health": Row(ANYONE),
+    "GET /metrics": Row({Role.SCRAPER, Role.ADMIN}),
+    "POST trends/pool": Row(SUBMITTERS, lambda s: {}),
+    "POST trends/users": Row(SUBMITTERS, lambda s: {}),
+    "POST usage": Row(SUBMITTERS, lambda s: {}),
+    "POST usage/csv": Row(SUBMITTERS, lambda s: {}),
     "POST storage": Row(SUBMITTERS, lambda s: None),
     "POST leave": Row(MACHINE),
     "GET agent": Row(MACHINE),
@@ -141,7 +148,7 @@ def outsiders(own):
 def scene(own, tmp_path_factory):
     """Alice has a job in each state, with her secret all through them. Bob has one on another workstation."""
     s = SimpleNamespace(key="k" * 16)
-    s.alice, s.bob = own.member(Role.USER), own.member(Role.USER)
+    s.alice, s.bob, s.scraper = own.member(Role.USER), own.member(Role.USER), own.scraper()
     s.desk, s.other, s.spare = (own.member(Role.MACHINE) for _ in range(3))
     alice = s.alice.client
     upload(alice, tmp_path_factory.mktemp("input"), SECRET.encode())
@@ -193,9 +200,10 @@ def test_a_route_admits_its_roles_and_nobody_else(own, scene, outsiders, route):
     for who, (token, word) in outsiders.items():
         status, answer = own.ask(token, route, b"nonsense", source=next(_sources))
         assert (status == 401 and word in answer) if open_to else status in (200, 400), (who, status, answer)
-    for role, caller in {Role.ADMIN: own.admin, Role.USER: scene.bob, Role.MACHINE: scene.spare}.items():
+    callers = {Role.ADMIN: own.admin, Role.USER: scene.bob, Role.MACHINE: scene.spare, Role.SCRAPER: scene.scraper}
+    for role, caller in callers.items():
         status, answer = own.ask(caller.token, route, b"nonsense")
-        assert (status == 403 and "not open to" in answer) == (role not in (open_to or MEMBERS)), (role, answer)
+        assert (status == 403 and "not open to" in answer) == (role not in (open_to or set(Role))), (role, answer)
         assert status != 401 and status < 500
 
 

@@ -14,7 +14,7 @@ from aiohttp.http import HttpProcessingError
 
 from idlepool.database import DiskFull
 from idlepool.full_disk import is_for_want_of_room
-from idlepool.manager.api.routing import SUBMITTERS, Call, Route
+from idlepool.manager.api.routing import MEMBERS, SUBMITTERS, Call, Route
 from idlepool.manager.file_store import OutOfStep
 from idlepool.manager.room import NoRoom, Room
 from idlepool.manager.schedd.records import Cluster, Job
@@ -197,8 +197,8 @@ async def _check(call: Call) -> None:
 
 ROUTES = (
     Route("/v1/files/missing", SUBMITTERS, _missing),
-    Route(_FILE, tuple(Role), _upload, "PUT"),
-    Route(_FILE, tuple(Role), _download, "GET"),
-    Route(f"{_FILE}/received", tuple(Role), _received),
-    Route(f"{_FILE}/check", tuple(Role), _check),
+    Route(_FILE, MEMBERS, _upload, "PUT"),
+    Route(_FILE, MEMBERS, _download, "GET"),
+    Route(f"{_FILE}/received", MEMBERS, _received),
+    Route(f"{_FILE}/check", MEMBERS, _check),
 )

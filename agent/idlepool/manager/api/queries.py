@@ -9,7 +9,7 @@ from idlepool.manager import dag_reasons, reasons
 from idlepool.manager.api import admission
 from idlepool.manager.api.job_views import View, may_manage
 from idlepool.manager.api.releases import RELEASES
-from idlepool.manager.api.routing import SUBMITTERS, Call, Route
+from idlepool.manager.api.routing import MEMBERS, SUBMITTERS, Call, Route
 from idlepool.manager.collector import Machine
 from idlepool.manager.effort import STEPS_PER_SECOND
 from idlepool.manager.events import UserActed
@@ -132,6 +132,6 @@ ROUTES = (
     Route("/v1/jobs/history", SUBMITTERS, _history),
     Route("/v1/jobs/act", SUBMITTERS, _act),
     Route("/v1/jobs/wait", SUBMITTERS, _wait),
-    Route("/v1/machines", tuple(Role), _machines),
+    Route("/v1/machines", MEMBERS, _machines),
     Route("/v1/machines/known", SUBMITTERS, _known_machines),
 )

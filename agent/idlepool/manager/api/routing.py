@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 SUBMITTERS = (Role.USER, Role.ADMIN)
+MEMBERS = (Role.MACHINE, *SUBMITTERS)
 _STRANGERS_BODY_BYTES = 4096
 _RETRY_SECONDS = 30
 

@@ -1,0 +1,137 @@
+"""Running totals of each user's work, and counts of jobs, kept up as jobs change so that nobody need scan the queue.
+
+A total is written in the same transaction as the change to the job that raised it, so a crash counts nothing twice.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from idlepool.manager.accountant import account_of
+from idlepool.manager.instructions import Keep
+from idlepool.manager.schedd.queue import JobQueue
+from idlepool.manager.schedd.records import Job
+from idlepool.protocol.ids import JobId, JobStatus
+
+LONGEST_BLINK_SECONDS = 120
+"""A manager that has seen nothing for longer was asleep, and cannot say what happened meanwhile."""
+
+
+class Totals(NamedTuple):
+    """Whole numbers, so that sums are exact. The first three are in core-milliseconds."""
+
+    given: int = 0
+    kept: int = 0
+    lost: int = 0
+    finished: int = 0
+    evictions: int = 0
+
+    def plus(self, other: "Totals") -> "Totals":
+        return Totals(*map(int.__add__, self, other))
+
+    def beyond(self, earlier: "Totals") -> "Totals":
+        """What is kept falls when a checkpoint proves bad. That is made up from later work, so no step is negative."""
+        return Totals(*(max(now - then, 0) for now, then in zip(self, earlier, strict=True)))
+
+
+class _Run(NamedTuple):
+    """A job that has a machine, as it was last seen."""
+
+    account: str
+    machine: str
+    cores: int
+    is_working: bool
+    is_suspended: bool
+    facts: tuple[int, int, int, int]
+
+
+def _facts_of(job: Job) -> tuple[int, int, int, int]:
+    fact = job.facts.get
+    kept = fact("CommittedTime", 0) - fact("CommittedSuspensionTime", 0)
+    return kept, fact("LostTime", 0), fact("NumJobCompletions", 0), fact("NumVacates", 0)
+
+
+class Tally:
+    def __init__(self, queue: JobQueue, totals: dict[str, Totals], now: float) -> None:
+        self._queue, self._totals = queue, totals
+        self.running = self.suspended = 0
+        self.working_on: Counter[str] = Counter()
+        """Cores, by machine."""
+        self._held: set[JobId] = set()
+        self._runs: dict[JobId, _Run] = {}
+        self._working_for: Counter[str] = Counter()
+        self._last_look, self._watched = now, 0.0
+        self._paid_until_ms: dict[str, int] = {}
+        self._unsaved: set[str] = set()
+
+    @property
+    def held(self) -> int:
+        return len(self._held)
+
+    def note(self, job: Job, now: float) -> None:
+        """After any change to a job."""
+        if job.status == JobStatus.HELD:
+            self._held.add(job.id)
+        elif self._held:
+            self._held.discard(job.id)
+        before, after = self._runs.get(job.id), self._run_of(job)
+        if before == after:
+            return
+        self.tick(now)
+        if before:
+            self._count(self._runs.pop(job.id), -1)
+            self._credit(before, job)
+        if after:
+            self._runs[job.id] = after
+            self._count(after, 1)
+
+    def tick(self, now: float) -> None:
+        seconds, self._last_look = now - self._last_look, now
+        if 0 < seconds <= LONGEST_BLINK_SECONDS:
+            self._watched += seconds
+
+    def settle(self, now: float) -> None:
+        """Has the next commit hold what the jobs that are running have had so far."""
+        self.tick(now)
+        for account in +self._working_for:
+            self._pay(account)
+            self._unsaved.add(account)
+
+    def take_writes(self) -> Iterator[Keep]:
+        accounts, self._unsaved = self._unsaved, set()
+        return (Keep("usage", account, self._totals[account]) for account in sorted(accounts))
+
+    def _run_of(self, job: Job) -> _Run | None:
+        run = job.provisional.run if job.provisional else job.placement
+        if run is None or run.is_local:
+            return None
+        is_suspended = job.placement is not None and run.suspended_at is not None
+        is_working = job.placement is not None and not is_suspended
+        account = account_of(self._queue.cluster_of(job), job)
+        return _Run(account, run.machine, run.claim.cpus, is_working, is_suspended, _facts_of(job))
+
+    def _count(self, run: _Run, sign: int) -> None:
+        self.suspended += sign * run.is_suspended
+        if run.is_working:
+            self._pay(run.account)
+            self.running += sign
+            self._working_for[run.account] += sign * run.cores
+            self.working_on[run.machine] += sign * run.cores
+            if not self.working_on[run.machine]:
+                del self.working_on[run.machine]
+
+    def _pay(self, account: str) -> None:
+        until = round(self._watched * 1000)
+        given = self._working_for[account] * (until - self._paid_until_ms.get(account, until))
+        self._paid_until_ms[account] = until
+        self._add(account, Totals(given))
+
+    def _credit(self, run: _Run, job: Job) -> None:
+        kept, lost, finished, evictions = (now - then for now, then in zip(_facts_of(job), run.facts, strict=True))
+        if job.status in (JobStatus.HELD, JobStatus.REMOVED):
+            lost = 0
+        self._add(run.account, Totals(0, kept * run.cores * 1000, lost * run.cores * 1000, finished, evictions))
+        self._unsaved.add(run.account)
+
+    def _add(self, account: str, more: Totals) -> None:
+        self._totals[account] = self._totals.get(account, Totals()).plus(more)
