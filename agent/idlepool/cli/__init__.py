@@ -30,6 +30,7 @@ _MODULES = {
     "fairness": ("why", "userprio", "drain"),
     "quota": ("quota",),
     "tail": ("tail",),
+    "dashboard": ("dashboard",),
     "run": ("run",),
     "completion": ("completion",),
 }

@@ -92,6 +92,9 @@ class Enrolments:
     def bearer_of(self, token: str) -> Member | None:
         return next(iter(self._members("token_hash = ?", _hashed(token))), None)
 
+    def with_id(self, member_id: str) -> Member | None:
+        return next(iter(self._members("id = ?", member_id)), None)
+
     def everyone(self) -> list[Member]:
         return sorted(self._members("1"), key=lambda member: (member.role, member.name))
 

@@ -43,6 +43,7 @@ async def guard(pool: Pool) -> None:
         await asyncio.gather(
             _repeat("end a membership", 1, lambda: show_out_the_expired(pool, time.time())),
             _repeat("renew the manager's certificate", 1, renew),
+            _repeat("read the site's certificate", 5, lambda: pool.site.review(time.time())),
             _repeat("add to the audit log", 10, audit.save),
         )
     finally:

@@ -58,4 +58,16 @@ MIGRATIONS = (
         lost INTEGER NOT NULL, finished INTEGER NOT NULL, evictions INTEGER NOT NULL, PRIMARY KEY (width, start, user)
     ) WITHOUT ROWID
     """,
+    """
+    CREATE TABLE browsers (
+        secret_hash TEXT PRIMARY KEY, kind TEXT NOT NULL, member TEXT NOT NULL, expires REAL NOT NULL
+    ) WITHOUT ROWID;
+    CREATE TABLE batches (id INTEGER PRIMARY KEY, owner TEXT NOT NULL, ended INTEGER UNIQUE, record BLOB NOT NULL);
+    CREATE INDEX batches_by_owner ON batches (owner, ended);
+    CREATE TABLE batch_clusters (cluster INTEGER PRIMARY KEY, batch INTEGER NOT NULL);
+    CREATE INDEX clusters_by_batch ON batch_clusters (batch, cluster);
+    CREATE TABLE mishaps (
+        batch INTEGER, state TEXT, cluster INTEGER, proc INTEGER, PRIMARY KEY (batch, state, cluster, proc)
+    ) WITHOUT ROWID
+    """,
 )

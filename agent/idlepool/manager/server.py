@@ -46,6 +46,8 @@ from idlepool.manager.api.routing import Pool
 from idlepool.manager.authority import Authority
 from idlepool.manager.backup.keeping import may_delete_files
 from idlepool.manager.clearance import Clearance
+from idlepool.manager.dashboard import pages, signing_in
+from idlepool.manager.dashboard.site_certificate import SiteCertificate
 from idlepool.manager.enrolments import Enrolments
 from idlepool.manager.events import Ticked
 from idlepool.manager.file_store import FileStore
@@ -76,6 +78,7 @@ _ROUTE_MODULES: tuple[ModuleType, ...] = (
 )
 _ROUTE_MODULES += (catching_up, oversight, storage, monitoring)
 ROUTES = tuple(route for module in _ROUTE_MODULES for route in module.ROUTES)
+ROUTES += signing_in.ROUTES
 _SWEEP_SECONDS = 3600
 _DISCARD_SECONDS = 5
 
@@ -125,6 +128,7 @@ def run_manager(
                 clearance := Clearance(file_store, database),
                 relay := Relay(),
                 Quotas(hub, file_store, clearance, relay, database),
+                SiteCertificate(home.state / "site"),
             )
             _enrol_as_admin(home, credentials, pool.enrolments, endpoint)
             log.info("The manager is listening on %s. Invite others with `idlepool invite`.", endpoint)
@@ -157,12 +161,13 @@ async def _serve(pool: Pool, listener: socket.socket, pruner: Pruner, database: 
     application[MONITOR] = Monitor(pool, database, application[RELEASES])
     application.middlewares.append(application[RELEASES].check)
     application.middlewares.append(against_crowding())
-    application.add_routes(route.bound_to(pool) for route in ROUTES)
+    application.add_routes(route.bound_to(pool) for route in (*ROUTES, *pages.page_routes()))
+    application.on_response_prepare.append(pages.protect)
     runner = web.AppRunner(
         application, access_log=None, shutdown_timeout=1, auto_decompress=False, keepalive_timeout=SILENCE_SECONDS
     )
     await runner.setup()
-    await web.SockSite(runner, listener, ssl_context=pool.authority.server_context()).start()
+    await web.SockSite(runner, listener, ssl_context=pool.site.offered_beside(pool.authority.server_context())).start()
     async with asyncio.TaskGroup() as tasks:
         chores = [tasks.create_task(_tick(pool.hub)), tasks.create_task(_sweep(pool))]
         chores += tasks.create_task(guard(pool)), tasks.create_task(pruner.run())

@@ -32,6 +32,8 @@ from idlepool.protocol.ids import JobId
 
 LINK_SECONDS = 300
 SIGN_IN_PATH = "/v1/dashboard/sign-in"
+BROWSER_PREFIX = "browser."
+"""How a browser's token begins. No other has a full stop."""
 RELAY_HEADER = "Idlepool-Relay"
 """A relay adds its key to each call, so what a browser has stored is worth nothing once that relay has stopped."""
 

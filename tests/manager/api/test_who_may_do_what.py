@@ -62,6 +62,9 @@ def own_report(scene):
 TABLE = {
     "POST authority": Row(ANYONE),
     "POST enrol": Row(ANYONE),
+    "POST dashboard/sign-in": Row(ANYONE),
+    "POST dashboard/link": Row(SUBMITTERS),
+    "POST dashboard/sign-out": Row(SUBMITTERS),
     "POST invite": Row(ADMIN),
     "POST revoke": Row(ADMIN),
     "POST members": Row(ADMIN),

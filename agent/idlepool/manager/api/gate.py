@@ -14,10 +14,12 @@ from idlepool import clock
 from idlepool.database import transaction
 from idlepool.manager.address_lists import Address, AddressLists, parse_network, plain_address
 from idlepool.manager.audit import REFUSED, Audit
+from idlepool.manager.dashboard.browsers import HOMES_ALONE, Browsers
 from idlepool.manager.enrolments import ASK_AGAIN, Enrolments, Member, UnknownSecret
 from idlepool.manager.throttle import Throttle
 from idlepool.protocol.api import Refusal, Role
 from idlepool.protocol.https import Refused
+from idlepool.protocol.overview import BROWSER_PREFIX, RELAY_HEADER
 
 _HELD_SECONDS = 1
 _LOCALHOST = plain_address("127.0.0.1")
@@ -47,6 +49,7 @@ class Gate:
     def __init__(self, database: sqlite3.Connection, enrolments: Enrolments) -> None:
         self._database, self._enrolments = database, enrolments
         self.audit = Audit(database)
+        self.browsers = Browsers(database, enrolments)
         query = "SELECT network FROM address_lists WHERE list = ?"
         self.lists = AddressLists(
             *([parse_network(row[0]) for row in database.execute(query, (name,))] for name in ("allow", "deny"))
@@ -63,7 +66,7 @@ class Gate:
         address = plain_address(request.remote)
         visit = Visit(address, address in (_LOCALHOST, plain_address(ours[0])), asyncio.timeout(None))
         try:
-            self._check(visit, request.headers.get("Authorization", "").removeprefix("Bearer "), roles)
+            self._check(visit, request, roles)
             async with visit.patience:
                 self._visits.add(visit)
                 try:
@@ -110,12 +113,20 @@ class Gate:
                 cut += [visit.member] if visit.member else []
         return cut
 
-    def _check(self, visit: Visit, token: str, roles: tuple[Role, ...] | None) -> None:
+    def _check(self, visit: Visit, request: web.Request, roles: tuple[Role, ...] | None) -> None:
         if not visit.is_admitted_by(self.lists):
             raise _wrong_address(visit.address)
+        token, relay_key = token_of(request), relay_key_of(request)
+        is_browser = bool(relay_key) or token.startswith(BROWSER_PREFIX)
+        if is_browser and request.path.startswith(HOMES_ALONE):
+            raise Refused(HTTPStatus.FORBIDDEN, Refusal("that is not open to a browser"))
         if roles is None:
             return
-        if (member := self._enrolments.bearer_of(token)) is None:
+        if is_browser:
+            member = self.browsers.bearer_of(token, relay_key, time.time())
+        elif known := self._enrolments.bearer_of(token):
+            member = known
+        else:
             raise UnknownSecret("the manager does not know this home")
         visit.member = member
         if refusal := _no_longer(member, time.time()):
@@ -126,6 +137,14 @@ class Gate:
     def _note(self, visit: Visit, refusal: Refused) -> None:
         if refusal.status in _WORTH_RECORDING:
             self.audit.count(visit.member, str(visit.address), REFUSED, refusal.cause, time.time())
+
+
+def token_of(request: web.Request) -> str:
+    return request.headers.get("Authorization", "").removeprefix("Bearer ")
+
+
+def relay_key_of(request: web.Request) -> str:
+    return request.headers.get(RELAY_HEADER, "")
 
 
 def _wrong_address(address: Address) -> Refused:

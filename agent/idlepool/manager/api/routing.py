@@ -19,6 +19,7 @@ from idlepool.manager.api.gate import Gate, NotNow, Visit
 from idlepool.manager.api.relay import Relay
 from idlepool.manager.authority import Authority
 from idlepool.manager.clearance import Clearance
+from idlepool.manager.dashboard.site_certificate import SiteCertificate
 from idlepool.manager.enrolments import Enrolments, Member
 from idlepool.manager.file_store import FileStore
 from idlepool.manager.hub import CannotSave, Hub
@@ -49,6 +50,7 @@ class Pool:
     clearance: Clearance
     relay: Relay
     quotas: Quotas
+    site: SiteCertificate
     connections: dict[str, Connection] = field(default_factory=dict)
 
 
