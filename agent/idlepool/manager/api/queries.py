@@ -17,7 +17,7 @@ from idlepool.manager.schedd import dags, edits
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Job
 from idlepool.manager.schedd.requests import reached, with_their_gangs
-from idlepool.protocol.api import Action, Batch, HistoryQuery, Refusal, Role, Selection, Settled, WaitRequest
+from idlepool.protocol.api import Action, Batch, HistoryQuery, Refusal, Selection, Settled, WaitRequest
 from idlepool.protocol.channel import AdJson
 from idlepool.protocol.https import Refused
 from idlepool.protocol.ids import JobId, JobPattern, JobStatus
