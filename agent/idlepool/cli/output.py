@@ -27,9 +27,13 @@ def print_lines(lines: Sequence[str]) -> None:
         _print("\n".join(lines))
 
 
-def _print(message: str | bytes) -> None:
+def print_bytes(content: bytes) -> None:
+    _print(content, with_line_end=False)
+
+
+def _print(message: str | bytes, *, with_line_end: bool = True) -> None:
     try:
-        click.echo(message)
+        click.echo(message, nl=with_line_end)
     except OSError as failure:
         # This is how Windows tells of a closed pipe, about which click keeps quiet.
         if sys.platform == "win32" and failure.errno == errno.EINVAL:
