@@ -4,9 +4,10 @@ import re
 
 from installer.project import ROOT, Target
 
+DASHBOARD = "idlepool/manager/dashboard/static"
 DATA = [
     *((str(ROOT / folder), f"idlepool_data/{folder}") for folder in ("policy", "examples")),
-    (str(ROOT / "agent/idlepool/standard/library"), "idlepool/standard/library"),
+    *((str(ROOT / "agent" / folder), folder) for folder in ("idlepool/standard/library", DASHBOARD)),
 ]
 REPLACEABLE = ("pynput", "pystray", "Xlib")
 """These are under the LGPL, so they ship as plain source files that a user can replace."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
+from installer.contents import DASHBOARD
 from installer.project import ROOT, BuildError
 
 _LICENCE_NAME = re.compile(r"licen[cs]e|copying|notice|sbom|cyclonedx", re.IGNORECASE)
@@ -41,7 +42,7 @@ class _Component:
 def gather(origins: Origins, folder: Path) -> None:
     ours = [ROOT / name for name in ("agent", "policy", "examples", "installer", "build/bundle")]
     unclaimed = {file for file in origins.files if not any(map(file.is_relative_to, ours))}
-    components = []
+    components = list(_dashboard_libraries(origins))
     for find in _python_packages, _conda_packages, _python_itself, _debian_packages:
         for component in find(origins, frozenset(unclaimed)):
             if component.files & unclaimed or component.name == "pyinstaller":  # Its loader starts each program.
@@ -59,6 +60,12 @@ def gather(origins: Origins, folder: Path) -> None:
             shutil.copyfile(text, copy.with_name(f"{number}-{text.name}") if copy.exists() else copy)
     index = "".join(f"{component.name} {component.version}".strip() + "\n" for component in listed)
     (folder / "README.txt").write_text(_PREFACE + index, encoding="utf-8")
+
+
+def _dashboard_libraries(origins: Origins) -> Iterator[_Component]:
+    for folder in (ROOT / "agent" / DASHBOARD / "vendor").glob("*/"):
+        if files := {file for file in origins.files if file.is_relative_to(folder)}:
+            yield _Component(folder.name, "", [folder / "LICENSE"], files)
 
 
 def _python_packages(origins: Origins, wanted: frozenset[Path]) -> Iterator[_Component]:

@@ -1,0 +1,24 @@
+// States, shown by colour and always in words too. A tone is one of the colours in theme.css.
+
+import { html, nothing } from "../core/html.js";
+import { number, sum } from "../core/words.js";
+
+export const badge = (tone, label) => html`<span class="badge ${tone}">${label}</span>`;
+
+const present = (parts) => parts.filter(({ count }) => count > 0);
+
+/** Each part is `{tone, label, count}`. What `total` has beyond them is left empty. */
+export function bar(parts, total = 0) {
+  const rest = total - sum(parts.map(({ count }) => count));
+  const words = present(parts).map(({ count, label }) => `${number(count)} ${label.toLowerCase()}`).join(", ");
+  // The page's policy forbids a style attribute, but not the property.
+  const piece = (tone, count) => html`<span class=${tone} .style=${`flex-grow: ${count}`}></span>`;
+  return html`<span class="bar" role="img" aria-label=${words || "none"} title=${words}>
+    ${present(parts).map(({ tone, count }) => piece(tone, count))}${rest > 0 ? piece("", rest) : nothing}
+  </span>`;
+}
+
+export const legend = (parts) =>
+  html`<ul class="legend">
+    ${present(parts).map(({ tone, label, count }) => html`<li class=${tone}><b>${number(count)}</b> ${label.toLowerCase()}</li>`)}
+  </ul>`;

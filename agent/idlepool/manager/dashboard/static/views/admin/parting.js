@@ -1,0 +1,38 @@
+// Putting a member out of the pool, and forgetting one altogether.
+
+import { html, nothing } from "../../core/html.js";
+import { call } from "../../core/manager.js";
+import { sentence } from "../../core/words.js";
+import { announce, ask } from "../../parts/dialog.js";
+import { field } from "../../parts/fields.js";
+import { prose, refusal } from "../../parts/panels.js";
+
+/** `name` may be an id, which stands for one machine or device. */
+export const revoke = (name, what, warning) =>
+  ask({
+    title: `Revoke ${what}?`,
+    body: html`<p>${warning} Coming back takes a new invite.</p>`,
+    verb: "Revoke",
+    isDestructive: true,
+    deed: () => call("revoke", { name }).then((revoked) => sentence(`Revoked ${revoked}`)),
+  });
+
+/** The manager first says what would go. A user's results go with them, so their name must be typed. */
+export async function forget(id) {
+  const going = await call("forget", { name: id }).catch((error) => announce(refusal(error), true));
+  if (!going) return;
+  const isUser = going.role === "user";
+  const verb = isUser ? "Remove" : "Forget";
+  ask({
+    title: `${verb} ${going.name}?`,
+    body: html`<p>${prose(going.summary)}</p>
+      ${isUser ? field(`Type ${going.name} to confirm`, html`<input name="typed" autocomplete="off" autocapitalize="off" required>`) : nothing}`,
+    verb,
+    isDestructive: true,
+    async deed({ typed }) {
+      if (isUser && typed.trim() !== going.name) throw new Error(`that is not ${going.name}, so nothing was removed`);
+      const { finished } = await call("forget", { name: going.id, confirmed: true });
+      return finished ? `${isUser ? "Removed" : "Forgot"} ${going.name}.` : `The manager goes on removing ${going.name} by itself.`;
+    },
+  });
+}

@@ -1,0 +1,59 @@
+// What surrounds every view, and what stands in place of one.
+
+import { link } from "../core/address.js";
+import { html, nothing } from "../core/html.js";
+import { failures } from "../core/live.js";
+import { session, signOut } from "../core/manager.js";
+import { callout, empty, heading } from "../parts/panels.js";
+
+const SECTIONS = { pool: "Pool", jobs: "Jobs", people: "People", admin: "Administration" };
+
+export const isAdmin = (reader) => reader?.role === "admin";
+
+const brand = html`<span class="brand"><img src="static/icon.svg" alt="" width="24" height="24">idlepool</span>`;
+
+const outOfReach = html`<p class="callout bad">
+  <strong>The manager is out of reach</strong>, so what you see may be old. Check that it and
+  <code>idlepool dashboard</code> are still running. This page keeps trying.
+</p>`;
+
+export function frame(reader, section, content) {
+  const isCutOff = failures().some((failure) => failure.isPassing);
+  const sections = Object.entries(SECTIONS).filter(([path]) => path !== "admin" || isAdmin(reader));
+  const pulse = isCutOff
+    ? html`<span class="pulse red">Disconnected</span>`
+    : html`<span class="pulse live green">Live</span><span class="pulse paused amber">Paused while text is selected</span>`;
+  return html`<div class=${isCutOff ? "disconnected" : ""}>
+    <button class="skip" @click=${() => document.querySelector("main").focus()}>Skip to the content</button>
+    <header class="top">
+      <div>
+        ${brand}
+        <nav aria-label="Views">
+          ${sections.map(([path, name]) => html`<a href=${link(path)} aria-current=${path === section ? "page" : nothing}>${name}</a>`)}
+        </nav>
+        <div class="reader">
+          ${pulse}
+          <span class="name">${reader?.name}</span>
+          <button class="small" @click=${signOut}>Sign out</button>
+        </div>
+      </div>
+    </header>
+    <div class="banner" role="alert">${isCutOff ? outOfReach : nothing}</div>
+    <main tabindex="-1">${reader?.notices.map((notice) => callout("bad", notice))}${content}</main>
+  </div>`;
+}
+
+export const signedOut = () =>
+  html`<main tabindex="-1">
+    <section class="card alone">
+      ${brand}
+      <h1>Sign in</h1>
+      ${callout("amber", session.parting)}
+      <p>On a computer where you use this pool, run <code>idlepool dashboard</code>. It opens this page, signed in.</p>
+      <p class="quiet">Not in the pool yet? Ask its administrator for an invite, and run <code>idlepool join INVITE</code>.</p>
+    </section>
+  </main>`;
+
+export const nowhere = () =>
+  html`${heading("Not found")}
+    <div class="card">${empty("There is no such page", html`Go back to <a href=${link("pool")}>the pool</a>.`)}</div>`;
