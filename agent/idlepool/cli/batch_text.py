@@ -34,16 +34,16 @@ def _listing(batches: list[Batch]) -> list[str]:
             batch.owner,
             batch.name or f"ID: {batch.first.cluster}",
             job_text.date(batch.queued_at),
-            *(_count(batch, field) or "_" for field in counts.values()),
+            *(count_in(batch, field) or "_" for field in counts.values()),
             batch.dag.progress.total if batch.dag else batch.done + unfinished(batch),
-            _ids(batch),
+            ids_of(batch),
         )
         for batch in batches
     )
     return table(("OWNER", "BATCH_NAME", "SUBMITTED", *counts, "TOTAL", "JOB_IDS"), rows, (*counts, "TOTAL"))
 
 
-def _count(batch: Batch, field: str) -> int:
+def count_in(batch: Batch, field: str) -> int:
     """A DAG's DONE, FAILED and TOTAL count nodes, and the rest their jobs."""
     if batch.dag:
         return getattr(batch.dag.progress, field, 0) or batch.dag.node_jobs.get(field, 0)
@@ -62,7 +62,7 @@ def _dag(dag: DagBatch) -> Iterator[str]:
         yield f"{dag.absence}."
 
 
-def _ids(batch: Batch) -> str:
+def ids_of(batch: Batch) -> str:
     if batch.first.cluster != batch.last.cluster:
         return f"{batch.first} ... {batch.last}"
     return str(batch.first) if batch.first == batch.last else f"{batch.first}-{batch.last.proc}"

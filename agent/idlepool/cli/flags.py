@@ -47,7 +47,7 @@ class CondorCommand(click.Command):
                 continue
             spelled, equals, value = word.partition("=")
             flag, colon, style = spelled.partition(":")
-            option = self._option(ctx, flag)
+            option = self.option_for(ctx, flag)
             name = next(name for name in option.opts if name.startswith("--"))
             if name == f"--{_AUTOFORMAT}":
                 columns = [value] if equals else []
@@ -60,13 +60,13 @@ class CondorCommand(click.Command):
                 ctx.fail(f"{flag} takes nothing after a colon.")
             elif equals or option.is_flag:
                 options.append(f"{name}{equals}{value}")
-            elif rest:
-                options.append(f"{name}={rest.popleft()}")
+            elif len(rest) >= option.nargs:
+                options += [f"{name}={rest.popleft()}", *(rest.popleft() for _ in range(option.nargs - 1))]
             else:
-                ctx.fail(f"{flag} needs a value.")
+                ctx.fail(f"{flag} needs {'a value' if option.nargs == 1 else option.metavar}.")
         return [*options, "--", *others, *rest]
 
-    def _option(self, ctx: click.Context, flag: str) -> click.Option:
+    def option_for(self, ctx: click.Context, flag: str) -> click.Option:
         options = {
             name[2:]: option
             for option in self.get_params(ctx)

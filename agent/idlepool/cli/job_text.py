@@ -51,7 +51,7 @@ def listing(headings: Sequence[str], jobs: Sequence[AdJson]) -> list[str]:
     if "CMD" in headings and any(job.get("NumCkpts") or job.get("LostTime") for job in jobs):
         at = headings.index("CMD")
         headings = (*headings[:at], "KEPT", "LOST", *headings[at:])
-    rows = ([_CELLS[heading](job) for heading in headings] for job in jobs)
+    rows = ([CELLS[heading](job) for heading in headings] for job in jobs)
     return [f" {line}" for line in table(headings, rows, ("RUN_TIME", "PRI", "SIZE", "KEPT", "LOST"))]
 
 
@@ -177,7 +177,7 @@ def _kept(job: AdJson) -> str:
     return "-" if committed is None else clock_time(max(committed - (suspended or 0), 0))
 
 
-_CELLS: dict[str, Callable[[AdJson], object]] = {
+CELLS: dict[str, Callable[[AdJson], object]] = {
     "ID": job_id,
     "OWNER": lambda job: job["Owner"],
     "SUBMITTED": lambda job: date(job["QDate"]),

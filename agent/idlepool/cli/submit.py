@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections.abc import Callable
 from itertools import takewhile
 from pathlib import Path
 
@@ -26,7 +27,7 @@ _PROGRAM = re.compile(r"\s*(executable|shell)\s*=", re.IGNORECASE)
 _STDIN = "-"
 
 
-class _SubmitCommand(CondorCommand):
+class SubmitCommand(CondorCommand):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """HTCondor takes `-queue x in a b` without quotes."""
         for at, word in enumerate(args):
@@ -38,7 +39,7 @@ class _SubmitCommand(CondorCommand):
         return super().parse_args(ctx, args)
 
 
-@click.command(cls=_SubmitCommand)
+@click.command(cls=SubmitCommand)
 @click.argument("words", nargs=-1, metavar="[FILE] [NAME=VALUE]...")
 @click.option("--append", "appended", multiple=True, metavar="LINE", help="Add this line above each queue statement.")
 @click.option("--queue", metavar="ITEMS", help="The queue statement, for a file without one: 5, or 'x in (a b)'.")
@@ -56,6 +57,7 @@ def submit(
     dry_run: bool,
     test: bool,
     as_json: bool,
+    on_queued: Callable[[list[Cluster]], None] = lambda _: None,
 ) -> None:
     """Queue the jobs of an HTCondor submit file.
 
@@ -92,6 +94,7 @@ def submit(
             )
         finally:
             summon_shadow(Home.current())
+        on_queued(clusters)
     if ads_file:
         _write_ads(clusters, ads_file)
     if as_json:

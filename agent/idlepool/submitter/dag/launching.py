@@ -18,6 +18,7 @@ from idlepool.formats.dag import Dag, newest_rescue, read_dag, rescued
 from idlepool.formats.dag.rescue import rescue_files, retire
 from idlepool.home import Home
 from idlepool.protocol.api import ClusterSubmission, ProcSubmission
+from idlepool.protocol.files import stream_name
 from idlepool.protocol.https import Refused
 from idlepool.protocol.ids import JobId, JobPattern, JobStatus
 from idlepool.protocol.inputs import Inputs
@@ -102,7 +103,7 @@ def pack(dag: Dag, cluster: int, terms: Terms, environ: dict[str, str], ties: Ma
     )
     parcel = parcels.Parcel(
         [ClusterSubmission.of(cluster, ad.to_json(), [Inputs()], [ProcSubmission({}, 0)])],
-        {cluster: [Destination(dag.folder, workflow=_files_of(dag))]},
+        {cluster: [Destination(dag.folder, log=stream_name(ad, "UserLog"), workflow=_files_of(dag))]},
         [Intention(JobId(cluster, 0), LocalProgram([], dag.folder, is_scheduler=True, is_dag=True), None)],
     )
     return Launch(dag, cluster, replace(terms, batch_name=batch_name), environ, parcel)
