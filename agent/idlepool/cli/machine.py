@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from idlepool.cli.group_text import group_lines
 from idlepool.cli.output import json_option, print_json
 from idlepool.home import Home
 from idlepool.text import parse_duration, printable
@@ -58,6 +59,7 @@ def here(as_json: bool) -> None:
         f"Manager  {'connected' if status.connected else 'not connected'}",
         f"Sandbox  {status.sandbox}",
         f"Policy   {status.policy_file}{shipped}",
+        *(f"{'' if row else 'Group':<7}  {line}" for row, line in enumerate(group_lines(status.group))),
         f"Given    {status.core_hours_given:,.1f} core-hours",
         *(f"Job      {job.job} of {job.user}: {job.activity}" for job in status.jobs),
         *(f"{'Problem' if problem.blocking else 'Note':<7}  {problem.sentence}" for problem in status.problems),

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from idlepool import clock
+from idlepool.cli.group_text import group_lines
 from idlepool.cli.output import json_option, print_json
 from idlepool.errors import UserError
 from idlepool.text import printable
@@ -47,9 +48,11 @@ def explain(as_json: bool) -> None:
     explanations = [policy_explanation.explain(view, now) for view in status.views]
     problems = [problem.sentence for problem in status.problems if problem.blocking or problem.code == "policy"]
     if as_json:
-        print_json({"reason": status.reason, "problems": problems, "views": explanations})
+        print_json({"reason": status.reason, "problems": problems, "group": status.group, "views": explanations})
         return
     click.echo("\n".join(map(printable, (status.reason, *problems))))
+    if lines := group_lines(status.group):
+        click.echo("\n".join(map(printable, ("", f"This machine is in the group {lines[0]}", *lines[1:]))))
     for explanation in explanations:
         click.echo("\n".join(("", *policy_explanation.in_words(explanation))))
 

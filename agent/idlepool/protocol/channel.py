@@ -195,7 +195,14 @@ class TokenShared(_Message, frozen=True):
     address: str
 
 
-FromManager = LeaseGranted | Offer | Cancel | Vacate | Demand | Acknowledged | TokenShared
+class GroupPolicy(_Message, frozen=True):
+    """Sent first on each connection, and at each change. The name is empty for a machine that is in no group."""
+
+    name: str = ""
+    settings: dict[str, str] = {}
+
+
+FromManager = LeaseGranted | Offer | Cancel | Vacate | Demand | Acknowledged | TokenShared | GroupPolicy
 
 
 class Peek(_Message, frozen=True):

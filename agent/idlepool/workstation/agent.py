@@ -72,6 +72,7 @@ class Agent:
 
     async def run(self, policy: PolicyWatcher, on_ready: Callable[[], None]) -> None:
         stop_watching = threading.Event()
+        self._tell(self._link.group)
         self._tell(policy.load())
         self._starters.recover()
         sensed = self._from_thread(self._tell)

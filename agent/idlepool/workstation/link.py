@@ -4,7 +4,9 @@ import asyncio
 import ssl
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from http import HTTPStatus
+from importlib.metadata import version
 
 import msgspec
 from websockets.asyncio.client import ClientConnection, connect
@@ -21,6 +23,7 @@ from idlepool.protocol.decoding import decode
 from idlepool.protocol.https import ManagerConnection, Refused, plain_cause
 from idlepool.protocol.proxies import proxy_refusal
 from idlepool.protocol.tls import MANAGER_NAME, client_context, is_loopback
+from idlepool.workstation.group_file import GroupFile
 from idlepool.workstation.parallel.addresses import own_address
 from idlepool.workstation.startd import events
 from idlepool.workstation.starter.transfers import in_background
@@ -53,7 +56,10 @@ class ManagerLink:
         self._why_unjoined = _HOW_TO_JOIN
         self._is_second = False
         """Whether the manager last said that another machine is using this token."""
+        self._user_agent = f"idlepool/{version('idlepool')}"
         self._adopt(self._read_credentials())
+        self._group_file = GroupFile(home)
+        self.group = self._group_file.load(self._token)
 
     @property
     def is_local(self) -> bool:
@@ -156,6 +162,9 @@ class ManagerLink:
         if self._session:
             self._session.cancel()
         if former:
+            self.group = channel.GroupPolicy()
+            self._tell(self.group)
+            self._group_file.save(former, self.group)
             self._tell(events.Disconnected(self._why_unjoined, joined=False))
         if self._token:
             self._tell(events.Disconnected(""))
@@ -182,6 +191,7 @@ class ManagerLink:
                     ssl=self._tls,
                     server_hostname=MANAGER_NAME,
                     additional_headers=headers,
+                    user_agent_header=self._user_agent,
                     proxy=way.proxy_url() if way.proxy else None,
                     create_connection=_Connection,
                     compression=None,
@@ -200,7 +210,10 @@ class ManagerLink:
             else:
                 self._https.prefer(way)
                 return socket
-        raise UserError(f"cannot reach the manager at {', '.join(causes)}", fix="The agent keeps trying.")
+        raise UserError(
+            f"cannot reach the manager at {', '.join(causes)}",
+            fix="The agent keeps trying. `idlepool doctor` finds the cause.",
+        )
 
     async def _converse(self, socket: ClientConnection) -> None:
         self._outbox = asyncio.Queue()
@@ -211,6 +224,9 @@ class ManagerLink:
                 async for frame in socket:
                     if (message := _decode(frame)) is not None:
                         (self._peek if isinstance(message, channel.Peek) else self._tell)(message)
+                    if isinstance(message, channel.GroupPolicy) and message != self.group:
+                        self.group = message
+                        await in_background(partial(self._group_file.save, self._token, message))
         finally:
             sender.cancel()
 

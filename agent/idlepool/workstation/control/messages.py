@@ -36,6 +36,20 @@ class PolicyView(Struct, frozen=True):
 
     machine: dict[str, Any]
     job: dict[str, Any] | None = None
+    group_condition: str = ""
+    """What the machine's group asks, besides START, before a job starts."""
+
+
+class GroupSetting(Struct, frozen=True):
+    name: str
+    value: str
+    left_out: str = ""
+    """Why it does not apply on this machine."""
+
+
+class GroupView(Struct, frozen=True):
+    name: str
+    settings: tuple[GroupSetting, ...]
 
 
 class MachineStatus(Struct, frozen=True):
@@ -61,6 +75,7 @@ class MachineStatus(Struct, frozen=True):
     """Only in the answer to `GetViews`: the machine with no job, then each job's slot."""
     may_administer: bool = True
     """Whether the caller may join, leave, change the policy and quit. False for the logins of a system install."""
+    group: GroupView | None = None
 
 
 class Answer(Struct, omit_defaults=True):

@@ -78,6 +78,10 @@ def _obstacle(policy: Policy, ad: ClassAd, when_away: Expr, sign: str, now: Inst
     if _is_never(when_away):
         if IN_HOURS in ad and is_true(ad.evaluate(IN_HOURS, now=now.wall)):
             return Obstacle(_NOT_NOW, "These are your working hours, so no job runs.")
+        if policy.in_groups_hours(ad, now.wall):
+            return Obstacle(
+                "these are its group's working hours", "These are your group's working hours, so no job runs."
+            )
         away = _owner_gone(ad)
         refusing = (each for each in clauses(policy.start_expression()) if _is_never(settle(each, away, now=now.wall)))
         culprit = next((f"`{clause}` is not true" for clause in refusing), "IS_OWNER is true")

@@ -8,12 +8,15 @@ from idlepool.classad import ClassAd
 from idlepool.classad.analysis import reachable_names
 from idlepool.clock import Instant
 from idlepool.formats.systems import LINUX
+from idlepool.protocol.channel import GroupPolicy
 from idlepool.protocol.grants import Grants
 from idlepool.protocol.resources import Resources
+from idlepool.workstation.control.messages import GroupView
 from idlepool.workstation.pause import Pause
 from idlepool.workstation.presence.reading import Reading
 from idlepool.workstation.sandbox.interface import Level
 from idlepool.workstation.slots.policy import Policy
+from idlepool.workstation.slots.policy_group import with_group
 from idlepool.workstation.slots.restraints import Obstacle, Restraints
 from idlepool.workstation.slots.settings import Settings
 
@@ -59,8 +62,10 @@ class Machine:
     hardware: Resources
     pause: Pause | None
     sensed_at: float
-    policy: Policy | None = None
+    policy: Policy | None = field(default=None, init=False)
+    """The owner's, with the group's beneath it."""
     policy_problem: str = ""
+    group_view: GroupView | None = None
     reading: Reading | None = None
     restraints: Restraints = field(default_factory=Restraints)
     grants: Grants = field(default_factory=Grants)
@@ -72,6 +77,8 @@ class Machine:
     has_had_jobs_since: float | None = None
     usually_free_seconds: int | None = None
     """From now, by its owner's habits."""
+    _own_policy: Policy | None = field(default=None, init=False)
+    _group: GroupPolicy = field(default_factory=GroupPolicy, init=False)
     _busy_since: float | None = field(default=None, init=False)
     _fixed: tuple[object, ClassAd] | None = field(default=None, init=False, repr=False, compare=False)
 
@@ -105,6 +112,14 @@ class Machine:
             return self.usually_free_seconds
         keeps_hours = _CLOCK & reachable_names((policy.start_expression(),), policy.attributes)
         return self.usually_free_seconds if keeps_hours else _NO_END
+
+    def take_policy(self, own: Policy) -> None:
+        self._own_policy, self.policy_problem = own, ""
+        self.take_group(self._group)
+
+    def take_group(self, group: GroupPolicy) -> None:
+        self._group = group
+        self.policy, self.group_view = with_group(self._own_policy, group)
 
     def sense(self, reading: Reading, standing: Standing, now: Instant) -> None:
         self.reading, self.sensed_at = reading, now.steady

@@ -37,11 +37,21 @@ class Policy:
     sources: tuple[Path, ...] = ()
     """The owner's file and its includes, also those of `include ifexist` that are absent."""
     warnings: tuple[str, ...] = ()
+    group_condition: Expr | None = None
+    """What the machine's group asks before a job starts. Like the two that follow, it is hidden from the knobs."""
+    start_in_group: Expr | None = None
+    """The owner's START, and that."""
+    group_hours: Expr | None = None
 
     def start_expression(self) -> Expr:
         """START for any job, as one expression."""
+        if self.start_in_group is not None:
+            return self.start_in_group
         start, vanilla = self.expressions["START"], self.expressions.get("START" + VANILLA_SUFFIX)
         return start if vanilla is None else parse(f"{_FOR_VANILLA_JOB} ? ({vanilla}) : ({start})")
+
+    def in_groups_hours(self, machine: ClassAd, now: float) -> bool:
+        return self.group_hours is not None and self.group_hours.evaluate(machine, now=now) is True
 
     def value(self, knob: str, machine: ClassAd, job: ClassAd | None, now: float) -> object:
         """The knob's ClassAd value; for a vanilla job, that of its _VANILLA variant if there is one."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from idlepool.classad import ClassAd, Expr, tree
+from idlepool.classad import ClassAd, Expr, parse, tree
 from idlepool.classad.analysis import references
 from idlepool.classad.table import tree_of
 from idlepool.text import printable
@@ -55,7 +55,8 @@ def explain(view: PolicyView, now: float) -> Explanation:
     # IS_OWNER is only ever asked with no job in view.
     knobs = (knob for knob in (*names.KNOBS, *names.VARIANTS) if knob in machine and not (job and knob == "IS_OWNER"))
     title = None if job is None else f"{job.get('ClusterId')}.{job.get('ProcId')} of {job.get('Owner')}"
-    return Explanation(title, {knob: clause(_node(machine[knob])) for knob in knobs})
+    of_group = {"GROUP_START": clause(_node(parse(view.group_condition)))} if view.group_condition else {}
+    return Explanation(title, {knob: clause(_node(machine[knob])) for knob in knobs} | of_group)
 
 
 def in_words(explanation: Explanation) -> Iterator[str]:

@@ -27,9 +27,10 @@ class Obstacle(NamedTuple):
 
 
 def memory_reserve_mib(hardware: Resources, settings: Settings) -> int:
-    if settings.memory_reserve_mib is not None:
-        return settings.memory_reserve_mib
-    return max(hardware.memory_mib // 10, _LEAST_RESERVE_MIB)
+    owners = settings.memory_reserve_mib
+    if owners is None:
+        owners = max(hardware.memory_mib // 10, _LEAST_RESERVE_MIB)
+    return max(owners, settings.least_memory_reserve_mib)
 
 
 @dataclass

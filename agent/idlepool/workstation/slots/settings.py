@@ -17,6 +17,8 @@ class Settings:
     """Processes and threads, in each job."""
     memory_reserve_mib: int | None = None
     """Memory to keep available for the owner. None: a tenth of the machine's, and at least 512 MiB."""
+    least_memory_reserve_mib: int = 0
+    """A group's, which counts if it is more."""
     max_celsius: float = 85
     cpu_percent_without_heat_sensor: float = 75
     run_on_battery: bool = False

@@ -30,6 +30,11 @@ class Halt(NamedTuple):
 
 _BY_POLICY = Eviction("the owner's policy took the machine back (VACATE)", VacateCode.STARTD_PREEMPT_EXPRESSION)
 _NOT_WANTED = Eviction("the owner's policy would stop the job at once", VacateCode.STARTD_PREEMPT_EXPRESSION)
+_GROUPS_HOURS = Halt(
+    Eviction("the working hours of the workstation's group began", VacateCode.STARTD_PREEMPT_EXPRESSION),
+    0,
+    "these are the working hours of this machine's group",
+)
 
 
 @dataclass
@@ -110,6 +115,8 @@ class Slot:
         if machine.policy is None or self.phase in (Phase.STARTING, Phase.KILLING, Phase.SAVING, Phase.COLLECTING):
             return None
         ask = _Questions(machine.policy, machine.ad(self.standing, self.claim, now, self.started_at), self.job, now)
+        if self.is_claimed and machine.policy.in_groups_hours(ask.machine, now.wall):
+            self.halt = _GROUPS_HOURS
         blind = bool(machine.sensor_fault(now))
         if self.phase is Phase.STAGING:
             if eviction := self.eviction or (self.halt.eviction if self.halt else None):

@@ -83,7 +83,7 @@ class Startd:
                 for slot in [slot for slot in self.slots.values() if slot.moves_urls and not grants.network]:
                     self._drop(slot, overrules.GRANT_WITHDRAWN, now)
             case events.PolicyLoaded(policy):
-                self.machine.policy, self.machine.policy_problem = policy, ""
+                self.machine.take_policy(policy)
             case events.PolicyBroken(mistake):
                 self.machine.policy_problem = mistake
             case events.PauseChanged(pause):
@@ -103,6 +103,8 @@ class Startd:
                 slot.ask_to_leave(Eviction(reason, code), now.steady)
             case channel.Demand(waiting):
                 self.uplink.work_is_waiting = waiting
+            case channel.GroupPolicy():
+                self.machine.take_group(message)
             case channel.TokenShared(address):
                 self.uplink.note_twin(address)
             case channel.Acknowledged(attempt, number):

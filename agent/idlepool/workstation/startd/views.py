@@ -120,6 +120,7 @@ def status(
         ),
         problems=problems,
         joined=uplink.joined,
+        group=machine.group_view,
     )
 
 
@@ -128,7 +129,8 @@ def policy_views(machine: Machine, ad: ClassAd, slots: Collection[Slot], now: In
         PolicyView(machine.ad(slot.standing, slot.claim, now, slot.started_at).to_json(), slot.job.to_json())
         for slot in slots
     )
-    return (PolicyView(ad.to_json()), *of_slots)
+    condition = machine.policy.group_condition if machine.policy else None
+    return (PolicyView(ad.to_json(), group_condition="" if condition is None else str(condition)), *of_slots)
 
 
 def visit(slot: Slot, outcome: channel.Outcome, now: Instant) -> Visit:
