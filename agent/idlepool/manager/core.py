@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from idlepool.clock import Instant
+from idlepool.manager.batches import Batches
 from idlepool.manager.black_holes import BlackHoles, second_opinion
 from idlepool.manager.collector import Collector, Machine
 from idlepool.manager.demand import DemandWatch
@@ -21,6 +22,7 @@ from idlepool.manager.events import (
     StorageReviewed,
     Ticked,
     UserActed,
+    UserRemoved,
 )
 from idlepool.manager.fit import Match, edition_on
 from idlepool.manager.instructions import ArchiveJob, HangUp, Instruction, SaveJob, Send
@@ -47,10 +49,18 @@ _TIDY_SECONDS = 3600
 
 class ManagerCore:
     def __init__(
-        self, queue: JobQueue, leases: Leases, ledger: Ledger, roster: Roster, epoch: int, seed: bytes, now: Instant
+        self,
+        queue: JobQueue,
+        batches: Batches,
+        leases: Leases,
+        ledger: Ledger,
+        roster: Roster,
+        epoch: int,
+        seed: bytes,
+        now: Instant,
     ) -> None:
         """`seed` is random, and the source of the secrets that parallel jobs are given."""
-        self.queue = queue
+        self.queue, self.batches = queue, batches
         self.collector = Collector()
         self.ledger, self.roster = ledger, roster
         self.outlook = Outlook(queue, self.collector.machines)
@@ -96,6 +106,8 @@ class ManagerCore:
             case UserActed():
                 requests.act(self.queue, event, now.wall)
                 self._worth_matching = True
+            case UserRemoved():
+                self.ledger.accountant.close(event.user)
             case ShadowReported():
                 self._heard_from[event.home] = now.steady
                 requests.note_deliveries(self.queue, event)
@@ -117,6 +129,7 @@ class ManagerCore:
             if isinstance(each, SaveJob | ArchiveJob):
                 self.ledger.note(each.job, now.steady)
                 self.outlook.lengths.note(each.job)
+        instructions += self.batches.follow(instructions, now.wall)
         return [*instructions, *self.ledger.take_writes(), *self.roster.take_writes()]
 
     def _hear(self, event: AgentSpoke, now: Instant) -> None:

@@ -11,6 +11,7 @@ from functools import partial
 
 from idlepool import clock
 from idlepool.manager.accountant import Account, Accountant
+from idlepool.manager.batches import Batches
 from idlepool.manager.core import ManagerCore
 from idlepool.manager.events import BurstEnded, Event, ShadowReported
 from idlepool.manager.instructions import ForgetEvents, HangUp, Instruction, QueueEvent, SaveJob, Send
@@ -44,7 +45,8 @@ def load_core(store: QueueStore, lease_seconds: float, now: clock.Instant, seed:
     usage = Tally(queue, store.kept("usage", Totals), now.steady)
     ledger = Ledger(queue, accountant, Limits(store.kept("limit", int)), usage, now.steady)
     roster = Roster(store.kept("machine", Entry))
-    return ManagerCore(queue, leases, ledger, roster, store.setting("epoch"), seed or secrets.token_bytes(32), now)
+    batches, epoch = Batches(queue, store.batches.by_cluster(queue.clusters), now.wall), store.setting("epoch")
+    return ManagerCore(queue, batches, leases, ledger, roster, epoch, seed or secrets.token_bytes(32), now)
 
 
 def _can_be_lost(event: Event, instruction: Instruction) -> bool:

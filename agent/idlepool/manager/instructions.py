@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from idlepool.formats.userlog import LogEvent
-from idlepool.manager.schedd.records import ClusterRecord, Job
+from idlepool.manager.schedd.records import BatchRecord, ClusterRecord, Job
 from idlepool.protocol.channel import FromManager
 from idlepool.protocol.files import Outputs
 from idlepool.protocol.ids import JobId
+from idlepool.protocol.overview import JobState
 
 Kind = Literal["account", "health", "limit", "machine", "pruning", "restore", "rule", "usage"]
 
@@ -44,6 +45,26 @@ class ForgetEvents:
 
 
 @dataclass(frozen=True, slots=True)
+class SaveBatch:
+    record: BatchRecord
+
+
+@dataclass(frozen=True, slots=True)
+class JoinBatch:
+    cluster: int
+    batch: int
+
+
+@dataclass(frozen=True, slots=True)
+class NoteMishap:
+    """A job has left the queue failed or removed. These are listed, to be found at once among a million others."""
+
+    batch: int
+    state: JobState
+    job: JobId
+
+
+@dataclass(frozen=True, slots=True)
 class Keep:
     """A small record that is not a job's. A value of None deletes it."""
 
@@ -63,5 +84,5 @@ class HangUp:
     machine: str
 
 
-Write = SaveCluster | SaveJob | ArchiveJob | QueueEvent | ForgetEvents | Keep
+Write = SaveCluster | SaveJob | ArchiveJob | QueueEvent | ForgetEvents | SaveBatch | JoinBatch | NoteMishap | Keep
 Instruction = Write | Send | HangUp

@@ -16,6 +16,7 @@ from idlepool.database import transaction
 from idlepool.manager.instructions import Keep
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.store import QueueStore
+from idlepool.protocol.ids import JobId
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +71,7 @@ class Pruner:
 
     def _prune_history(self) -> bool:
         oldest = self._database.execute(
-            "SELECT position, cluster FROM history WHERE position <= (SELECT max(position) FROM history) - ?"
+            "SELECT position, cluster, proc FROM history WHERE position <= (SELECT max(position) FROM history) - ?"
             " ORDER BY position LIMIT ?",
             (self._store.setting("history_jobs") or DEFAULT_HISTORY_JOBS, ROWS_A_STEP),
         ).fetchall()
@@ -82,8 +83,9 @@ class Pruner:
                 "UPDATE clusters SET record = x'' WHERE id = ?"
                 " AND NOT EXISTS (SELECT 1 FROM history WHERE cluster = id)"
                 " AND NOT EXISTS (SELECT 1 FROM jobs WHERE cluster = id)",
-                {(cluster,) for _, cluster in oldest},
+                {(cluster,) for _, cluster, _ in oldest},
             )
+            self._store.batches.prune([JobId(cluster, proc) for _, cluster, proc in oldest])
         return True
 
     def _count_days(self, now: float) -> list[_Day]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from idlepool.classad import ClassAd
 from idlepool.manager.schedd.queue import JobQueue
-from idlepool.manager.schedd.records import Cluster, Job
+from idlepool.manager.schedd.records import Cluster, Job, batch_name_in
 from idlepool.protocol.api import Batch, DagBatch
 from idlepool.protocol.dag_progress import DagProgress
 from idlepool.protocol.ids import JobStatus
@@ -69,5 +69,4 @@ class Tally:
 
 
 def _name(cluster: Cluster, job: Job) -> str:
-    name = job.differences.get("JobBatchName", cluster.record.ad.get("JobBatchName"))
-    return name if isinstance(name, str) and not name.startswith("/Expr(") else ""
+    return batch_name_in(job.differences if "JobBatchName" in job.differences else cluster.record.ad)

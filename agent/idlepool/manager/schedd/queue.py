@@ -7,6 +7,7 @@ from idlepool.classad.limits import MAX_POLICY_STEPS
 from idlepool.classad.metering import Meter
 from idlepool.formats.userlog import LogEvent
 from idlepool.manager.instructions import ArchiveJob, Instruction, QueueEvent, SaveJob, Send
+from idlepool.manager.schedd import timeline
 from idlepool.manager.schedd.kin import NodeKinds
 from idlepool.manager.schedd.records import Cluster, ClusterRecord, Job, Kept, Placement
 from idlepool.manager.schedd.waiting import WaitingJobs
@@ -156,6 +157,7 @@ class JobQueue:
 
     def log(self, job: Job, event: LogEvent, at: float, outputs: Outputs | None = None) -> None:
         job.events_logged += 1
+        timeline.note(job, event, at)
         self.instruct(QueueEvent(self.cluster_of(job).record.home, job.id, job.events_logged, at, event, outputs))
 
     def save(self, job: Job) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -15,9 +15,11 @@ from idlepool.manager.schedd.baggage import Baggage, Editions
 from idlepool.manager.schedd.kin import Kin, NodeKinds
 from idlepool.protocol.channel import AdJson, Faulted, Finished
 from idlepool.protocol.checkpoints import Generation
+from idlepool.protocol.dag_progress import DagProgress
 from idlepool.protocol.files import FileEntry
 from idlepool.protocol.ids import PARALLEL_UNIVERSE, AttemptId, JobId, JobStatus
 from idlepool.protocol.inputs import Inputs
+from idlepool.protocol.overview import JobState, MomentKind
 from idlepool.protocol.resources import Resources
 from idlepool.protocol.software import Software
 
@@ -52,9 +54,37 @@ class ClusterRecord(Struct, frozen=True):
     dag: int | None = None
     """The cluster of the DAG of which this is a node."""
 
+    @property
+    def is_dag(self) -> bool:
+        return "DAG_File" in self.ad and self.size == 1 and self.ad.get("JobUniverse") in _LOCAL_UNIVERSES
+
     def stored(self) -> Iterator[FileEntry]:
         for inputs in (*self.input_sets, *(Inputs(software=each) for each in self.software_sets)):
             yield from inputs.stored()
+
+
+class BatchRecord(Struct, array_like=True):
+    id: int
+    """That of its first cluster."""
+    owner: str
+    name: str
+    queued_at: int
+    dag: DagProgress | None = None
+    dag_state: JobState | None = None
+    """Once the DAG's own job has left the queue. Until then, that job has the DAG's progress."""
+    gone: dict[JobState, int] = {}
+    """The jobs that have left the queue."""
+    last_end: float = 0
+    has_ended: bool = False
+    jobs_timed: int = 0
+    seconds_timed: float = 0
+    """For how long those jobs, which succeeded, had a machine. Lost runs and suspensions count."""
+
+
+class Mark(NamedTuple):
+    at: float
+    kind: MomentKind
+    detail: str
 
 
 class Placement(Struct, omit_defaults=True):
@@ -150,6 +180,8 @@ class Job(Struct, omit_defaults=True):
     """Of a DAG, which then loses its final node too."""
     is_owed_a_last_run: bool = False
     """Of a DAG that was removed while at rest, and has yet to run its final node and write its rescue file."""
+    marks: tuple[Mark, ...] = ()
+    marks_dropped: int = 0
     facts: dict[str, Any] = {}
     """Job ad attributes that the schedd has added, such as HoldReason and ExitCode."""
 
@@ -224,8 +256,7 @@ class Cluster:
 
     @property
     def is_dag(self) -> bool:
-        ad = self.record.ad
-        return "DAG_File" in ad and self.record.size == 1 and ad.get("JobUniverse") in _LOCAL_UNIVERSES
+        return self.record.is_dag
 
     @property
     def is_final_node(self) -> bool:
@@ -282,6 +313,11 @@ class Cluster:
             JobStatus=int(job.status),
         )
         return ad
+
+
+def batch_name_in(ad: AdJson) -> str:
+    name = ad.get("JobBatchName")
+    return name if isinstance(name, str) and not name.startswith("/Expr(") else ""
 
 
 def _has_periodic_policy(ad: AdJson) -> bool:

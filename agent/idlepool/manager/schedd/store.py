@@ -11,7 +11,20 @@ import msgspec
 from idlepool.classad import ClassAd
 from idlepool.database import transaction
 from idlepool.formats.userlog import LogEvent
-from idlepool.manager.instructions import ArchiveJob, ForgetEvents, Keep, Kind, QueueEvent, SaveCluster, SaveJob, Write
+from idlepool.manager.instructions import (
+    ArchiveJob,
+    ForgetEvents,
+    JoinBatch,
+    Keep,
+    Kind,
+    NoteMishap,
+    QueueEvent,
+    SaveBatch,
+    SaveCluster,
+    SaveJob,
+    Write,
+)
+from idlepool.manager.schedd.batch_store import BatchStore
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Cluster, ClusterRecord, Job
 from idlepool.protocol.api import Delivery
@@ -37,6 +50,7 @@ _decode_outputs = msgspec.json.Decoder(Outputs).decode
 class QueueStore:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
+        self.batches = BatchStore(database)
 
     def setting(self, name: str) -> Any:
         row = self._database.execute("SELECT value FROM settings WHERE name = ?", (name,)).fetchone()
@@ -77,6 +91,8 @@ class QueueStore:
                         database.execute("DELETE FROM records WHERE kind = ? AND name = ?", (kind, name))
                     case Keep(kind, name, value):
                         database.execute("REPLACE INTO records VALUES (?, ?, ?)", (kind, name, _encode(value)))
+                    case SaveBatch() | JoinBatch() | NoteMishap():
+                        self.batches.write(write)
                     case SaveCluster(record):
                         columns = (record.id, record.owner, _encode(record), record.dag)
                         database.execute("INSERT INTO clusters VALUES (?, ?, ?, ?)", columns)
