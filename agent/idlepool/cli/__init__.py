@@ -33,6 +33,7 @@ _MODULES = {
     "tail": ("tail",),
     "dashboard": ("dashboard",),
     "run": ("run",),
+    "shims": ("shims",),
     "completion": ("completion",),
 }
 _MODULE_OF = {command: module for module, commands in _MODULES.items() for command in commands}
@@ -67,7 +68,7 @@ def _idlepool() -> None:
 
 def main() -> None:
     if sys.platform == "win32":
-        _mend_streams()
+        mend_streams()
     if is_bundled() and sys.argv[1:] and sys.argv[1].startswith("-"):
         _stand_in_for_python()
     try:
@@ -87,7 +88,7 @@ def _give_up(mistake: UserError) -> None:
     sys.exit("\n".join(map(printable, f"idlepool: {mistake}".split("\n"))))
 
 
-def _mend_streams() -> None:
+def mend_streams() -> None:
     """Windows gives a pipe a code page that lacks most letters, and a windowless program no streams at all."""
     for name in ("stdout", "stderr"):
         if (stream := getattr(sys, name)) is None:

@@ -12,7 +12,7 @@ from idlepool.errors import UserError
 from idlepool.protocol.channel import AdJson
 from idlepool.text import printable
 
-_Command = TypeVar("_Command", bound=Callable[..., None])
+_Command = TypeVar("_Command", bound=Callable[..., object])
 _STYLES = "jhrVlt,ng"
 
 
@@ -96,16 +96,16 @@ class Form:
 
     def _cells(self, ad: AdJson, style: str) -> list[str]:
         quoted = "r" in style or "V" in style
-        return [printable(v if isinstance(v, str) and not quoted else _literal(v)) for v in self._values(ad)]
+        return [printable(v if isinstance(v, str) and not quoted else literal(v)) for v in self._values(ad)]
 
     def _projected(self, ad: AdJson, name: str) -> AdJson:
         values = ClassAd(dict(zip(self.columns, self._values(ad), strict=True))).to_json()
         return {"ID": name, **values} if "j" in (self.style or "") else values
 
 
-def _literal(value: object) -> str:
+def literal(value: object) -> str:
     return str(ClassAd({"v": value})).removeprefix("[v = ").removesuffix("]")
 
 
 def _definitions(ad: ClassAd) -> list[str]:
-    return [printable(f"{name} = {_literal(ad[name])}") for name in sorted(ad, key=str.lower)]
+    return [printable(f"{name} = {literal(ad[name])}") for name in sorted(ad, key=str.lower)]

@@ -45,11 +45,10 @@ def status(
 ) -> None:
     """Show the pool's machines, and why each one rests."""
     form = Form(**form_given)
-    wanted = parse(all_of([*constraints, *["NumJobs > 0"] * claimed, *["Available && Cpus > 0"] * avail]) or "true")
     home = Home.current()
     everything = PoolClient(home, *Role).machines()
     summon_shadow(home)
-    machines = [ad for ad in _named(everything, names) if truth(wanted.evaluate(ClassAd.from_json(ad))) is True]
+    machines = matching(_named(everything, names), constraints, claimed, avail)
     if not form.is_for_people:
         form.print(machines, lambda ad: str(ad["Name"]))
     elif not machines:
@@ -64,6 +63,11 @@ def status(
         states = list(dict.fromkeys([*_STATES, *(str(ad.get("State")) for ad in machines)]))
         sums = _by_platform(machines, states, lambda ad, state: str(ad.get("State")) == state)
         print_lines([*_listing(_CLAIMED if claimed else _PLAIN, machines), "", *sums])
+
+
+def matching(machines: list[AdJson], constraints: Sequence[str], claimed: bool, avail: bool) -> list[AdJson]:
+    wanted = parse(all_of([*constraints, *["NumJobs > 0"] * claimed, *["Available && Cpus > 0"] * avail]) or "true")
+    return [ad for ad in machines if truth(wanted.evaluate(ClassAd.from_json(ad))) is True]
 
 
 def _named(machines: list[AdJson], names: Sequence[str]) -> list[AdJson]:
