@@ -7,7 +7,20 @@ import shutil
 import subprocess
 from contextlib import contextmanager
 
+import psutil
+
 _CLONE_NEWNS = 0x20000
+ROOM_FOR_THE_LOG_BYTES = 16_384
+
+
+@contextmanager
+def failing_writes(manager):
+    """The kernel fails each write past this offset, which the store's journal has long passed."""
+    process = psutil.Process(manager.process.pid)
+    before = process.rlimit(psutil.RLIMIT_FSIZE)
+    process.rlimit(psutil.RLIMIT_FSIZE, (ROOM_FOR_THE_LOG_BYTES, before[1]))
+    yield
+    process.rlimit(psutil.RLIMIT_FSIZE, before)
 
 
 @contextmanager

@@ -81,6 +81,7 @@ PARTS = {
     "skopeo": _program("skopeo", "skopeo"),
     "registry": _program("docker-registry", "docker-registry"),
     "chromium": _program("chromium", "chromium"),
+    "prometheus": _program("promtool", "prometheus"),
     "git": _program("git", "git"),
     "graphviz": _program("dot", "graphviz"),
     "bash": _program("bash", "bash"),

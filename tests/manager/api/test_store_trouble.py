@@ -1,27 +1,15 @@
 """A real manager whose store cannot be written, or cannot be understood."""
 
 import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import closing
 
-import psutil
 import pytest
 
 from idlepool.protocol.api import Action, DeliveryRequest, Selection
 from idlepool.protocol.https import Unreachable
 from idlepool.protocol.ids import JobId, JobStatus
 from rigs.api_callers import download, submission, submit, upload
-
-ROOM_FOR_THE_LOG_BYTES = 16_384
-
-
-@contextmanager
-def full_disk(manager):
-    """The kernel fails each write past this offset, which the store's journal has long passed."""
-    process = psutil.Process(manager.process.pid)
-    before = process.rlimit(psutil.RLIMIT_FSIZE)
-    process.rlimit(psutil.RLIMIT_FSIZE, (ROOM_FOR_THE_LOG_BYTES, before[1]))
-    yield
-    process.rlimit(psutil.RLIMIT_FSIZE, before)
+from rigs.small_disks import ROOM_FOR_THE_LOG_BYTES, failing_writes
 
 
 def test_a_failed_commit_answers_with_an_error_and_loses_nothing(pool, tmp_path):
@@ -31,7 +19,7 @@ def test_a_failed_commit_answers_with_an_error_and_loses_nothing(pool, tmp_path)
     content = b"x" * 2 * ROOM_FOR_THE_LOG_BYTES
     with pool.researcher().client() as client:
         first, second = submit(client), submission(client)
-        with full_disk(pool.manager):
+        with failing_writes(pool.manager):
             for change in (
                 lambda: client.submit(second),
                 lambda: client.act(Action("remove", Selection())),
