@@ -40,7 +40,8 @@ def relay(account):
         subprocess.Popen(command, env=account.env, stdout=subprocess.PIPE, stderr=log, text=True) as process,
     ):
         try:
-            assert (link := process.stdout.readline().strip()), account.log()
+            link = process.stdout.readline().strip()
+            assert link, account.log()
             yield link
         finally:
             process.terminate()
