@@ -21,6 +21,9 @@ SECOND_HEADER = "Idlepool-Second"
 """Sent by an agent that was turned away because its token is in use, so that it displaces none of the first's jobs."""
 MAX_MESSAGE_BYTES = 32 << 20
 MAX_PEEK_BYTES = 64 << 10
+NO_SENSOR = "it cannot tell whether its owner is there"
+NO_POLICY = "its policy file has a mistake"
+"""These two are the values of an ad's `Reason` that the manager takes for faults."""
 
 AdJson = dict[str, Any]
 WallTime = Annotated[float, Meta(ge=0, le=1e11)]
@@ -122,6 +125,8 @@ class Advert(_Message, frozen=True):
     """Where the other nodes of a parallel job reach this machine. Not in the ad either."""
     ports: tuple[Port, Port] = (20000, 29999)
     """The first and the last that a node 0 may be given here."""
+    sandbox_advice: str = ""
+    """Why its sandbox is not the full one. For administrators, so not in the ad."""
 
 
 class Hello(_Message, frozen=True):

@@ -61,6 +61,18 @@ class BatchStore:
                     (batch,),
                 )
 
+    def erase_some_of(self, owner: str, rows: int) -> bool:
+        """Of a user whose history is gone, within the caller's transaction. False once nothing is left."""
+        query = "SELECT id FROM batches WHERE owner = ? LIMIT ?"
+        found = self._database.execute(query, (owner, rows)).fetchall()
+        for (batch,) in found:
+            for table, key in (("mishaps", "batch, state, cluster, proc"), ("batch_clusters", "cluster")):
+                some = f"DELETE FROM {table} WHERE ({key}) IN (SELECT {key} FROM {table} WHERE batch = ? LIMIT ?)"
+                if (rows := rows - self._database.execute(some, (batch, rows)).rowcount) <= 0:
+                    return True
+            self._database.execute("DELETE FROM batches WHERE id = ?", (batch,))
+        return bool(found)
+
     def by_cluster(self, clusters: Iterable[int]) -> dict[int, BatchRecord]:
         return {cluster: record for cluster in clusters if (record := self.of_cluster(cluster))}
 

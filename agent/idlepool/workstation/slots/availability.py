@@ -7,6 +7,7 @@ from typing import NamedTuple
 from idlepool.classad import ClassAd, Expr, parse
 from idlepool.classad.analysis import clauses, is_true, references, settle
 from idlepool.clock import Instant
+from idlepool.protocol.channel import NO_POLICY, NO_SENSOR
 from idlepool.text import rough_duration
 from idlepool.workstation.slots.machine import Machine, load_attributes
 from idlepool.workstation.slots.policy import Policy
@@ -33,7 +34,7 @@ class Availability(NamedTuple):
 def assess(machine: Machine, ad: ClassAd, now: Instant) -> Availability:
     policy = machine.policy
     if policy is None:
-        return Availability(_NEVER, _NEVER, "its policy file has a mistake", "No job runs until the policy is mended.")
+        return Availability(_NEVER, _NEVER, NO_POLICY, "No job runs until the policy is mended.")
     when_away = _start(policy, _owner_gone(ad), now)
     if machine.pause:
         until = machine.pause.until
@@ -43,7 +44,7 @@ def assess(machine: Machine, ad: ClassAd, now: Instant) -> Availability:
         return Availability(_NEVER, when_away, *obstacle)
     if machine.sensor_fault(now):
         for_owner = "There is no telling whether you are here, so no job runs."
-        return Availability(_NEVER, when_away, "it cannot tell whether its owner is there", for_owner)
+        return Availability(_NEVER, when_away, NO_SENSOR, for_owner)
     if machine.reading is None and not policy.dedicated:
         return Availability(_NEVER, when_away, "it is starting up", "Starting up.")
     start = _start(policy, ad, now)

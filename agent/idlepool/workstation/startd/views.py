@@ -74,6 +74,7 @@ def advert(machine: Machine, ad: ClassAd, availability: Availability, slots: Col
         holds=machine.holds,
         address=settings.parallel_address or machine.address,
         ports=(ports[0], ports[-1]),
+        sandbox_advice=machine.identity.sandbox_advice,
     )
 
 
