@@ -15,6 +15,7 @@ from idlepool.formats.userlog import Held
 from idlepool.home import Home
 from idlepool.protocol.api import Delivery
 from idlepool.protocol.files import FileEntry, Outputs
+from idlepool.protocol.harvest import harvest
 from idlepool.protocol.ids import JobId
 from idlepool.protocol.inputs import Inputs
 from idlepool.protocol.output_routes import OutputRoutes
@@ -23,7 +24,6 @@ from idlepool.submitter.destination import Destination
 from idlepool.submitter.inputs import InputFinder
 from idlepool.submitter.ledger import Ledger
 from idlepool.submitter.submitting import Source, dry_run
-from idlepool.workstation.starter.harvest import harvest
 from idlepool.workstation.starter.workspace import UnfitInput, Workspace
 
 JOB = JobId(1, 0)

@@ -24,6 +24,7 @@ from idlepool.locks import try_lock
 from idlepool.protocol.channel import Offer
 from idlepool.protocol.files import FileEntry
 from idlepool.protocol.grants import Grants
+from idlepool.protocol.harvest import UnfitOutput, harvest
 from idlepool.protocol.ids import AttemptId
 from idlepool.protocol.output_routes import OutputRoutes
 from idlepool.protocol.resources import Resources, requested
@@ -36,7 +37,6 @@ from idlepool.workstation.sandbox.interface import CannotExecute, Exit, Launch, 
 from idlepool.workstation.software.provision import Provision
 from idlepool.workstation.starter.command import command_for, environment_for
 from idlepool.workstation.starter.failed_start import why_it_cannot_run
-from idlepool.workstation.starter.harvest import UnfitOutput, harvest
 from idlepool.workstation.starter.job_spec import JobSpec
 from idlepool.workstation.starter.transfers import CalledOff
 from idlepool.workstation.starter.workspace import UnfitInput, Workspace

@@ -29,6 +29,7 @@ _MODULES = {
     "wait": ("wait",),
     "fairness": ("why", "userprio", "drain"),
     "quota": ("quota",),
+    "overflow": ("overflow",),
     "usage": ("usage", "scraper"),
     "tail": ("tail",),
     "dashboard": ("dashboard",),

@@ -29,6 +29,8 @@ from idlepool.manager.instructions import ArchiveJob, HangUp, Instruction, SaveJ
 from idlepool.manager.ledger import Ledger
 from idlepool.manager.negotiator import Negotiator, TooCostly
 from idlepool.manager.outlook import Outlook
+from idlepool.manager.overflow.core import Overflow
+from idlepool.manager.overflow.events import OverflowEvent
 from idlepool.manager.preference import Promise
 from idlepool.manager.reserving import Reservations
 from idlepool.manager.roster import Drain, Roster
@@ -55,6 +57,7 @@ class ManagerCore:
         leases: Leases,
         ledger: Ledger,
         roster: Roster,
+        overflow: Overflow,
         epoch: int,
         seed: bytes,
         now: Instant,
@@ -62,7 +65,7 @@ class ManagerCore:
         """`seed` is random, and the source of the secrets that parallel jobs are given."""
         self.queue, self.batches = queue, batches
         self.collector = Collector()
-        self.ledger, self.roster = ledger, roster
+        self.ledger, self.roster, self.overflow = ledger, roster, overflow
         self.outlook = Outlook(queue, self.collector.machines)
         self.reservations = Reservations()
         self._negotiator = Negotiator(ledger, self.outlook, self.reservations)
@@ -81,7 +84,7 @@ class ManagerCore:
     def bench_reason(self, machine: str) -> str:
         return self._black_holes.bench_reason(machine)
 
-    def handle(self, event: Event, now: Instant) -> list[Instruction]:
+    def handle(self, event: Event | OverflowEvent, now: Instant) -> list[Instruction]:
         match event:
             case AgentSpoke():
                 self._hear(event, now)
@@ -117,6 +120,10 @@ class ManagerCore:
             case StorageReviewed():
                 self.queue.waiting.out_of_storage = event.full
                 self._worth_matching = True
+            case OverflowEvent():
+                there = len(self.queue.forwarded)
+                self.overflow.handle(event, now)
+                self._worth_matching |= len(self.queue.forwarded) < there
             case Ticked():
                 self._tick(now)
             case BurstEnded() if self._worth_matching:

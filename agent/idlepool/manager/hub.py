@@ -17,6 +17,7 @@ from idlepool.manager.events import BurstEnded, Event, ShadowReported
 from idlepool.manager.instructions import ForgetEvents, HangUp, Instruction, QueueEvent, SaveJob, Send
 from idlepool.manager.ledger import Ledger
 from idlepool.manager.limits import Limits
+from idlepool.manager.overflow.core import Overflow, Setting
 from idlepool.manager.room import Room
 from idlepool.manager.roster import Entry, Roster
 from idlepool.manager.schedd.leases import Leases
@@ -46,7 +47,8 @@ def load_core(store: QueueStore, lease_seconds: float, now: clock.Instant, seed:
     ledger = Ledger(queue, accountant, Limits(store.kept("limit", int)), usage, now.steady)
     roster = Roster(store.kept("machine", Entry))
     batches, epoch = Batches(queue, store.batches.by_cluster(queue.clusters), now.wall), store.setting("epoch")
-    return ManagerCore(queue, batches, leases, ledger, roster, epoch, seed or secrets.token_bytes(32), now)
+    overflow = Overflow(queue, store.kept("overflow", Setting).get("setting"), epoch)
+    return ManagerCore(queue, batches, leases, ledger, roster, overflow, epoch, seed or secrets.token_bytes(32), now)
 
 
 def _can_be_lost(event: Event, instruction: Instruction) -> bool:

@@ -10,7 +10,7 @@ from idlepool.protocol.files import Outputs
 from idlepool.protocol.ids import JobId
 from idlepool.protocol.overview import JobState
 
-Kind = Literal["account", "health", "limit", "machine", "pruning", "restore", "rule", "usage"]
+Kind = Literal["account", "health", "limit", "machine", "overflow", "pruning", "restore", "rule", "usage"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,7 +22,7 @@ class Ledger:
     def note(self, job: Job, now: float) -> None:
         """After any change to a job."""
         self.usage.note(job, now)
-        claim = job.placement.claim if job.placement else None
+        claim = job.placement.claim if job.placement and not job.placement.remote else None
         if self.accountant.is_charging(job.id):
             if claim is None:
                 self.accountant.discharge(job.id, now)

@@ -12,6 +12,7 @@ from idlepool.manager.fit import TOO_COSTLY, Applicant, awaits_build, suits_with
 from idlepool.manager.gang_reasons import lasting_shortage, why_gang_waits
 from idlepool.manager.misses import analyse
 from idlepool.manager.negotiator import obstacle_on, why_waiting
+from idlepool.manager.overflow import words
 from idlepool.manager.schedd import gangs
 from idlepool.manager.schedd.records import Cluster, Job
 from idlepool.protocol.dag_progress import DagProgress
@@ -30,7 +31,7 @@ _OUT_OF_STORAGE = (
 def idle_reason(core: ManagerCore, job: Job, now: Instant, look: Look | None = None) -> str:
     """The short form, for a job that waits for a machine."""
     look = look or Look()
-    reason = _idle_reason(core, job, now, look)
+    reason = _idle_reason(core, job, now, look) + words.why_not_forwarded(core.overflow, job, now, look)
     return TOO_COSTLY if look.is_spent else reason
 
 
@@ -63,7 +64,7 @@ def explain(core: ManagerCore, job: Job, now: Instant, look: Look | None = None)
     if core.queue.waiting.group_of(job.id) is None:
         return Explanation(job.id, situation(core, job))
     look = look or long_look()
-    summary = f"is waiting: {idle_reason(core, job, now, look)}"
+    summary = f"is waiting: {idle_reason(core, job, now, look)}{words.which_jobs_go(core.overflow, job, now)}"
     applicant, machines = Applicant.of(cluster, job, look), known_machines(core)
     names: defaultdict[tuple[bool, str], list[str]] = defaultdict(list)
     need = core.outlook.need_of(applicant, now)
@@ -92,6 +93,8 @@ def situation(core: ManagerCore, job: Job) -> str:
         return "; ".join(filter(None, (ending(ad), job.facts.get("DeliveryProblem") or awaited)))
     if job.status == JobStatus.HELD:
         return f"is held: {ad.get('HoldReason')}; `idlepool release {job.id}` lets it go on"
+    if placement and placement.remote:
+        return words.whereabouts(core.overflow, job, placement)
     if placement and placement.is_local:
         return f"{'is running on' if job.status == JobStatus.RUNNING else 'waits for'} the computer that submitted it"
     if job.provisional:

@@ -17,6 +17,7 @@ from idlepool.manager.api.batches import Tally
 from idlepool.manager.api.routing import Call
 from idlepool.manager.effort import Look
 from idlepool.manager.fit import awaits_build
+from idlepool.manager.overflow import words
 from idlepool.manager.schedd import dags
 from idlepool.manager.schedd.reading import Reading
 from idlepool.manager.schedd.records import Cluster, Job
@@ -147,6 +148,9 @@ class View:
             ad["DAG_Absence"] = absence
         if with_reasons and job.status == JobStatus.IDLE:
             ad["IdleReason"] = self._idle_reason(job)
+        elif with_reasons and run and run.remote:
+            if self._core.overflow.link.is_up is False:
+                ad["DisconnectReason"] = words.OUT_OF_TOUCH
         elif with_reasons and run and not run.is_local and run.machine not in self._core.collector.machines:
             ad["DisconnectReason"] = "the manager has lost touch with it; the job moves on if that lasts a lease"
         machine = self._core.collector.machines.get(run.machine) if run else None
@@ -159,6 +163,8 @@ class View:
         return ad
 
     def _idle_reason(self, job: Job) -> str:
+        if job.placement and job.placement.remote:
+            return f"it {words.whereabouts(self._core.overflow, job, job.placement)}"
         if job.placement and job.placement.cancelled:
             return f"its last run is still being stopped on {job.placement.machine_name}"
         if job.placement:

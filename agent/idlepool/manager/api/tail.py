@@ -27,6 +27,8 @@ async def _tail(call: Call) -> Tail:
     tail = _standing(call, request, job, ad)
     if tail.state != "running" or job is None or job.placement is None:
         return tail
+    if job.placement.remote:
+        return replace(tail, state="silent", situation=f"{tail.situation}, from where its output comes only at its end")
     offset = None if request.run is None else request.offset if request.run == tail.run else 0
     connection = call.pool.connections.get(job.placement.machine)
     if connection and (piece := await connection.peek(job.placement.attempt, request.stream, offset)):

@@ -36,6 +36,8 @@ class JobQueue:
         self.placed: dict[str, dict[JobId, Placement]] = {}
         self.local: dict[str, dict[JobId, Placement]] = {}
         """By home. These claim no machine, need no lease and count for nobody's share."""
+        self.forwarded: dict[JobId, Placement] = {}
+        """To an HTCondor pool. Nor do these."""
         self.local_jobs_told: dict[str, tuple[int, list[LocalJob]]] = {}
         """What each home's shadow was last told, with the cursor from which it will ask next."""
         self.watch = Watch()
@@ -107,6 +109,9 @@ class JobQueue:
 
     def place(self, job: Job, placement: Placement) -> None:
         job.placement = placement
+        if placement.remote:
+            self.forwarded[job.id] = placement
+            return
         if placement.is_local:
             self.local.setdefault(self.cluster_of(job).record.home, {})[job.id] = placement
             return
@@ -119,6 +124,9 @@ class JobQueue:
 
     def unplace(self, job: Job, placement: Placement) -> None:
         job.placement = None
+        if placement.remote:
+            del self.forwarded[job.id]
+            return
         if placement.is_local:
             home = self.cluster_of(job).record.home
             del self.local[home][job.id]
@@ -186,8 +194,8 @@ class JobQueue:
         self._instructions.append(instruction)
 
     def send(self, run: Placement, message: FromManager) -> None:
-        """A shadow is sent nothing: it asks what it should be running."""
-        if not run.is_local:
+        """A shadow is sent nothing: it asks what it should be running. Overflow does likewise."""
+        if not (run.is_local or run.remote):
             self.instruct(Send(run.machine, message))
 
     def take_instructions(self) -> list[Instruction]:

@@ -13,7 +13,7 @@ from idlepool.classad.metering import Meter
 from idlepool.formats.userlog import RunUsage
 from idlepool.manager.schedd.baggage import Baggage, Editions
 from idlepool.manager.schedd.kin import Kin, NodeKinds
-from idlepool.protocol.channel import AdJson, Faulted, Finished
+from idlepool.protocol.channel import AdJson, Evicted, Faulted, Finished
 from idlepool.protocol.checkpoints import Generation
 from idlepool.protocol.dag_progress import DagProgress
 from idlepool.protocol.files import FileEntry
@@ -87,6 +87,15 @@ class Mark(NamedTuple):
     detail: str
 
 
+class Remote(Struct, omit_defaults=True):
+    """Of an attempt that is forwarded to an HTCondor pool."""
+
+    cluster: int | None = None
+    """The number of its copy there, once that is known."""
+    ending: Evicted | Faulted | None = None
+    """What is to befall it, once the copy is gone."""
+
+
 class Placement(Struct, omit_defaults=True):
     """An attempt that a machine has been offered, until that machine is known to be rid of it."""
 
@@ -119,6 +128,7 @@ class Placement(Struct, omit_defaults=True):
     """How much of this run its checkpoints hold."""
     edition: int | None = None
     """Which of the job's software the machine was offered."""
+    remote: Remote | None = None
 
     @property
     def is_leaving(self) -> bool:

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from idlepool.protocol.decoding import decode
 from idlepool.protocol.files import MAX_FILES_PER_JOB, FileEntry, Outputs
+from idlepool.protocol.harvest import UnfitOutput
 from idlepool.workstation.sandbox import wipe
-from idlepool.workstation.starter.harvest import UnfitOutput
 from idlepool.workstation.starter.layout import LAYOUT_NAME, LONGEST_LAYOUT_BYTES, Layout, apply_stamps, links_to_make
 from idlepool.workstation.starter.workspace import Workspace
 

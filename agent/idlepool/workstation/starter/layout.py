@@ -12,7 +12,7 @@ from msgspec import Struct
 from idlepool.formats.file_names import folded, unstorable
 from idlepool.formats.systems import THIS_SYSTEM, WINDOWS
 from idlepool.protocol.files import is_contained
-from idlepool.workstation.starter.harvest import Found, is_among, saved_work
+from idlepool.protocol.harvest import Found, is_among, saved_work
 from idlepool.workstation.starter.workspace import Workspace
 
 LAYOUT_NAME = ".idlepool-layout"

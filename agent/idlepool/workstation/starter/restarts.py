@@ -7,12 +7,12 @@ from typing import NamedTuple
 from idlepool.formats.endings import SIGNAL_NUMBERS
 from idlepool.formats.userlog import RunUsage
 from idlepool.protocol.checkpoints import FAULT_NAME, IMAGE_NAME
+from idlepool.protocol.harvest import UnfitOutput
 from idlepool.protocol.ids import HoldCode
 from idlepool.workstation.sandbox.interface import Exit, Launch
 from idlepool.workstation.starter import hindrance
 from idlepool.workstation.starter.checkpointing import identity_of, sentence_in
 from idlepool.workstation.starter.full_disk import DiskWatch
-from idlepool.workstation.starter.harvest import UnfitOutput
 from idlepool.workstation.starter.job_spec import JobSpec, local_signal
 from idlepool.workstation.starter.keeper import Keeper
 from idlepool.workstation.starter.run import Run

@@ -10,11 +10,11 @@ from idlepool.formats.endings import exit_code_in_words
 from idlepool.formats.userlog import RunUsage
 from idlepool.protocol import channel
 from idlepool.protocol.files import Outputs
+from idlepool.protocol.harvest import Harvest, UnfitOutput, harvest
 from idlepool.protocol.ids import HoldCode
 from idlepool.workstation.sandbox import reclaim
 from idlepool.workstation.sandbox.interface import Exit
 from idlepool.workstation.starter import excess
-from idlepool.workstation.starter.harvest import Harvest, UnfitOutput, harvest
 from idlepool.workstation.starter.job_spec import JobSpec
 from idlepool.workstation.starter.remote import RemoteFiles
 from idlepool.workstation.starter.restarts import Ending

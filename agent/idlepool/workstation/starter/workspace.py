@@ -11,8 +11,8 @@ from typing import IO
 from idlepool.formats.file_names import unstorable
 from idlepool.formats.systems import THIS_SYSTEM, WINDOWS
 from idlepool.protocol.files import FileEntry, Outputs
+from idlepool.protocol.harvest import Found, UnfitOutput
 from idlepool.protocol.inputs import Inputs
-from idlepool.workstation.starter.harvest import Found, UnfitOutput
 
 _LONGEST_FOLDER_PATH = 2048
 

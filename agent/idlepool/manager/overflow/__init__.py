@@ -1,0 +1,1 @@
+"""Forwarding jobs to an HTCondor pool, and bringing back what comes of them."""
