@@ -121,9 +121,14 @@ class Accountant:
         self.accounts[name] = Account(self.account(name).factor)
         self._start_afresh()
 
+    def close(self, user: str) -> None:
+        for name in (user, NICE_PREFIX + user):
+            if self.accounts.pop(name, None):
+                self._unsaved.add(name)
+
     def take_writes(self) -> Iterator[Keep]:
         names, self._unsaved = self._unsaved, set()
-        return (Keep("account", name, self.accounts[name]) for name in sorted(names))
+        return (Keep("account", name, self.accounts.get(name)) for name in sorted(names))
 
     def _start_afresh(self) -> None:
         """Turns that were owed under the old priorities are void."""

@@ -4,6 +4,7 @@ import hashlib
 import math
 import secrets
 import sqlite3
+from collections.abc import Collection
 from http import HTTPStatus
 from typing import Literal, NamedTuple
 
@@ -15,6 +16,7 @@ from idlepool.protocol.https import Refused
 from idlepool.protocol.names import checked_name, plain_name
 
 ASK_AGAIN = "Ask the pool's administrator for a new invite."
+_MOST_CHOICES = 20
 _NOT_PEOPLE = (Role.MACHINE, Role.SCRAPER)
 
 
@@ -32,6 +34,8 @@ class Member(NamedTuple):
     home: str
     revoked: bool
     ends: float | None
+    group: str = ""
+    host: str = ""
 
     def standing(self, now: float) -> Literal["member", "expired", "revoked"]:
         return "revoked" if self.revoked else "expired" if self.ends is not None and self.ends <= now else "member"
@@ -50,27 +54,47 @@ def _dead_invite(fate: str) -> Refused:
     return Refused(HTTPStatus.UNAUTHORIZED, Refusal(f"this invite has {fate}", ASK_AGAIN))
 
 
+def _only_one(name: str, found: list[Member], kind: str) -> Member:
+    if not found:
+        raise UserError(f"no {kind} in this pool is called {name[:80]!r}", fix="`idlepool members --all` lists them.")
+    if len(found) > 1:
+        choices = ", ".join(f"{member.id} ({member.role})" for member in found[:_MOST_CHOICES])
+        raise UserError(f"several members are called {name!r}", fix=f"Give one of their ids: {choices}.")
+    return found[0]
+
+
 class Enrolments:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
 
     def new_invite_secret(self, request: InviteRequest, now: float) -> str:
         user = "" if request.role is Role.MACHINE else checked_name(request.user)
+        if request.group and request.role is not Role.MACHINE:
+            raise UserError("only machines are in groups")
+        if self._database.execute("SELECT 1 FROM removals WHERE user = ?", (user,)).fetchone():
+            raise UserError(
+                f"the user {user} is still being removed", fix="Try again shortly, once any backup is over."
+            )
         if request.ends is not None and request.ends <= now:
             raise UserError("that membership would already be over", fix="Give a later date, or check the clocks.")
         secret, expires = secrets.token_urlsafe(18), min(now + request.seconds, request.ends or math.inf)
         row = (_hashed(secret), request.role, user, request.uses, expires, request.ends)
-        self._database.execute("INSERT INTO invites VALUES (?, ?, ?, ?, ?, 0, ?)", row)
+        with transaction(self._database) as database:
+            if request.group:
+                database.execute("INSERT OR IGNORE INTO machine_groups VALUES (?, '')", (checked_name(request.group),))
+            database.execute("INSERT INTO invites VALUES (?, ?, ?, ?, ?, 0, ?, ?)", (*row, request.group))
         return secret
 
     def redeem(self, request: EnrolRequest, now: float) -> Enrolled:
         key = (_hashed(request.secret),)
         with transaction(self._database) as database:
-            query = "SELECT role, user, uses_left, expires, revoked, ends FROM invites WHERE secret_hash = ?"
+            query = (
+                "SELECT role, user, uses_left, expires, revoked, ends, machine_group FROM invites WHERE secret_hash = ?"
+            )
             invite = database.execute(query, key).fetchone()
             if invite is None:
                 raise UnknownSecret("the manager does not know this invite")
-            role, user, uses_left, expires, revoked, ends = invite
+            role, user, uses_left, expires, revoked, ends, group = invite
             if revoked:
                 raise _dead_invite("been revoked")
             if expires <= now:
@@ -81,12 +105,16 @@ class Enrolments:
                 cause = f"this invite is for a {role}, not for a {request.only_as}"
                 raise Refused(HTTPStatus.CONFLICT, Refusal(cause, "Get one from `idlepool invite --machine`."))
             database.execute("UPDATE invites SET uses_left = uses_left - 1 WHERE secret_hash = ?", key)
-            return self.enrol(Role(role), user or plain_name(request.host), request.home_key, ends)
+            host = plain_name(request.host)
+            return self.enrol(Role(role), user or host, request.home_key, ends, group=group, host=host)
 
-    def enrol(self, role: Role, name: str, home_key: str, ends: float | None = None) -> Enrolled:
+    def enrol(
+        self, role: Role, name: str, home_key: str, ends: float | None = None, *, group: str = "", host: str = ""
+    ) -> Enrolled:
         token = secrets.token_urlsafe(32)
-        row = (secrets.token_hex(6), role, name, home_id(home_key), _hashed(token), ends)
-        self._database.execute("INSERT INTO enrolments VALUES (?, ?, ?, ?, ?, 0, ?, 0)", row)
+        row = (secrets.token_hex(6), role, name, home_id(home_key), _hashed(token), ends, group, host)
+        columns = "id, role, name, home, token_hash, ends, machine_group, host"
+        self._database.execute(f"INSERT INTO enrolments ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
         return Enrolled(role, name, token)
 
     def bearer_of(self, token: str) -> Member | None:
@@ -96,13 +124,47 @@ class Enrolments:
         return next(iter(self._members("id = ?", member_id)), None)
 
     def everyone(self) -> list[Member]:
-        return sorted(self._members("1"), key=lambda member: (member.role, member.name))
+        return sorted(self._members("NOT forgotten"), key=lambda member: (member.role, member.name))
 
     def user_names(self) -> list[str]:
-        return [
-            row[0]
-            for row in self._database.execute("SELECT DISTINCT name FROM enrolments WHERE role IN ('user', 'admin')")
-        ]
+        query = "SELECT DISTINCT name FROM enrolments WHERE role IN ('user', 'admin') AND NOT forgotten"
+        return [row[0] for row in self._database.execute(query)]
+
+    def devices_of(self, user: str) -> list[Member]:
+        """Also those that are out. An ordinary user's come first."""
+        return self._members("name = ? AND role IN ('user', 'admin') AND NOT forgotten ORDER BY role DESC", user)
+
+    def machines_called(self, names: Collection[str]) -> list[Member]:
+        """Each by its id or its name."""
+        machines = self._members("role = 'machine' AND NOT revoked") if names else []
+        known: dict[str, list[Member]] = {}
+        for machine in machines:
+            known.setdefault(machine.name, []).append(machine)
+        known |= {machine.id: [machine] for machine in machines}
+        return [_only_one(name, known.get(name, []), "machine") for name in dict.fromkeys(names)]
+
+    def one_machine_or_user(self, name: str) -> list[Member]:
+        """By id or name, and whether in the pool or out. For a user, all their devices."""
+        found = self._members("id = ? AND NOT forgotten", name) or self._members("name = ? AND NOT forgotten", name)
+        people = [member for member in found if member.role not in _NOT_PEOPLE]
+        one = _only_one(name, [*(member for member in found if member not in people), *people[:1]], "user or machine")
+        return [one] if one.role in _NOT_PEOPLE else self.devices_of(one.name)
+
+    def forget(self, member: Member) -> None:
+        """The row stays, without the name: a restored backup must still know that this token is void."""
+        self._database.execute(
+            "UPDATE enrolments SET revoked = 1, forgotten = 1, name = '', host = '', machine_group = '', seen_on = '',"
+            " version = '' WHERE id = ?",
+            (member.id,),
+        )
+
+    def revoke_administrators(self) -> list[Member]:
+        """Their invites too."""
+        with transaction(self._database) as database:
+            found = self._members("role = 'admin' AND NOT revoked")
+            database.execute("UPDATE enrolments SET revoked = 1 WHERE role = 'admin'")
+            database.execute("UPDATE invites SET revoked = 1 WHERE role = 'admin'")
+        return found
 
     def rename(self, member: Member, name: str) -> None:
         if name != member.name:
@@ -150,6 +212,6 @@ class Enrolments:
             database.executemany("UPDATE enrolments SET shown_out = 1 WHERE id = ?", [(each.id,) for each in members])
 
     def _members(self, condition: str, *values: object) -> list[Member]:
-        query = f"SELECT id, role, name, home, revoked, ends FROM enrolments WHERE {condition}"
+        query = f"SELECT id, role, name, home, revoked, ends, machine_group, host FROM enrolments WHERE {condition}"
         rows = self._database.execute(query, values)
-        return [Member(row[0], Role(row[1]), row[2], row[3], bool(row[4]), row[5]) for row in rows]
+        return [Member(row[0], Role(row[1]), row[2], row[3], bool(row[4]), *row[5:]) for row in rows]

@@ -43,6 +43,13 @@ class SharesAdjusted:
 
 
 @dataclass(frozen=True, slots=True)
+class UserRemoved:
+    """Once none of their jobs is left in the queue."""
+
+    user: str
+
+
+@dataclass(frozen=True, slots=True)
 class JobsSubmitted:
     owner: str
     home: str
@@ -108,6 +115,7 @@ Event = (
     | SharesAdjusted
     | JobsSubmitted
     | UserActed
+    | UserRemoved
     | LocalRunReported
     | ShadowReported
     | HomeCaughtUp

@@ -159,7 +159,13 @@ class FileStore:
     def discard(self, grants: Collection[tuple[str, str]], named_by_jobs: Collection[str]) -> None:
         """Removes at once these files, each given as user and hash, unless something else needs them."""
         awaited = set().union(*self.unreported.values())
-        unneeded = [(sha256, user) for user, sha256 in grants if sha256 not in named_by_jobs and sha256 not in awaited]
+        self.release(
+            [(user, sha256) for user, sha256 in grants if sha256 not in named_by_jobs and sha256 not in awaited]
+        )
+
+    def release(self, grants: Collection[tuple[str, str]]) -> None:
+        """A file stays for as long as any other user holds it."""
+        unneeded = [(sha256, user) for user, sha256 in grants]
         with transaction(self._database) as database:
             database.executemany("DELETE FROM file_grants WHERE sha256 = ? AND user = ?", unneeded)
         for sha256, _ in unneeded:

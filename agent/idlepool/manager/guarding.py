@@ -37,6 +37,10 @@ async def guard(pool: Pool) -> None:
         if pool.authority.renew_if_due(time.time()):
             audit.record(None, "", "renew", "the manager's certificate", time.time())
 
+    def note_sightings() -> None:
+        pool.sightings.note_connected(pool.connections, time.time())
+        pool.sightings.save()
+
     audit.record(None, "", "start", "the manager", time.time())
     audit.record_settings(_UNAUDITED_SETTINGS, time.time())
     try:
@@ -45,9 +49,11 @@ async def guard(pool: Pool) -> None:
             _repeat("renew the manager's certificate", 1, renew),
             _repeat("read the site's certificate", 5, lambda: pool.site.review(time.time())),
             _repeat("add to the audit log", 10, audit.save),
+            _repeat("note which machines were seen", 10, note_sightings),
         )
     finally:
         _attempt(audit.save)
+        _attempt(note_sightings)
 
 
 async def _repeat(aim: str, seconds: float, chore: Callable[[], None]) -> None:

@@ -49,6 +49,11 @@ class Quotas:
         self._hub.store.remember(_SETTING if user is None else f"{_SETTING}:{user}", size or 0)
         self._next_review.clear()
 
+    def forget(self, user: str) -> None:
+        self._at_most.pop(user, None)
+        self._full.discard(user)
+        self._clearance.note_turned_away(user)
+
     def storage(self, user: str) -> Storage:
         return _added_up(user, self.of(user), self._sizes(user), self._needed(user))
 

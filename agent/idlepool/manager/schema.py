@@ -70,4 +70,14 @@ MIGRATIONS = (
         batch INTEGER, state TEXT, cluster INTEGER, proc INTEGER, PRIMARY KEY (batch, state, cluster, proc)
     ) WITHOUT ROWID
     """,
+    """
+    CREATE TABLE machine_groups (name TEXT PRIMARY KEY, policy TEXT NOT NULL) WITHOUT ROWID;
+    CREATE TABLE removals (user TEXT PRIMARY KEY) WITHOUT ROWID;
+    ALTER TABLE invites ADD COLUMN machine_group TEXT NOT NULL DEFAULT '';
+    ALTER TABLE enrolments ADD COLUMN machine_group TEXT NOT NULL DEFAULT '';
+    ALTER TABLE enrolments ADD COLUMN host TEXT NOT NULL DEFAULT '';
+    ALTER TABLE enrolments ADD COLUMN seen_on TEXT NOT NULL DEFAULT '';
+    ALTER TABLE enrolments ADD COLUMN version TEXT NOT NULL DEFAULT '';
+    ALTER TABLE enrolments ADD COLUMN forgotten INTEGER NOT NULL DEFAULT 0
+    """,
 )

@@ -12,14 +12,11 @@ from contextlib import closing, suppress
 from functools import partial
 from types import ModuleType
 
-import msgspec
 from aiohttp import web
 
-from idlepool.accounts import account_name, this_account
 from idlepool.daemon import sole_instance, stop_requests
 from idlepool.database import open_database
 from idlepool.durable import private_folder
-from idlepool.errors import UserError
 from idlepool.home import Home
 from idlepool.manager.addresses import DEFAULT_LISTEN, Endpoint, listen, public_endpoints
 from idlepool.manager.api import (
@@ -27,6 +24,8 @@ from idlepool.manager.api import (
     catching_up,
     fairness,
     files,
+    forgetting,
+    groups,
     local_jobs,
     membership,
     monitoring,
@@ -51,16 +50,19 @@ from idlepool.manager.dashboard.site_certificate import SiteCertificate
 from idlepool.manager.enrolments import Enrolments
 from idlepool.manager.events import Ticked
 from idlepool.manager.file_store import FileStore
+from idlepool.manager.groups import Groups
 from idlepool.manager.guarding import guard, keep_private
 from idlepool.manager.hub import CannotSave, Hub
+from idlepool.manager.own_admin import enrol_as_admin, own_credentials
 from idlepool.manager.pruning import Pruner
 from idlepool.manager.quotas import Quotas
+from idlepool.manager.removals import Removals
 from idlepool.manager.room import Room
 from idlepool.manager.schedd.store import QueueStore
 from idlepool.manager.schema import MIGRATIONS
-from idlepool.protocol.api import MAX_BODY_BYTES, Role
-from idlepool.protocol.credentials import Credentials, find_credentials, save_credentials
-from idlepool.protocol.names import plain_name
+from idlepool.manager.sightings import Sightings
+from idlepool.protocol.api import MAX_BODY_BYTES
+from idlepool.protocol.credentials import find_credentials
 from idlepool.watchdog import watched
 
 log = logging.getLogger(__name__)
@@ -78,6 +80,7 @@ _ROUTE_MODULES: tuple[ModuleType, ...] = (
 )
 _ROUTE_MODULES += (catching_up, oversight, storage, monitoring)
 ROUTES = tuple(route for module in _ROUTE_MODULES for route in module.ROUTES)
+ROUTES += forgetting.ROUTES + groups.ROUTES
 ROUTES += signing_in.ROUTES
 _SWEEP_SECONDS = 3600
 _DISCARD_SECONDS = 5
@@ -99,11 +102,7 @@ def run_manager(
     with sole_instance(home.manager_folder, "manager"):
         room = Room(home.manager_folder)
         authority = Authority(home.manager_folder)
-        credentials = find_credentials(home) or Credentials.blank((), authority.certificate_pem)
-        if credentials.authority != authority.certificate_pem:
-            raise UserError(
-                "this home has already joined another pool", fix="Set IDLEPOOL_HOME to a new folder for this manager."
-            )
+        credentials = own_credentials(home, find_credentials(home), authority)
         with closing(open_database(home.manager_folder / "queue.sqlite", MIGRATIONS)) as database:
             store = QueueStore(database)
             wanted = wanted or Endpoint.parse(store.setting("listen") or DEFAULT_LISTEN)
@@ -129,8 +128,11 @@ def run_manager(
                 relay := Relay(),
                 Quotas(hub, file_store, clearance, relay, database),
                 SiteCertificate(home.state / "site"),
+                Groups(database),
+                Sightings(database),
+                Removals(database, file_store),
             )
-            _enrol_as_admin(home, credentials, pool.enrolments, endpoint)
+            enrol_as_admin(home, credentials, pool.enrolments, endpoint)
             log.info("The manager is listening on %s. Invite others with `idlepool invite`.", endpoint)
             pruner = Pruner(database, lambda: hub.core.queue)
             if sys.platform == "win32":
@@ -141,14 +143,6 @@ def run_manager(
                 uvloop.run(_serve_watched(pool, listener, pruner, database))
 
 
-def _enrol_as_admin(home: Home, credentials: Credentials, enrolments: Enrolments, endpoint: Endpoint) -> None:
-    known = enrolments.bearer_of(credentials.tokens.get(Role.ADMIN, ""))
-    if known is None or known.revoked:
-        admin = enrolments.enrol(Role.ADMIN, plain_name(account_name(this_account())), credentials.home_key)
-        credentials = credentials.with_token(Role.ADMIN, admin.token)
-    save_credentials(home, msgspec.structs.replace(credentials, addresses=(str(endpoint.from_this_machine),)))
-
-
 async def _serve_watched(pool: Pool, listener: socket.socket, pruner: Pruner, database: sqlite3.Connection) -> None:
     with watched("manager"):
         await _serve(pool, listener, pruner, database)
@@ -157,7 +151,7 @@ async def _serve_watched(pool: Pool, listener: socket.socket, pruner: Pruner, da
 async def _serve(pool: Pool, listener: socket.socket, pruner: Pruner, database: sqlite3.Connection) -> None:
     stop = stop_requests()
     application = web.Application(client_max_size=MAX_BODY_BYTES)
-    application[RELEASES] = Releases(pool.enrolments)
+    application[RELEASES] = Releases(pool.enrolments, pool.sightings)
     application[MONITOR] = Monitor(pool, database, application[RELEASES])
     application.middlewares.append(application[RELEASES].check)
     application.middlewares.append(against_crowding())
@@ -172,6 +166,7 @@ async def _serve(pool: Pool, listener: socket.socket, pruner: Pruner, database: 
         chores = [tasks.create_task(_tick(pool.hub)), tasks.create_task(_sweep(pool))]
         chores += tasks.create_task(guard(pool)), tasks.create_task(pruner.run())
         chores.append(tasks.create_task(application[MONITOR].recorder.run()))
+        chores.append(tasks.create_task(forgetting.keep_removing(pool)))
         await stop.wait()
         for chore in chores:
             chore.cancel()

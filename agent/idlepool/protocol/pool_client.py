@@ -2,6 +2,7 @@
 
 from idlepool.home import Home
 from idlepool.protocol import api
+from idlepool.protocol.administration import invitation
 from idlepool.protocol.api import Role
 from idlepool.protocol.channel import AdJson
 from idlepool.protocol.credentials import load_credentials
@@ -18,7 +19,7 @@ class PoolClient(ManagerConnection):
         super().__init__(credentials.addresses, credentials.authority, token, credentials.proxy)
 
     def invite(self, request: api.InviteRequest) -> str:
-        return self.call("invite", request, str)
+        return invitation(self, request).invite
 
     def revoke(self, name: str) -> str:
         return self.call("revoke", api.Revocation(name), str)

@@ -41,6 +41,7 @@ async def _converse(call: Call) -> web.WebSocketResponse:
     hub.handle(AgentLeft(machine.id))
     hub.commit()
     outbox = hub.outboxes[machine.id] = Outbox()
+    outbox.put_nowait(call.pool.groups.policy_for(machine.id))
     sender = asyncio.create_task(_send_all(outbox, socket))
     connection = call.pool.connections[machine.id] = Connection(socket, outbox, machine.name, call.request.remote)
     try:

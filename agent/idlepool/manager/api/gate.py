@@ -156,5 +156,5 @@ def _no_longer(member: Member, now: float) -> Refused | None:
     if (standing := member.standing(now)) == "member":
         return None
     fate = "expired" if standing == "expired" else "been revoked"
-    fix = "Restart the manager: it gives its own home a new token." if member.role is Role.ADMIN else ASK_AGAIN
+    fix = "Restart the manager, or run `idlepool recover` there." if member.role is Role.ADMIN else ASK_AGAIN
     return Refused(HTTPStatus.UNAUTHORIZED, Refusal(f"this home's place in the pool has {fate}", fix))

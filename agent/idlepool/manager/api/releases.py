@@ -1,6 +1,7 @@
 """Callers of other releases: whether they can be served, and which machines have been turned away for it."""
 
 import logging
+import re
 import time
 from http import HTTPStatus
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from aiohttp.typedefs import Handler
 from idlepool import clock
 from idlepool.errors import UserError
 from idlepool.manager.enrolments import Enrolments
+from idlepool.manager.sightings import Sightings
 from idlepool.protocol import versions
 from idlepool.protocol.api import Refusal
 from idlepool.protocol.channel import CHANNEL_PATH, AdJson
@@ -19,6 +21,7 @@ from idlepool.protocol.versions import Span
 
 log = logging.getLogger(__name__)
 
+_RELEASE = re.compile(r"idlepool/([0-9][0-9A-Za-z.+!-]{0,39})")
 _REMEMBERED_SECONDS = 600
 """A machine that is turned away tries again well within this."""
 
@@ -29,8 +32,8 @@ class _TurnedAway(NamedTuple):
 
 
 class Releases:
-    def __init__(self, enrolments: Enrolments) -> None:
-        self._enrolments = enrolments
+    def __init__(self, enrolments: Enrolments, sightings: Sightings) -> None:
+        self._enrolments, self._sightings = enrolments, sightings
         self.spoken_by: dict[str, int] = {}
         """The newest protocol of each machine that has called."""
         self._turned_away: dict[str, _TurnedAway] = {}
@@ -58,6 +61,8 @@ class Releases:
         member = self._enrolments.bearer_of(request.headers.get("Authorization", "").removeprefix("Bearer "))
         if member is None or member.standing(time.time()) != "member" or member.role != "machine":
             return
+        release = _RELEASE.fullmatch(request.headers.get("User-Agent", ""))
+        self._sightings.note_call(member.id, release[1] if release else "", time.time())
         self.spoken_by[member.id] = span.newest
         earlier = self._turned_away.pop(member.id, None)
         if refusal := versions.mismatch(span, versions.SPOKEN, f"on {member.name}"):

@@ -22,9 +22,12 @@ from idlepool.manager.clearance import Clearance
 from idlepool.manager.dashboard.site_certificate import SiteCertificate
 from idlepool.manager.enrolments import Enrolments, Member
 from idlepool.manager.file_store import FileStore
+from idlepool.manager.groups import Groups
 from idlepool.manager.hub import CannotSave, Hub
 from idlepool.manager.quotas import Quotas
+from idlepool.manager.removals import Removals
 from idlepool.manager.room import HOW_TO_MAKE_ROOM, NoRoom, Room
+from idlepool.manager.sightings import Sightings
 from idlepool.protocol.api import MAX_BODY_BYTES, Refusal, Role
 from idlepool.protocol.decoding import decode
 from idlepool.protocol.https import Refused
@@ -51,6 +54,9 @@ class Pool:
     relay: Relay
     quotas: Quotas
     site: SiteCertificate
+    groups: Groups
+    sightings: Sightings
+    removals: Removals
     connections: dict[str, Connection] = field(default_factory=dict)
 
 
