@@ -20,10 +20,12 @@ from idlepool.protocol.credentials import load_credentials
 from idlepool.protocol.invite import Invite
 from idlepool.protocol.joining import join_pool
 from idlepool.protocol.pool_client import PoolClient
+from idlepool.text import printable
 from idlepool.watchdog import claim_systemd
 
 DEFAULT_LEASE_SECONDS = 600
 _SHORTEST_LEASE_SECONDS = 5
+_PATIENCE_SECONDS = 8
 _MANAGER = "idlepool.app.manager_child"
 
 
@@ -78,9 +80,14 @@ def manager_process(
 ) -> Iterator["subprocess.Popen[bytes]"]:
     """A manager that answers. `environment` must lead it to `home`."""
     with tethered(_MANAGER, [listen] if listen else [], environment or {}, output) as manager:
+        diagnose_at, told = time.monotonic() + _PATIENCE_SECONDS, ""
         while not _answers(home):
             if manager.poll() is not None:
                 raise SystemExit(1) if output is None else UserError("the manager could not start")
+            if output is None and time.monotonic() > diagnose_at:
+                if (diagnosis := _diagnosis(home)) not in ("", told):
+                    print(f"Still waiting for the manager. {(told := diagnosis)}", file=sys.stderr, flush=True)
+                diagnose_at = time.monotonic() + _PATIENCE_SECONDS
             time.sleep(0.05)
         yield manager
 
@@ -96,6 +103,15 @@ def _answers(home: Home) -> bool:
         client.machines()
         return True
     return False
+
+
+def _diagnosis(home: Home) -> str:
+    from idlepool.workstation.doctor.reaching import examine_reach
+
+    with suppress(UserError):  # It has not got as far as writing its credentials.
+        findings = examine_reach(load_credentials(home), Role.ADMIN)
+        return printable(" ".join(f"{each.sentence} {each.fix}" for each in findings if each.fix))
+    return ""
 
 
 def _keep_manager(first: "subprocess.Popen[bytes]", successors: ExitStack, given_up: threading.Event) -> None:

@@ -12,7 +12,8 @@ from idlepool.relaunch import RUN_MODULE, is_bundled
 from idlepool.text import printable
 
 _MODULES = {
-    "pool": ("demo", "up", "manager", "invite", "join", "revoke"),
+    "pool": ("demo", "up", "manager", "invite", "join", "revoke", "forget", "recover"),
+    "groups": ("group",),
     "backup": ("backup", "restore"),
     "access": ("members", "access", "audit"),
     "machine": ("agent", "tray", "here", "pause", "resume"),

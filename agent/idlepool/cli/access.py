@@ -6,7 +6,7 @@ import click
 
 from idlepool.cli.output import json_option, print_json, print_lines, table
 from idlepool.home import Home
-from idlepool.protocol.access import AccessChange, AuditQuery, audit_entries, change_access
+from idlepool.protocol.access import AccessChange, AuditQuery, Membership, audit_entries, change_access
 from idlepool.protocol.access import members as list_members
 from idlepool.protocol.api import Role
 from idlepool.protocol.pool_client import PoolClient
@@ -23,15 +23,22 @@ def _when(at: float) -> str:
 
 @click.command()
 @click.option("--all", "with_former", is_flag=True, help="Also those who have expired, left or been revoked.")
+@click.option("--group", metavar="NAME", help="Only the machines in this group.")
 @json_option
-def members(with_former: bool, as_json: bool) -> None:
-    """List the pool's users and machines."""
+def members(with_former: bool, group: str | None, as_json: bool) -> None:
+    """List the pool's machines, and each device of its users."""
     found = [each for each in list_members(_admin()) if with_former or each.standing == "member"]
+    found = [each for each in found if group in (None, each.group)]
     if as_json:
         print_json(found)
         return
-    rows = [(each.id, each.role, each.name, each.standing, _when(each.ends) if each.ends else "-") for each in found]
-    print_lines(table(("ID", "ROLE", "NAME", "STANDING", "UNTIL"), rows))
+    headings = ("ID", "ROLE", "NAME", "HOST", "GROUP", "VERSION", "SEEN", "STANDING", "UNTIL")
+    print_lines(table(headings, ([cell or "-" for cell in _row(each)] for each in found)))
+
+
+def _row(member: Membership) -> tuple[str, ...]:
+    seen, until = "now" if member.connected else member.last_seen, _when(member.ends) if member.ends else ""
+    return member.id, member.role, member.name, member.host, member.group, member.version, seen, member.standing, until
 
 
 @click.command()

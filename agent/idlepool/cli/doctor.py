@@ -1,10 +1,12 @@
-"""The command that tries this machine's sensors and limits."""
+"""The command that tries this machine's sensors, limits and way to the manager."""
 
 import sys
+from collections.abc import Iterator
 
 import click
 
 from idlepool.cli.output import json_option, print_json
+from idlepool.home import Home
 from idlepool.text import printable
 from idlepool.workstation.control.finding import agents_home
 from idlepool.workstation.findings import Finding, Verdict
@@ -20,17 +22,25 @@ _MARKS = {
 @click.command()
 @json_option
 def doctor(as_json: bool) -> None:
-    """Try each sensor and sandbox limit, and say how to fix what does not hold."""
-    from idlepool.workstation.doctor.checkup import examine_machine
-
+    """Try each sensor, each sandbox limit and the way to the manager, and say how to fix what does not hold."""
     findings = []
-    for finding in examine_machine(agents_home()):
+    for finding in _examine():
         findings.append(finding)
         if not as_json:
             click.echo(_line(finding))
     if as_json:
         print_json([finding._asdict() for finding in findings])
     sys.exit(int(any(finding.verdict is Verdict.FAILS for finding in findings)))
+
+
+def _examine() -> Iterator[Finding]:
+    from idlepool.workstation.doctor.checkup import examine_machine
+
+    yield from examine_machine(agents_home())
+    if ((home := Home.current()).manager_folder / "queue.sqlite").exists():
+        from idlepool.app.hosting import examine_manager
+
+        yield from examine_manager(home)
 
 
 def _line(finding: Finding) -> str:

@@ -1,5 +1,6 @@
 """Commands that make a pool, and let others into it."""
 
+import sys
 import time
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -8,10 +9,11 @@ from pathlib import Path
 import click
 
 from idlepool.cli.machine import agent_options
+from idlepool.cli.output import json_option, print_json
 from idlepool.errors import UserError
 from idlepool.home import Home
 from idlepool.protocol.api import InviteRequest, Role
-from idlepool.text import parse_duration
+from idlepool.text import count_of, parse_duration
 
 _listen_option = click.option(
     "--listen", metavar="HOST:PORT", help="Where to listen; remembered for next time.  [default: *:9620]"
@@ -78,15 +80,35 @@ def manager(
 @click.option("--uses", type=click.IntRange(1, 1_000_000), default=1, show_default=True, help="How many may use it.")
 @click.option("--expires", default="1d", show_default=True, metavar="DURATION", help="How long it is good for.")
 @click.option("--until", metavar="DATE", help="Their last day in the pool, such as 2031-06-30, or a time such as 90d.")
-def invite(machine: bool, user: str | None, uses: int, expires: str, until: str | None) -> None:
-    """Print an invite to the pool."""
+@click.option("--group", default="", metavar="NAME", help="Put the machines that use it in this group.")
+@click.option("--install", "with_lines", is_flag=True, help="Print the line to type on each system, with the invite.")
+@json_option
+def invite(
+    machine: bool,
+    user: str | None,
+    uses: int,
+    expires: str,
+    until: str | None,
+    group: str,
+    with_lines: bool,
+    as_json: bool,
+) -> None:
+    """Print an invite to the pool. Invite a user again for a second device."""
+    from idlepool.protocol.administration import invitation
     from idlepool.protocol.pool_client import PoolClient
 
     if machine == (user is not None):
         raise click.UsageError("Give either --machine or --user NAME.")
     role, ends = Role.MACHINE if machine else Role.USER, None if until is None else _end_of(until)
-    request = InviteRequest(role, user or "", uses, parse_duration(expires), ends)
-    click.echo(PoolClient(Home.current(), Role.ADMIN).invite(request))
+    request = InviteRequest(role, user or "", uses, parse_duration(expires), ends, group)
+    made = invitation(PoolClient(Home.current(), Role.ADMIN), request)
+    if as_json:
+        print_json(made)
+        return
+    for note in made.notes:
+        click.echo(f"idlepool: note: {note}", err=True)
+    lines = (f"{each.system}. {each.how}:\n  {each.line}" for each in made.lines)
+    click.echo("\n\n".join(lines) if with_lines else made.invite)
 
 
 def _end_of(until: str) -> float:
@@ -123,3 +145,33 @@ def revoke(name: str) -> None:
     from idlepool.protocol.pool_client import PoolClient
 
     click.echo(f"Revoked {PoolClient(Home.current(), Role.ADMIN).revoke(name)}.")
+
+
+@click.command()
+@click.argument("name")
+@click.option("--yes", is_flag=True, help="Do not ask first.")
+def forget(name: str, yes: bool) -> None:
+    """Forget a machine, or remove a user with their jobs and files. NAME is a name or an id."""
+    from idlepool.protocol import administration
+    from idlepool.protocol.pool_client import PoolClient
+
+    client = PoolClient(Home.current(), Role.ADMIN)
+    what = administration.forget(client, administration.Forgetting(name))
+    click.echo(what.summary)
+    if not yes and not (sys.stdin and sys.stdin.isatty()):
+        raise UserError("nothing was changed, since there is no terminal to ask at", fix="To go ahead, add --yes.")
+    if not yes:
+        click.confirm("Go ahead?", abort=True)
+    done = administration.forget(client, administration.Forgetting(what.id, confirmed=True))
+    click.echo(f"Forgot {done.name}." if done.finished else f"{done.name} is out. The manager is deleting the rest.")
+
+
+@click.command()
+def recover() -> None:
+    """On the manager's machine: replace a lost or leaked administrator's token. The manager may be running."""
+    from idlepool.manager.own_admin import recover_admin
+
+    void = recover_admin(Home.current())
+    click.echo(
+        f"This home is the pool's administrator, with a new token. Revoked {count_of(len(void), 'earlier token')}."
+    )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import psutil
 
 from idlepool.errors import UserError
+from idlepool.manager.reachability import why_not_listening
 
 DEFAULT_LISTEN = "*:9620"
 _EVERYWHERE = ("*", "", "0.0.0.0", "::")
@@ -40,8 +41,8 @@ def listen(endpoint: Endpoint) -> socket.socket:
     try:
         return socket.create_server(address, family=family, backlog=1024, dualstack_ipv6=both_families)
     except OSError as failure:
-        cause = (failure.strerror or str(failure)).partition(" (while")[0].lower()
-        raise UserError(f"cannot listen on {endpoint}: {cause}", fix="Choose another with --listen.") from None
+        cause, fix = why_not_listening(failure, *endpoint)
+        raise UserError(f"cannot listen on {endpoint}: {cause}", fix=fix) from None
 
 
 def public_endpoints(endpoint: Endpoint) -> list[Endpoint]:

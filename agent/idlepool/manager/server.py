@@ -45,7 +45,7 @@ from idlepool.manager.api.routing import Pool
 from idlepool.manager.authority import Authority
 from idlepool.manager.backup.keeping import may_delete_files
 from idlepool.manager.clearance import Clearance
-from idlepool.manager.dashboard import pages, signing_in
+from idlepool.manager.dashboard import job_story, jobs_view, pages, pool_view, signing_in
 from idlepool.manager.dashboard.site_certificate import SiteCertificate
 from idlepool.manager.enrolments import Enrolments
 from idlepool.manager.events import Ticked
@@ -56,6 +56,7 @@ from idlepool.manager.hub import CannotSave, Hub
 from idlepool.manager.own_admin import enrol_as_admin, own_credentials
 from idlepool.manager.pruning import Pruner
 from idlepool.manager.quotas import Quotas
+from idlepool.manager.reachability import advice_on
 from idlepool.manager.removals import Removals
 from idlepool.manager.room import Room
 from idlepool.manager.schedd.store import QueueStore
@@ -81,7 +82,7 @@ _ROUTE_MODULES: tuple[ModuleType, ...] = (
 _ROUTE_MODULES += (catching_up, oversight, storage, monitoring)
 ROUTES = tuple(route for module in _ROUTE_MODULES for route in module.ROUTES)
 ROUTES += forgetting.ROUTES + groups.ROUTES
-ROUTES += signing_in.ROUTES
+ROUTES += signing_in.ROUTES + pool_view.ROUTES + jobs_view.ROUTES + job_story.ROUTES
 _SWEEP_SECONDS = 3600
 _DISCARD_SECONDS = 5
 
@@ -134,6 +135,7 @@ def run_manager(
             )
             enrol_as_admin(home, credentials, pool.enrolments, endpoint)
             log.info("The manager is listening on %s. Invite others with `idlepool invite`.", endpoint)
+            log.info("%s", advice_on(*endpoint))
             pruner = Pruner(database, lambda: hub.core.queue)
             if sys.platform == "win32":
                 asyncio.run(_serve_watched(pool, listener, pruner, database))

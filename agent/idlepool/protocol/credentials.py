@@ -64,14 +64,15 @@ def find_credentials(home: Home) -> Credentials | None:
     except FileNotFoundError:
         return None
     except (msgspec.DecodeError, ValueError, ssl.SSLError) as damage:
-        raise UserError(
-            f"the credentials are damaged ({damage})", file=home.credentials_file, fix="Delete the file and join again."
-        ) from None
+        fix = "Run `idlepool recover`." if home.manager_folder.exists() else "Delete the file and join again."
+        raise UserError(f"the credentials are damaged ({damage})", file=home.credentials_file, fix=fix) from None
     return credentials
 
 
 def load_credentials(home: Home) -> Credentials:
     credentials = find_credentials(home)
+    if credentials is None and (home.manager_folder / "queue.sqlite").exists():
+        raise UserError("this home has a pool, but no credentials", fix="Start its manager, or run `idlepool recover`.")
     if credentials is None:
         raise UserError(
             "this home has not joined a pool",

@@ -5,21 +5,22 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 
 from idlepool.errors import UserError
 from idlepool.home import Home
 from idlepool.protocol.api import Role
+from idlepool.protocol.credentials import load_credentials
 from idlepool.protocol.grants import Grants
-from idlepool.protocol.pool_client import PoolClient
 from idlepool.workstation.control.client import AgentNotRunning, ControlClient
 from idlepool.workstation.control.messages import GetStatus, MachineStatus
+from idlepool.workstation.doctor.reaching import examine_reach
 from idlepool.workstation.doctor.rounds import Examination, carry_out, failure_of
 from idlepool.workstation.findings import Finding, Verdict
 from idlepool.workstation.slots.policy import Policy
 from idlepool.workstation.slots.policy_file import load_policy, owners_path
+from idlepool.workstation.waiting_invite import has_invite
 
 _PATIENCE_SECONDS = 30
 
@@ -30,6 +31,7 @@ def examine_machine(home: Home) -> Iterator[Finding]:
     policy, of_policy = _examine_policy(Path(status.policy_file) if status else home.policy_file)
     yield from of_policy
     settings, is_ours = policy.settings, _can_write(home.state)
+    is_hearsay = (home.public and not is_ours) or (status and not status.joined and has_invite(home))
     # Beside the agent's scratch, so on the same kind of disk, but never in it.
     with tempfile.TemporaryDirectory(prefix="doctor-", dir=home.state if is_ours else None) as folder:
         examinations: dict[str, Examination] = {
@@ -37,7 +39,7 @@ def examine_machine(home: Home) -> Iterator[Finding]:
             "Logins": _examine_logins,
             **_of_conditions(policy),
             "Sandbox": partial(_examine_sandbox, Path(folder, "scratch"), settings.grants),
-            "Pool": partial(_pool_by_hearsay, status) if home.public and not is_ours else partial(_examine_pool, home),
+            "Pool": partial(_pool_by_hearsay, status) if is_hearsay else partial(_examine_pool, home),
         }
         yield from carry_out(examinations, _PATIENCE_SECONDS)
 
@@ -144,13 +146,16 @@ def _examine_sandbox(scratch_root: Path, grants: Grants) -> list[Finding]:
 
 
 def _examine_pool(home: Home) -> list[Finding]:
-    with closing(PoolClient(home, Role.MACHINE)) as client:
-        client.machines()
-        return [Finding("Pool", Verdict.HOLDS, f"Joined, and the manager answers at {client.addresses[0]}.")]
+    credentials = load_credentials(home)
+    if Role.MACHINE in credentials.tokens:
+        return examine_reach(credentials, Role.MACHINE)
+    fix = "To lend it too, join with an invite from `idlepool invite --machine`."
+    role = Role.USER if Role.USER in credentials.tokens else Role.ADMIN
+    return [Finding("Pool", Verdict.ABSENT, "This home only submits jobs.", fix), *examine_reach(credentials, role)]
 
 
 def _pool_by_hearsay(status: MachineStatus | None) -> list[Finding]:
-    """The system agent's credentials are not for other accounts to read."""
+    """The system agent's credentials are not for other accounts to read, and one that has yet to join has none."""
     if status is None:
         return [Finding("Pool", Verdict.WEAK, "Only the system's agent knows its pool.", "Start its service.")]
     if status.connected:
