@@ -42,6 +42,7 @@ class Removals:
     def erase(self, user: str) -> Iterator[None]:
         """Once none of their jobs is in the queue. It yields between transactions, and stops short during a backup."""
         yield from self._erase_history(user)
+        yield from self._erase_batches(user)
         query = "SELECT user, sha256 FROM file_grants WHERE user = ? LIMIT ?"
         while grants := self._database.execute(query, (user, _ROWS_A_STEP)).fetchall():
             with may_delete_files(self._files.folder) as may_delete:
@@ -58,6 +59,13 @@ class Removals:
                 (user,),
             )
             database.execute("DELETE FROM removals WHERE user = ?", (user,))
+
+    def _erase_batches(self, user: str) -> Iterator[None]:
+        has_more = True
+        while has_more:
+            with transaction(self._database) as database:
+                has_more = BatchStore(database).erase_some_of(user, _ROWS_A_STEP)
+            yield
 
     def _erase_history(self, user: str) -> Iterator[None]:
         """A cluster's number stays taken, as after pruning."""

@@ -65,6 +65,11 @@ TABLE = {
     "POST dashboard/sign-in": Row(ANYONE),
     "POST dashboard/link": Row(SUBMITTERS),
     "POST dashboard/sign-out": Row(SUBMITTERS),
+    "POST overview/me": Row(SUBMITTERS),
+    "POST overview/machines": Row(SUBMITTERS, lambda s: {}),
+    "POST overview/batches": Row(SUBMITTERS, lambda s: {"everyone": True}),
+    "POST overview/batch": Row(SUBMITTERS, lambda s: {"batch": s.held.cluster}),
+    "POST overview/job": Row(SUBMITTERS, lambda s: s.gone, 403),
     "POST invite": Row(ADMIN),
     "POST revoke": Row(ADMIN),
     "POST members": Row(ADMIN),
@@ -226,7 +231,10 @@ def test_a_route_shows_and_changes_nothing_of_someone_elses_job(own, scene, rout
             assert own.ask(scene.other.token, f"{route}?attempt={scene.attempt}", row.aimed(scene))[0] == 403
 
 
-@pytest.mark.parametrize("route", ["jobs", "jobs/batches", "jobs/history", "jobs/wait", "why", "deliveries"])
+@pytest.mark.parametrize(
+    "route",
+    ["jobs", "jobs/batches", "jobs/history", "jobs/wait", "why", "deliveries", "overview/batch", "overview/job"],
+)
 def test_the_same_question_does_show_the_secret_to_her(own, scene, route):
     body = DeliveryRequest(0, 0) if route == "deliveries" else TABLE[f"POST {route}"].aimed(scene)
     word = '"cursor"' if route == "deliveries" else SECRET

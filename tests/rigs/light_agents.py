@@ -1,0 +1,192 @@
+"""Thousands of agents in one process. They enrol and speak the real protocol with a real manager, but start nothing.
+
+A job runs for its ad's `LightSeconds`, or for ever, and exits with its `LightExitCode`, or 0.
+"""
+
+import asyncio
+import multiprocessing
+import secrets
+import time
+from collections import Counter
+from contextlib import closing, contextmanager, suppress
+from typing import NamedTuple
+
+import aiohttp
+import msgspec
+import uvloop
+
+from idlepool.app.open_files import raise_limit_on_open_files
+from idlepool.formats.userlog import RunUsage
+from idlepool.protocol import channel, versions
+from idlepool.protocol.api import Enrolled, EnrolRequest, InviteRequest, Role
+from idlepool.protocol.credentials import load_credentials
+from idlepool.protocol.files import Outputs
+from idlepool.protocol.ids import VacateCode
+from idlepool.protocol.invite import Invite
+from idlepool.protocol.pool_client import PoolClient
+from idlepool.protocol.tls import MANAGER_NAME, client_context
+from rigs.manager_bench import advert
+
+_CONNECTING_AT_ONCE = 20
+_HEARTBEAT_SECONDS = 60
+_PLATFORM = 'OpSys = "LINUX"; Arch = "X86_64"; Sandbox = "full"; HasFileTransfer = true'
+_OWNER_BACK = 'Available = false; Start = false; State = "Owner"; Reason = "its owner is using it"'
+_read = versions.MessageReader(channel.FromManager | channel.Peek)
+
+
+class Way(NamedTuple):
+    session: aiohttp.ClientSession
+    address: str
+    tls: dict
+    turn: asyncio.Semaphore
+
+
+class LightAgent:
+    def __init__(self, name, slots, counts):
+        self._name, self._slots, self._counts = name, slots, counts
+        self._is_owner_back = False
+        self._runs = {}
+        """The number of each attempt's last report."""
+        self._unacknowledged = {}
+        self._outbox = asyncio.Queue()
+
+    async def run(self, way, secret):
+        request = msgspec.json.encode(EnrolRequest(secret, secrets.token_urlsafe(24), self._name))
+        async with way.turn, way.session.post(f"https://{way.address}/v1/enrol", data=request, **way.tls) as answer:
+            token = msgspec.json.decode(await answer.read(), type=Enrolled).token
+        while True:
+            with suppress(aiohttp.ClientError, OSError):
+                await self._converse(way, token)
+            await asyncio.sleep(1)
+
+    def set_owner_back(self, is_back):
+        if is_back != self._is_owner_back:
+            self._is_owner_back = is_back
+            self._outbox.put_nowait(self._advert())
+            for attempt in self._runs:
+                self._report(attempt, channel.Suspended(1) if is_back else channel.Resumed())
+
+    async def _converse(self, way, token):
+        url, headers = f"wss://{way.address}{channel.CHANNEL_PATH}", {"Authorization": f"Bearer {token}"}
+        async with way.turn:
+            socket = await way.session.ws_connect(url, headers=headers, **way.tls)
+        self._outbox = asyncio.Queue()
+        attempts = tuple({*self._runs, *(attempt for attempt, _ in self._unacknowledged)})
+        self._outbox.put_nowait(channel.Hello(self._name, self._advert(), attempts, time.monotonic()))
+        for report in self._unacknowledged.values():
+            self._outbox.put_nowait(report)
+        sender = asyncio.create_task(self._send_all(socket))
+        self._counts["connected"] += 1
+        try:
+            async for frame in socket:
+                if frame.type == aiohttp.WSMsgType.BINARY:
+                    self._hear(_read(frame.data))
+        finally:
+            self._counts["connected"] -= 1
+            sender.cancel()
+            await socket.close()
+
+    async def _send_all(self, socket):
+        def beat():
+            nonlocal timer
+            self._outbox.put_nowait(channel.Heartbeat(time.monotonic()))
+            timer = loop.call_later(_HEARTBEAT_SECONDS, beat)
+
+        loop = asyncio.get_running_loop()
+        timer = loop.call_later(_HEARTBEAT_SECONDS, beat)
+        try:
+            with suppress(ConnectionError):
+                while True:
+                    await socket.send_bytes(msgspec.json.encode(await self._outbox.get()))
+        finally:
+            timer.cancel()
+
+    def _advert(self):
+        state = _OWNER_BACK if self._is_owner_back else 'State = "Unclaimed"; Reason = ""'
+        return advert(f"{_PLATFORM}; {state}", cpus=self._slots, memory=2048 * self._slots)
+
+    def _hear(self, message):
+        match message:
+            case channel.Offer(attempt) if self._is_owner_back:
+                self._report(attempt, channel.Declined("its owner is using it"))
+            case channel.Offer(attempt, ad):
+                self._runs[attempt] = 0
+                self._counts["started"] += 1
+                self._report(attempt, channel.Started())
+                if "LightSeconds" in ad:
+                    finished = channel.Finished(ad.get("LightExitCode", 0), None, RunUsage(), Outputs())
+                    asyncio.get_running_loop().call_later(ad["LightSeconds"], self._end, attempt, finished)
+            case channel.Vacate(attempt, reason, code):
+                self._end(attempt, channel.Evicted(reason, code, RunUsage()))
+            case channel.Cancel(attempt):
+                self._end(attempt, channel.Evicted("it was cancelled", VacateCode.JOB_REMOVED, RunUsage()))
+            case channel.Acknowledged(attempt, number):
+                self._unacknowledged.pop((attempt, number), None)
+            case channel.Peek(question):
+                self._outbox.put_nowait(channel.Peeked(question))
+
+    def _end(self, attempt, outcome):
+        if self._runs.pop(attempt, None) is not None:
+            self._counts["ended"] += 1
+            self._report(attempt, outcome)
+
+    def _report(self, attempt, news):
+        number = channel.OUTCOME_NUMBER
+        if not isinstance(news, channel.Outcome):
+            number = self._runs[attempt] = self._runs[attempt] + 1
+        report = self._unacknowledged[attempt, number] = channel.Report(attempt, number, time.time(), news)
+        self._outbox.put_nowait(report)
+
+
+class LightAgents:
+    def __init__(self, pipe):
+        self._pipe = pipe
+
+    def counts(self):
+        """Of the agents that are `connected`, and the runs that have `started` and `ended`."""
+        self._pipe.send(None)
+        return self._pipe.recv()
+
+    def bring_back_owners(self, machines):
+        """To that many, whose jobs are suspended. The owners of the rest go away."""
+        self._pipe.send(machines)
+        self._pipe.recv()
+
+
+@contextmanager
+def light_agents(admin_home, machines, slots):
+    """They connect in their own time, and again whenever they are cut off."""
+    with closing(PoolClient(admin_home, Role.ADMIN)) as admin:
+        secret = Invite.parse(admin.invite(InviteRequest(Role.MACHINE, "", machines, 86400))).secret
+    spawning = multiprocessing.get_context("spawn")
+    ours, theirs = spawning.Pipe()
+    process = spawning.Process(target=_main, args=(admin_home, secret, machines, slots, theirs), daemon=True)
+    process.start()
+    theirs.close()
+    try:
+        yield LightAgents(ours)
+    finally:
+        process.kill()
+        process.join()
+        ours.close()
+
+
+def _main(*details):
+    raise_limit_on_open_files()
+    uvloop.run(_serve(*details))
+
+
+async def _serve(home, secret, machines, slots, pipe):
+    credentials, counts = load_credentials(home), Counter()
+    tls = {"ssl": client_context(credentials.authority), "server_hostname": MANAGER_NAME}
+    agents = [LightAgent(f"light-{number:05}", slots, counts) for number in range(machines)]
+    session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
+    async with session, asyncio.TaskGroup() as tasks:
+        way = Way(session, credentials.addresses[0], tls, asyncio.Semaphore(_CONNECTING_AT_ONCE))
+        for agent in agents:
+            tasks.create_task(agent.run(way, secret))
+        while True:
+            if (owners_back := await asyncio.to_thread(pipe.recv)) is not None:
+                for number, agent in enumerate(agents):
+                    agent.set_owner_back(number < owners_back)
+            pipe.send(counts)
