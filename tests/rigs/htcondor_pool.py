@@ -1,7 +1,7 @@
 """A real HTCondor pool of one machine, from Debian 13, in namespaces of its own.
 
-It needs root and debootstrap, and its files are kept in build/htcondor. Its network is its own loopback, so it can report
-to nobody. A relay leads to its one port from the same port of this machine's loopback.
+It needs root and debootstrap, and its files are kept in build/htcondor. Its network is its own loopback, so it can
+report to nobody. A relay leads to its one port from the same port of this machine's loopback.
 """
 
 import ctypes

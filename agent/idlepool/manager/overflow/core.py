@@ -3,8 +3,8 @@
 Why a job never runs in two places:
 
 1. It is placed there, on disk, before it is submitted. The copy bears the tags of this pool and of the attempt.
-2. A copy cannot run until its inputs are sent, and they are sent only once its number there is on disk too. So an attempt
-   with no number can go back to the queue at any time, whatever became of its submit.
+2. A copy cannot run until its inputs are sent, and they are sent only once its number there is on disk too. So an
+   attempt with no number can go back to the queue at any time, whatever became of its submit.
 3. An attempt with a number ends only when its copy is complete, or is missing from a list that the schedd gave.
 4. A copy that is not that of a current attempt is removed.
 """
