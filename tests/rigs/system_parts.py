@@ -32,6 +32,12 @@ def _can_boot_debian():
     return can_boot()
 
 
+def _can_run_htcondor():
+    from rigs.htcondor_pool import can_run
+
+    return can_run()
+
+
 PARTS = {
     "Xvfb": _program("Xvfb", "xvfb"),
     "xdotool": _program("xdotool", "xdotool"),
@@ -71,6 +77,10 @@ PARTS = {
     "debian": (
         lambda: sys.platform == "linux" and _can_boot_debian(),
         "apt-get install debootstrap binutils, and run as root with cgroup v2 mounted",
+    ),
+    "htcondor-pool": (
+        lambda: sys.platform == "linux" and _can_run_htcondor(),
+        "apt-get install debootstrap iproute2, and run as root",
     ),
     "root": (lambda: sys.platform == "linux" and os.geteuid() == 0, "run the tests as root, in a container"),
     "systemd-analyze": _program("systemd-analyze", "systemd"),

@@ -84,7 +84,7 @@ class ManagerCore:
     def bench_reason(self, machine: str) -> str:
         return self._black_holes.bench_reason(machine)
 
-    def handle(self, event: Event | OverflowEvent, now: Instant) -> list[Instruction]:
+    def handle(self, event: Event, now: Instant) -> list[Instruction]:
         match event:
             case AgentSpoke():
                 self._hear(event, now)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from idlepool.manager.overflow.events import OverflowEvent
 from idlepool.protocol.api import Submission
 from idlepool.protocol.catching_up import Awaited, Ending
 from idlepool.protocol.channel import AdJson, FromAgent, Report
@@ -120,6 +121,7 @@ Event = (
     | ShadowReported
     | HomeCaughtUp
     | StorageReviewed
+    | OverflowEvent
     | Ticked
     | BurstEnded
 )

@@ -29,6 +29,7 @@ from idlepool.manager.api import (
     local_jobs,
     membership,
     monitoring,
+    overflow,
     oversight,
     queries,
     remote_files,
@@ -53,6 +54,7 @@ from idlepool.manager.file_store import FileStore
 from idlepool.manager.groups import Groups
 from idlepool.manager.guarding import guard, keep_private
 from idlepool.manager.hub import CannotSave, Hub
+from idlepool.manager.overflow.link import RemoteLink
 from idlepool.manager.own_admin import enrol_as_admin, own_credentials
 from idlepool.manager.pruning import Pruner
 from idlepool.manager.quotas import Quotas
@@ -83,6 +85,7 @@ _ROUTE_MODULES += (catching_up, oversight, storage, monitoring)
 ROUTES = tuple(route for module in _ROUTE_MODULES for route in module.ROUTES)
 ROUTES += forgetting.ROUTES + groups.ROUTES
 ROUTES += signing_in.ROUTES + pool_view.ROUTES + jobs_view.ROUTES + job_story.ROUTES
+ROUTES += overflow.ROUTES
 _SWEEP_SECONDS = 3600
 _DISCARD_SECONDS = 5
 
@@ -169,6 +172,7 @@ async def _serve(pool: Pool, listener: socket.socket, pruner: Pruner, database: 
         chores += tasks.create_task(guard(pool)), tasks.create_task(pruner.run())
         chores.append(tasks.create_task(application[MONITOR].recorder.run()))
         chores.append(tasks.create_task(forgetting.keep_removing(pool)))
+        chores.append(tasks.create_task(RemoteLink(pool.hub, pool.files, pool.authority).run()))
         await stop.wait()
         for chore in chores:
             chore.cancel()

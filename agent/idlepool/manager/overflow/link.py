@@ -10,6 +10,7 @@ from pathlib import Path
 
 from idlepool import clock
 from idlepool.errors import UserError
+from idlepool.manager.authority import Authority
 from idlepool.manager.file_store import FileStore, OutOfStep
 from idlepool.manager.hub import CannotSave, Hub
 from idlepool.manager.overflow import errands, events
@@ -19,6 +20,7 @@ from idlepool.manager.overflow.errands import Answer, Failed
 from idlepool.manager.overflow.fitness import Stays, fetching
 from idlepool.protocol.files import Outputs
 from idlepool.protocol.ids import AttemptId
+from idlepool.protocol.invite import fingerprint_of
 from idlepool.protocol.overflow import Rule
 
 log = logging.getLogger(__name__)
@@ -39,8 +41,9 @@ _Task = errands.List | errands.Remove | errands.Submit | errands.Spool | errands
 
 
 class RemoteLink:
-    def __init__(self, hub: Hub, files: FileStore, pool_tag: str) -> None:
-        self._hub, self._files, self._pool_tag = hub, files, pool_tag
+    def __init__(self, hub: Hub, files: FileStore, authority: Authority) -> None:
+        self._hub, self._files = hub, files
+        self._pool_tag = fingerprint_of(authority.certificate_pem).hex()[:16]
         self._envoy = EnvoyProcess(files.folder / "overflow")
         self._listed_at = self._busy_at = clock.steady()
         self._removed: list[int] = []
