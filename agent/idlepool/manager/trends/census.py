@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from idlepool.manager.collector import Machine
 from idlepool.manager.core import ManagerCore
+from idlepool.manager.trends.tally import MOST_CORES
 
-_MOST_CORES = 1 << 16
-"""A machine says what it likes, and one absurd number would flatten a year's chart."""
 MACHINE_STATES = ("with_owner", "free", "working", "drained", "benched", "offline")
 
 
@@ -24,7 +23,7 @@ def count_cores(core: ManagerCore) -> Cores:
     working_on, claimed = core.ledger.usage.working_on, core.queue.claimed
     with_owners = free = withheld = 0
     for machine in core.collector.machines.values():
-        total, unclaimed = min(machine.total.cpus, _MOST_CORES), 0
+        total, unclaimed = min(machine.total.cpus, MOST_CORES), 0
         if machine.advert.ad.get("Available") is True:
             claim = claimed.get(machine.id)
             unclaimed = max(total - machine.resting_cpus - (claim.cpus if claim else 0), 0)

@@ -3,6 +3,7 @@
 A total is written in the same transaction as the change to the job that raised it, so a crash counts nothing twice.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -15,6 +16,8 @@ from idlepool.protocol.ids import JobId, JobStatus
 
 LONGEST_BLINK_SECONDS = 120
 """A manager that has seen nothing for longer was asleep, and cannot say what happened meanwhile."""
+MOST_CORES = 1 << 16
+"""A machine says what it likes, and one absurd number would flatten a year's chart."""
 
 
 class Totals(NamedTuple):
@@ -43,6 +46,8 @@ class _Run(NamedTuple):
     is_working: bool
     is_suspended: bool
     facts: tuple[int, int, int, int]
+    unaccounted_since: float
+    """The job's own times are by the wall clock, which may leap. This is by the steady one, and bounds them."""
 
 
 def _facts_of(job: Job) -> tuple[int, int, int, int]:
@@ -63,6 +68,9 @@ class Tally:
         self._last_look, self._watched = now, 0.0
         self._paid_until_ms: dict[str, int] = {}
         self._unsaved: set[str] = set()
+        placed = (job for machine in queue.placed for job, _ in queue.running_on(machine))
+        for job in (*placed, *queue.provisional.values()):
+            self._follow(job, self._run_of(job, -math.inf))
 
     @property
     def held(self) -> int:
@@ -74,16 +82,15 @@ class Tally:
             self._held.add(job.id)
         elif self._held:
             self._held.discard(job.id)
-        before, after = self._runs.get(job.id), self._run_of(job)
-        if before == after:
+        before = self._runs.get(job.id)
+        since = before.unaccounted_since if before else now
+        if (after := self._run_of(job, since)) == before:
             return
         self.tick(now)
         if before:
             self._count(self._runs.pop(job.id), -1)
-            self._credit(before, job)
-        if after:
-            self._runs[job.id] = after
-            self._count(after, 1)
+            since += self._credit(before, job, now - since)
+        self._follow(job, after and after._replace(unaccounted_since=since))
 
     def tick(self, now: float) -> None:
         seconds, self._last_look = now - self._last_look, now
@@ -101,14 +108,21 @@ class Tally:
         accounts, self._unsaved = self._unsaved, set()
         return (Keep("usage", account, self._totals[account]) for account in sorted(accounts))
 
-    def _run_of(self, job: Job) -> _Run | None:
+    def _run_of(self, job: Job, since: float) -> _Run | None:
         run = job.provisional.run if job.provisional else job.placement
         if run is None or run.is_local:
             return None
         is_suspended = job.placement is not None and run.suspended_at is not None
         is_working = job.placement is not None and not is_suspended
         account = account_of(self._queue.cluster_of(job), job)
-        return _Run(account, run.machine, run.claim.cpus, is_working, is_suspended, _facts_of(job))
+        return _Run(
+            account, run.machine, min(run.claim.cpus, MOST_CORES), is_working, is_suspended, _facts_of(job), since
+        )
+
+    def _follow(self, job: Job, run: _Run | None) -> None:
+        if run:
+            self._runs[job.id] = run
+            self._count(run, 1)
 
     def _count(self, run: _Run, sign: int) -> None:
         self.suspended += sign * run.is_suspended
@@ -126,12 +140,16 @@ class Tally:
         self._paid_until_ms[account] = until
         self._add(account, Totals(given))
 
-    def _credit(self, run: _Run, job: Job) -> None:
+    def _credit(self, run: _Run, job: Job, most_seconds: float) -> int:
+        """Returns the seconds that are now known to be kept or lost."""
         kept, lost, finished, evictions = (now - then for now, then in zip(_facts_of(job), run.facts, strict=True))
         if job.status in (JobStatus.HELD, JobStatus.REMOVED):
             lost = 0
+        kept = math.ceil(min(kept, most_seconds))
+        lost = math.ceil(min(lost, most_seconds - kept))
         self._add(run.account, Totals(0, kept * run.cores * 1000, lost * run.cores * 1000, finished, evictions))
         self._unsaved.add(run.account)
+        return kept + lost
 
     def _add(self, account: str, more: Totals) -> None:
         self._totals[account] = self._totals.get(account, Totals()).plus(more)
