@@ -8,6 +8,7 @@ from importlib import import_module
 import click
 
 from idlepool.errors import UserError
+from idlepool.garbage import collector_paused, skip_last_collection
 from idlepool.relaunch import RUN_MODULE, is_bundled
 from idlepool.text import printable
 
@@ -36,6 +37,7 @@ _MODULES = {
     "dashboard": ("dashboard",),
     "run": ("run",),
     "shims": ("shims",),
+    "snakemake": ("snakemake",),
     "completion": ("completion",),
 }
 _MODULE_OF = {command: module for module, commands in _MODULES.items() for command in commands}
@@ -48,7 +50,8 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULE_OF:
             return None
-        command: click.Command = getattr(import_module(f"idlepool.cli.{_MODULE_OF[cmd_name]}"), cmd_name)
+        with collector_paused():
+            command: click.Command = getattr(import_module(f"idlepool.cli.{_MODULE_OF[cmd_name]}"), cmd_name)
         return command
 
     def resolve_command(
@@ -69,6 +72,7 @@ def _idlepool() -> None:
 
 
 def main() -> None:
+    skip_last_collection()
     if sys.platform == "win32":
         mend_streams()
     if is_bundled() and sys.argv[1:] and sys.argv[1].startswith("-"):

@@ -5,6 +5,7 @@ import math
 import click
 import msgspec
 
+from idlepool.classad import ClassAd
 from idlepool.cli import job_text
 from idlepool.cli.completion import complete_jobs, complete_machines
 from idlepool.cli.flags import CondorCommand
@@ -14,6 +15,7 @@ from idlepool.home import Home
 from idlepool.protocol import fairness
 from idlepool.protocol.api import Role, Selection
 from idlepool.protocol.channel import AdJson
+from idlepool.protocol.grants import WANT_NAMES, Grants
 from idlepool.protocol.ids import JobId, JobPattern, JobStatus
 from idlepool.protocol.pool_client import PoolClient
 from idlepool.submitter import software_hints
@@ -41,9 +43,26 @@ def why(job: str, as_json: bool) -> None:
         print_json(_with_warnings(explanations, waiting, warned))
         return
     print_lines([printable(line) for each in explanations for line in ("", *_told(each))][1:])
-    for lines in (job_text.situations(waiting), job_text.work_warnings(warned)):
+    for lines in (job_text.situations(waiting), job_text.work_warnings(warned), _of_grants(client, explanations)):
         if lines:
             print_lines(["", *lines])
+
+
+def _of_grants(client: PoolClient, explanations: list[fairness.Explanation]) -> list[str]:
+    """For a job that asks for what its user never wrote."""
+    lacking = [each.job for each in explanations if any("not grant" in verdict.obstacle for verdict in each.verdicts)]
+    asked = Selection([JobPattern(*job) for job in lacking], attributes=["SubmittingClient", *WANT_NAMES])
+    for job in client.jobs(asked) if lacking else ():
+        if "SubmittingClient" in job:
+            grants = Grants.asked_by(ClassAd.from_json(job))
+            needs = [
+                *["the network (AllowNetwork)"] * grants.network,
+                *(f"reading {folder} (ReadableFolders)" for folder in grants.readable),
+                *(f"writing {folder} (WritableFolders)" for folder in grants.writable),
+            ]
+            heading = f"It comes from {job['SubmittingClient']}, and would fail unless an owner's policy granted"
+            return [printable(line) for line in (heading, *(f"  {need}" for need in needs))]
+    return []
 
 
 def _with_warnings(

@@ -48,7 +48,7 @@ def status(
     home = Home.current()
     everything = PoolClient(home, *Role).machines()
     summon_shadow(home)
-    machines = matching(_named(everything, names), constraints, claimed, avail)
+    machines = matching(named(everything, names), constraints, claimed, avail)
     if not form.is_for_people:
         form.print(machines, lambda ad: str(ad["Name"]))
     elif not machines:
@@ -58,7 +58,7 @@ def status(
         print_lines([*_listing(_SERVER, machines), "", *sums])
     else:
         if claimed:
-            users = _users_by_machine(home)
+            users = users_by_machine(home)
             machines = [ad | {"RemoteUser": users.get(ad["Name"], "")} for ad in machines]
         states = list(dict.fromkeys([*_STATES, *(str(ad.get("State")) for ad in machines)]))
         sums = _by_platform(machines, states, lambda ad, state: str(ad.get("State")) == state)
@@ -70,7 +70,7 @@ def matching(machines: list[AdJson], constraints: Sequence[str], claimed: bool, 
     return [ad for ad in machines if truth(wanted.evaluate(ClassAd.from_json(ad))) is True]
 
 
-def _named(machines: list[AdJson], names: Sequence[str]) -> list[AdJson]:
+def named(machines: list[AdJson], names: Sequence[str]) -> list[AdJson]:
     known = {str(ad["Name"]).lower(): ad for ad in machines}
     for name in names:
         if name.lower() not in known:
@@ -83,7 +83,7 @@ def _named(machines: list[AdJson], names: Sequence[str]) -> list[AdJson]:
     return [ad for ad in machines if not asked or str(ad["Name"]).lower() in asked]
 
 
-def _users_by_machine(home: Home) -> dict[str, str]:
+def users_by_machine(home: Home) -> dict[str, str]:
     if not load_credentials(home).tokens.keys() & {Role.USER, Role.ADMIN}:
         return {}  # A workstation's token does not open the queue.
     placed = Selection(everyone=True, constraint="RemoteHost =!= undefined", attributes=["Owner", "RemoteHost"])

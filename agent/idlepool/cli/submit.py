@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-from collections.abc import Callable
 from itertools import takewhile
 from pathlib import Path
 
@@ -57,8 +56,8 @@ def submit(
     dry_run: bool,
     test: bool,
     as_json: bool,
-    on_queued: Callable[[list[Cluster]], None] = lambda _: None,
-) -> None:
+    sums_up: bool = True,
+) -> list[Cluster]:
     """Queue the jobs of an HTCondor submit file.
 
     NAME=VALUE overrides the file. With - or no FILE, it is read from standard input.
@@ -94,18 +93,18 @@ def submit(
             )
         finally:
             summon_shadow(Home.current())
-        on_queued(clusters)
     if ads_file:
         _write_ads(clusters, ads_file)
     if as_json:
         print_json([job.to_json() for cluster in clusters for job in cluster.jobs()])
-    elif ads_file != _STDIN:
+    elif ads_file != _STDIN and sums_up:
         for cluster in clusters:
             click.echo(_summary(cluster, terse, dry_run))
     for warning in later:
         warn(warning)
     if sentence := forecast.sentence():
         click.echo(printable(sentence), err=True)
+    return clusters
 
 
 def _source(file: str | None, command_line: CommandLine) -> submitting.Source:

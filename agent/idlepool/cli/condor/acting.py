@@ -1,6 +1,6 @@
-"""condor_rm, condor_hold and condor_release. Each argument succeeds or fails by itself."""
+"""condor_rm, condor_hold and condor_release."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import click
@@ -11,7 +11,7 @@ from idlepool.cli.choosing import jobs_argument, selection_of
 from idlepool.cli.condor.tool import Tool
 from idlepool.home import Home
 from idlepool.protocol.api import Action, Selection
-from idlepool.protocol.ids import JobPattern, JobStatus
+from idlepool.protocol.ids import JobId, JobPattern
 from idlepool.protocol.pool_client import PoolClient
 from idlepool.submitter.summon import summon_shadow
 from idlepool.text import printable
@@ -20,17 +20,19 @@ from idlepool.text import printable
 class _Deed(NamedTuple):
     verb: Literal["remove", "expel", "hold", "release"]
     done: str
-    needless_in: JobStatus | None
-    """A job that is already so needs nothing done, which is no failure."""
+    needless_in: str
+    """A job in this state needs nothing done, which is no failure."""
     otherwise: str
 
+    @property
+    def infinitive(self) -> str:
+        return "remove" if self.verb == "expel" else self.verb
 
-_REMOVE = _Deed("remove", "marked for removal", JobStatus.REMOVED, "cannot be removed")
-_EXPEL = _Deed("expel", "removed locally (remote state unknown)", None, "not in `X' state to be forcibly removed")
-_HOLD = _Deed("hold", "held", JobStatus.HELD, "cannot be held, since it has ended")
-_RELEASE = _Deed("release", "released", None, "not held to be released")
 
-_Outcome = tuple[bool, str]
+_REMOVE = _Deed("remove", "marked for removal", "removed", "cannot be removed")
+_EXPEL = _Deed("expel", "removed locally (remote state unknown)", "", "not in `X' state to be forcibly removed")
+_HOLD = _Deed("hold", "held", "held", "cannot be held, since it has ended")
+_RELEASE = _Deed("release", "released", "", "not held to be released")
 
 
 def _tool(name: str, deed: _Deed, summary: str) -> click.Command:
@@ -45,56 +47,68 @@ def _tool(name: str, deed: _Deed, summary: str) -> click.Command:
         if bool(words) + all_mine + bool(constraints) != 1:
             raise click.UsageError("Name some jobs or users, or give -constraint, or -all.")
         selection, client = selection_of(words, ()), PoolClient(Home.current())
-        action, failed = Action((_EXPEL if forcex else deed).verb, selection, printable(reason)), False
         try:
-            for is_done, line in _outcomes(client, _EXPEL if forcex else deed, action, constraints):
-                click.echo(printable(line), err=not is_done)
-                failed |= not is_done
+            return int(not _Doing(client, _EXPEL if forcex else deed, printable(reason)).to(selection, constraints))
         finally:
             summon_shadow(Home.current())
-        return int(failed)
 
     return command
 
 
-def _outcomes(client: PoolClient, deed: _Deed, action: Action, constraints: Sequence[str]) -> Iterator[_Outcome]:
-    patterns, users = action.selection.patterns, action.selection.users
-    groups = [(f' of user "{user}"', Selection(users=[user])) for user in users]
-    for text in constraints:
-        groups.append(
-            (f" matching constraint ({text})", Selection(everyone=client.is_admin, constraint=all_of([text])))
-        )
-    if patterns:
-        affected = client.act(replace(action, selection=Selection(patterns)))
+class _Doing(NamedTuple):
+    client: PoolClient
+    deed: _Deed
+    reason: str
+
+    def to(self, selection: Selection, constraints: Sequence[str]) -> bool:
+        """As in HTCondor, each cluster, user and constraint must reach a job, and so must one of the single jobs."""
+        groups = [(f' of user "{user}"', Selection(users=[user])) for user in selection.users]
+        for text in constraints:
+            matching = Selection(everyone=self.client.is_admin, constraint=all_of([text]))
+            groups.append((f" matching constraint ({text})", matching))
+        if not groups and not selection.patterns:
+            if self._reaches(selection):
+                return self._tell_of_group("", True)
+            return _tell(False, f"There are no jobs in the queue to {self.deed.infinitive}") or self.deed is not _EXPEL
+
+        affected = self._act(Selection(selection.patterns)) if selection.patterns else []
         reached = {JobPattern(job.cluster, proc) for job in affected for proc in (job.proc, None)}
-        yield from (_of_pattern(client, deed, pattern, pattern in reached) for pattern in patterns)
-    elif not groups:
-        client.act(action)
-        yield _of_group(deed, "", True)
-    for words, selection in groups:
-        yield _of_group(deed, words, bool(client.act(replace(action, selection=selection))))
+        of_jobs, of_groups = [], []
+        for pattern in selection.patterns:
+            is_done = pattern in reached or self._needs_nothing(Selection([pattern]))
+            if pattern.proc is None:
+                of_groups.append(self._tell_of_group(f" in cluster {pattern}", is_done))
+            else:
+                of_jobs.append(_tell(is_done, f"Job {pattern} {self.deed.done if is_done else self._why_not(pattern)}"))
+        of_groups += [self._tell_of_group(words, self._reaches(group)) for words, group in groups]
+        return all(of_groups) and (any(of_jobs) or not of_jobs)
+
+    def _act(self, selection: Selection) -> list[JobId]:
+        return self.client.act(Action(self.deed.verb, selection, self.reason))
+
+    def _reaches(self, selection: Selection) -> bool:
+        return bool(self._act(selection)) or self._needs_nothing(selection)
+
+    def _needs_nothing(self, selection: Selection) -> bool:
+        left = self.client.batches(selection)
+        if self.deed is _EXPEL:
+            # Scripts run this straight after a removal, and here a removed job leaves the queue at once.
+            gone = replace(selection, attributes=["JobStatus"])
+            return not left and bool(selection.patterns and self.client.history(gone, 1))
+        return any(getattr(batch, self.deed.needless_in, 0) for batch in left)
+
+    def _why_not(self, job: JobPattern) -> str:
+        return self.deed.otherwise if self.client.batches(Selection([job])) else "not found"
+
+    def _tell_of_group(self, words: str, is_done: bool) -> bool:
+        if is_done:
+            return _tell(True, f"All jobs{words} have been {self.deed.done}")
+        return _tell(False, f"Couldn't find/{self.deed.infinitive} all jobs{words}")
 
 
-def _of_group(deed: _Deed, words: str, is_done: bool) -> _Outcome:
-    if is_done:
-        return True, f"All jobs{words} have been {deed.done}"
-    return False, f"Couldn't find/{'remove' if deed is _EXPEL else deed.verb} all jobs{words}"
-
-
-def _of_pattern(client: PoolClient, deed: _Deed, pattern: JobPattern, is_done: bool) -> _Outcome:
-    asked = Selection([pattern], attributes=["JobStatus"])
-    left = [] if is_done else client.jobs(asked)
-    # Scripts run -forcex straight after a removal, and here a removed job leaves the queue at once.
-    is_done = is_done or (deed is _EXPEL and not left and bool(client.history(asked, 1)))
-    if pattern.proc is None:
-        return _of_group(deed, f" in cluster {pattern}", is_done)
-    if is_done:
-        return True, f"Job {pattern} {deed.done}"
-    if not left:
-        return False, f"Job {pattern} not found"
-    if left[0]["JobStatus"] == deed.needless_in:
-        return True, f"Job {pattern} already {deed.done}"
-    return False, f"Job {pattern} {deed.otherwise}"
+def _tell(is_done: bool, line: str) -> bool:
+    click.echo(printable(line), err=not is_done)
+    return is_done
 
 
 condor_rm = _tool("condor_rm", _REMOVE, "Remove jobs from the queue.")

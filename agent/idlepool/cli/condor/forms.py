@@ -62,6 +62,8 @@ class ScriptForm(Form):
                 _formatted(form, each.evaluate(ad)) for ad in map(ClassAd.from_json, ads) for form, each in columns
             )
             click.echo("".join(cells), nl=False)
+        elif not ads:
+            return  # Not even an empty list, as in HTCondor.
         elif chosen := set(map(str.lower, self._chosen())):
             super().print([{name: value for name, value in ad.items() if name.lower() in chosen} for ad in ads], id_of)
         else:
@@ -76,7 +78,7 @@ def _formatted(form: str, value: object) -> str:
     parts = _FORMAT.fullmatch(re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[0]), form))
     assert parts
     before, flags, letter, after = parts.groups("")
-    if letter not in ("v", "V") and (value is UNDEFINED or value is ERROR):
+    if letter not in ("", "v", "V") and (value is UNDEFINED or value is ERROR):
         return ""
     if letter in ("s", "v", "V"):
         cell = f"{flags}s" % printable(value if isinstance(value, str) and letter != "V" else literal(value))

@@ -44,7 +44,7 @@ def condor_history(
     """Show jobs that have left the queue."""
     form = ScriptForm(**form_given)
     constraints += () if completedsince is None else (f"CompletionDate > {completedsince}",)
-    attributes = job_text.ATTRIBUTES if form.is_for_people else form.reads()
+    attributes = job_tables.ATTRIBUTES if form.is_for_people else form.reads()
     selection = replace(selection_of(words, constraints), everyone=True, attributes=attributes)
     client = PoolClient(Home.current())
     summon_shadow(Home.current(), client)

@@ -3,12 +3,18 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
+from idlepool.classad import ClassAd
 from idlepool.cli import batch_text, job_text
+from idlepool.cli.ad_text import literal
 from idlepool.protocol.api import Batch
 from idlepool.protocol.channel import AdJson
 from idlepool.protocol.ids import JobStatus
 from idlepool.submitter.following import STATES, unfinished
 from idlepool.text import printable
+
+ATTRIBUTES = [*job_text.ATTRIBUTES, "JobUniverse", "RequestCpus", "RequestMemory", "NumJobStarts", "LastRemoteHost"]
+"""All that this module reads."""
+_UNIVERSES = {1: "standard", 5: "vanilla", 7: "scheduler", 11: "parallel", 12: "local"}
 
 
 def _cell(heading: str, job: AdJson) -> str:
@@ -50,6 +56,16 @@ def running(jobs: Sequence[AdJson]) -> list[str]:
             for job in jobs
         ),
     ]
+
+
+def idle(jobs: Sequence[AdJson]) -> list[str]:
+    def row(job: AdJson) -> str:
+        ad = ClassAd.from_json(job)
+        cpus, memory = (literal(ad.evaluate(name)) for name in ("RequestCpus", "RequestMemory"))
+        universe, starts = _UNIVERSES.get(job.get("JobUniverse", 0), "unknown"), job.get("NumJobStarts", 0)
+        return f"{_start_of_row(job)} {universe:9} {cpus:>4} {memory:>6} {starts:6} {job.get('LastRemoteHost', '')}"
+
+    return [" ID      OWNER          UNIVERSE  CPUS MEMORY STARTS LAST_HOST", *map(printable, map(row, jobs))]
 
 
 def history(jobs: Sequence[AdJson]) -> list[str]:

@@ -84,9 +84,9 @@ def condor_q(
         batches = client.batches(selection)[:limit]
         _show(client, selection, [] if totals else [*job_tables.batches(batches), ""], job_tables.states_in(batches))
     else:
-        jobs = _jobs(client, selection, job_text.ATTRIBUTES)[:limit]
-        if kinds == ["run"]:
-            print_lines([*_banner(), *job_tables.running(jobs)])
+        jobs = _jobs(client, selection, job_tables.ATTRIBUTES)[:limit]
+        if kinds in (["run"], ["idle"]):
+            print_lines([*_banner(), *(job_tables.running if kinds == ["run"] else job_tables.idle)(jobs)])
         else:
             table = job_tables.held(jobs) if kinds == ["hold"] else job_tables.queue(jobs, dag)
             _show(client, selection, [*table, ""], job_text.states_of(jobs))

@@ -11,7 +11,7 @@ from idlepool.cli.ad_text import constraint_option
 from idlepool.cli.condor.forms import ScriptForm, script_form_options
 from idlepool.cli.condor.tool import Tool
 from idlepool.cli.output import print_lines
-from idlepool.cli.status import matching
+from idlepool.cli.status import matching, named, users_by_machine
 from idlepool.home import Home
 from idlepool.protocol.api import Role
 from idlepool.protocol.channel import AdJson
@@ -51,16 +51,16 @@ def condor_status(
     **form_given: Any,
 ) -> None:
     """Show the pool's machines, each as one slot."""
-    form, asked = ScriptForm(**form_given), set(map(str.lower, names))
+    form = ScriptForm(**form_given)
     if total and not form.is_for_people:
         raise click.UsageError("These options ask for different views. Give one.")
-    machines = matching(PoolClient(Home.current(), *Role).machines(), constraints, claimed, avail)
-    machines = sorted((ad for ad in machines if not asked or _name(ad).lower() in asked), key=_name)[:limit]
+    machines = matching(named(PoolClient(Home.current(), *Role).machines(), names), constraints, claimed, avail)
+    machines = sorted(machines, key=_name)[:limit]
     if not form.is_for_people:
         form.print(machines, _name)
     elif machines:
-        listing, sums = (_servers, _resources) if server else (_listing, _states)
-        print_lines([*([] if total else [*listing(machines), ""]), *sums(machines)])
+        listing, sums = (_servers, _resources) if server else (_claims if claimed else _listing, _states)
+        print_lines([*([] if total else listing(machines)), "", *sums(machines)])
 
 
 def _name(ad: AdJson) -> str:
@@ -84,6 +84,11 @@ def _listing(machines: Sequence[AdJson]) -> list[str]:
         return f"{ad.get('State')!s:9} {ad.get('Activity')!s:8} {_UNKNOWN} {_amount(ad, 'TotalMemory'):5} {lasted:>11}"
 
     return _rows(machines, "State     Activity LoadAv Mem    ActvtyTime", rest)
+
+
+def _claims(machines: Sequence[AdJson]) -> list[str]:
+    users = users_by_machine(Home.current())
+    return _rows(machines, "LoadAv RemoteUser", lambda ad: f"{_UNKNOWN} {users.get(ad['Name'], '')}")
 
 
 def _servers(machines: Sequence[AdJson]) -> list[str]:

@@ -7,7 +7,6 @@ import click
 from idlepool.cli.condor import logs
 from idlepool.cli.condor.tool import Tool
 from idlepool.cli.submit import SubmitCommand, submit
-from idlepool.formats.submit import Cluster
 
 _IDLEPOOLS_OWN = ("test", "as_json")
 
@@ -26,11 +25,13 @@ class _SubmitTool(SubmitCommand, Tool):
 @click.option("--file", metavar="FILE", help="The submit file.")
 def condor_submit(words: tuple[str, ...], file: str | None, **given: Any) -> None:
     """Queue the jobs of a submit file."""
-
-    def on_queued(clusters: list[Cluster]) -> None:
-        logs.await_submissions(clusters)
-        if not given["terse"]:
-            click.echo("Submitting job(s)" + "." * sum(len(cluster.differences) for cluster in clusters))
-
     words += () if file is None else (file,)
-    click.get_current_context().invoke(submit, words=words, on_queued=on_queued, **given)
+    clusters = click.get_current_context().invoke(submit, words=words, sums_up=given["terse"], **given)
+    if not given["dry_run"]:
+        logs.await_submissions(clusters)
+    if not given["terse"]:
+        # After the warnings, for a script that reads both streams and takes the last line.
+        doing, done = ("Dry-Run", "dry-run") if given["dry_run"] else ("Submitting", "submitted")
+        click.echo(f"{doing} job(s){'.' * sum(len(cluster.differences) for cluster in clusters)}")
+        for cluster in clusters:
+            click.echo(f"{len(cluster.differences)} job(s) {done} to cluster {cluster.id}.")

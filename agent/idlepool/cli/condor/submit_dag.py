@@ -52,12 +52,12 @@ def condor_submit_dag(file: Path, maxjobs: int | None, force: bool, batch_name: 
     print_lines(
         [
             *([f"Running rescue DAG {int(rescue.suffix.removeprefix('.rescue'))}"] if rescue else []),
-            "",
-            _RULE,
-            printable(f"{'Log of the life of condor_dagman itself':49}: {log}"),
-            "",
             "Submitting job(s).",
             f"1 job(s) submitted to cluster {number}.",
+            "",
+            _RULE,
+            printable(f"{'Log of the life of condor_dagman itself':51}: {log}"),
+            "",
             _RULE,
         ]
     )

@@ -56,6 +56,8 @@ def condor_wait(log: str, job: str | None, seconds: int | None, num: int | None,
         if ended >= num if num else not unended:
             click.echo(f"Specified number of jobs ({num}) done." if num else "All jobs done.")
             return 0
+        if seconds == 0:
+            return 0  # In HTCondor this only reads the log.
         if clock.steady() >= deadline:
             click.echo("Time expired.")
             return 1

@@ -11,6 +11,7 @@ from idlepool.formats.macros import Macro
 from idlepool.formats.macros.lines import excerpt
 from idlepool.formats.submit import (
     checkpoint_rules,
+    client_rules,
     file_rules,
     gangs,
     mpi_rules,
@@ -57,6 +58,7 @@ def rules_for(job: Job) -> list[Rule]:
         lambda job: {"JobUniverse": universe_of(job)},
         *(partial(_not_carried_out, command) for command in commands if command.standing is not Standing.WORKS),
         *_RULES,
+        *client_rules.rules(job, _environment),
         *gangs.rules(job),
         *(partial(_request_in_words, command.name) for command in commands if command.name.startswith("request_")),
         *(_custom_attribute(macro) for key, macro in job.macros.items() if key not in COMMANDS),
