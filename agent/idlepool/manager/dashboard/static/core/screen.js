@@ -17,6 +17,7 @@ export function redraw() {
     isDue = isHeldBack = false;
     const focused = document.activeElement;
     paint();
+    showPause();
     // A row that moves in its table loses the focus.
     if (focused?.isConnected && document.activeElement === document.body) focused.focus({ preventScroll: true });
   });
@@ -28,12 +29,16 @@ export function redrawPolitely() {
   else redraw();
 }
 
-export function hasSelection() {
+function hasSelection() {
   const selection = getSelection();
   return !selection.isCollapsed && Boolean(document.querySelector("main")?.contains(selection.anchorNode));
 }
 
-document.addEventListener("selectionchange", () => {
+function showPause() {
   document.body.classList.toggle("selecting", hasSelection());
+}
+
+document.addEventListener("selectionchange", () => {
+  showPause();
   if (isHeldBack) redrawPolitely();
 });

@@ -2,7 +2,7 @@
 
 import uPlot from "../vendor/uplot/uPlot.esm.js";
 import { html, render } from "../core/html.js";
-import { moment, number, shortNumber } from "../core/words.js";
+import { day, moment, number, shortNumber } from "../core/words.js";
 
 const dark = matchMedia("(prefers-color-scheme: dark)");
 const STEPS = { ArrowLeft: -1, ArrowRight: 1, PageUp: -10, PageDown: 10, Home: -Infinity, End: Infinity };
@@ -66,7 +66,8 @@ class TimeChart extends HTMLElement {
     if (form === "lines") return [times, ...series.map(({ values }) => values.map((value) => value || null)).reverse()];
     let below = times.map(() => 0);
     const tops = series.map(({ values }) => (below = values.map((value, at) => (value === null ? null : below[at] + value))));
-    return [times, ...tops.reverse()];
+    // The last step needs an end, or it would have no width.
+    return [[...times, 2 * times.at(-1) - times.at(-2)], ...tops.reverse().map((top) => [...top, top.at(-1)])];
   }
 
   #build() {
@@ -74,17 +75,16 @@ class TimeChart extends HTMLElement {
     const colour = (name) => style.getPropertyValue(`--${name}`);
     const axis = { stroke: colour("quiet"), font: `12px ${style.fontFamily}`, ticks: { show: false } };
     const area = ({ tone }) => ({
-      stroke: colour(tone),
-      fill: `color-mix(in srgb, ${colour(tone)} ${colour("fill")}, ${colour("card")})`,
-      width: 1.25,
+      fill: colour(tone),
+      width: 0,
       points: { show: false },
-      paths: uPlot.paths.stepped({ align: 1 }),
+      paths: uPlot.paths.stepped({ align: 1, alignGaps: 1 }),
     });
     const line = ({ tone }) => ({ stroke: colour(tone), width: 1.75, points: { size: 4 } });
     const isStacked = this.#content.form === "stacked";
     const options = {
       ...this.#size(),
-      padding: [10, 4, 0, 0],
+      padding: [10, 14, 0, 0],
       legend: { show: false },
       cursor: { y: false, drag: { x: false, setScale: false }, points: { show: false } },
       scales: { y: isStacked ? { range: (_, least, most) => [0, Math.max(most ?? 0, 1) * 1.05] } : POWERS_OF_TEN },
@@ -104,11 +104,12 @@ class TimeChart extends HTMLElement {
     const { times, series } = this.#content;
     const at = this.#plot?.cursor.idx ?? null;
     const isPicked = at !== null && at < times.length;
+    const when = isPicked && (times[1] - times[0] > 86400 ? `The week from ${day(times[at])}` : moment(times[at]));
     const amount = (value) => html` <b>${value === null ? "–" : number(value)}</b>`;
     render(
       html`<ul class="legend">
         ${series.map(({ label, tone, values }) => html`<li class=${tone}>${label}${isPicked ? amount(values[at]) : ""}</li>`)}
-        <li class="when">${isPicked ? moment(times[at]) : ""}</li>
+        <li class="when">${isPicked ? when : ""}</li>
       </ul>`,
       this.#legend,
     );

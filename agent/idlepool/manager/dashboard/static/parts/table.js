@@ -7,10 +7,13 @@ export function table(columns, rows, keyOf) {
   const shown = columns.filter(Boolean);
   const head = ({ label, kind = "" }) => html`<th scope="col" class=${kind}><span>${label}</span></th>`;
   const cells = (row) => shown.map(({ label, cell, kind = "" }) => html`<td class=${kind} data-label=${label}>${cell(row)}</td>`);
+  // Two machines may share a name.
+  const seen = new Map();
+  const keys = rows.map(keyOf).map((key) => `${key} ${seen.set(key, (seen.get(key) ?? 0) + 1).get(key)}`);
   return html`<div class="rows">
     <table>
       <thead><tr>${shown.map(head)}</tr></thead>
-      <tbody>${repeat(rows, keyOf, (row) => html`<tr>${cells(row)}</tr>`)}</tbody>
+      <tbody>${repeat(rows, (_, at) => keys[at], (row) => html`<tr>${cells(row)}</tr>`)}</tbody>
     </table>
   </div>`;
 }

@@ -13,8 +13,8 @@ export const isAdmin = (reader) => reader?.role === "admin";
 const brand = html`<span class="brand"><img src="static/icon.svg" alt="" width="24" height="24">idlepool</span>`;
 
 const outOfReach = html`<p class="callout bad">
-  <strong>The manager is out of reach</strong>, so what you see may be old. Check that it and
-  <code>idlepool dashboard</code> are still running. This page keeps trying.
+  <strong>The manager is out of reach</strong>, so what you see may be old. This page keeps trying.
+  Check that the manager is running, and if <code>idlepool dashboard</code> has ended, run it again.
 </p>`;
 
 export function frame(reader, section, content) {

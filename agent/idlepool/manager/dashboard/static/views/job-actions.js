@@ -1,6 +1,6 @@
 // Hold, release and remove, for one job or a whole batch.
 
-import { html } from "../core/html.js";
+import { html, nothing } from "../core/html.js";
 import { call } from "../core/manager.js";
 import { capital, countOf } from "../core/words.js";
 import { act, ask } from "../parts/dialog.js";
@@ -13,6 +13,9 @@ const WARNINGS = {
 
 /** `what` follows the verb in a question, as in "Hold job 12.0?". */
 export function jobButtons(verbs, what, patterns) {
+  // To the manager, no patterns means all of the caller's jobs.
+  if (!patterns.length) return nothing;
+
   function begin(verb) {
     const deed = async () => {
       const jobs = await call("jobs/act", { verb, selection: { patterns } });

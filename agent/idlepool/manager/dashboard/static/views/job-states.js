@@ -37,6 +37,6 @@ export function progress({ jobs, total, dag }) {
 
 export function timeLeft(left) {
   if (!left) return "–";
-  const words = left.seconds === null ? "Not known" : left.seconds < 60 ? "Under a minute" : `About ${duration(left.seconds)}`;
+  const words = left.seconds === null ? "Not known" : left.seconds < 120 ? "Under 2 minutes" : `About ${duration(left.seconds)}`;
   return html`<span title=${left.basis}>${words}</span>`;
 }

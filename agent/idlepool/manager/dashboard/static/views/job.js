@@ -22,7 +22,8 @@ export function jobView(reader, cluster, proc) {
     tools: story && jobButtons(story.actions, `job ${jobId(id)}`, [id]),
   });
   const draw = (story) => html`
-    <div class="beside even">${whyCard(id, story.job.state)}${card("Details", details(story))}</div>
+    ${whyCard(id, story.job.state)}
+    ${card("Details", details(story))}
     ${card("Timeline", timeline(story))}
     ${outputCard(id)}`;
   return html`${title}${answered(answer, draw)}`;
@@ -33,12 +34,12 @@ function details({ job, owner, command, cores, memory_mib, seconds_kept, seconds
   return facts([
     ["Owner", owner],
     ["Node", job.node],
-    ["Command", command && html`<code>${command}</code>`],
     ["Asks for", request.filter(Boolean).join(", ")],
     ["Since", moment(job.since)],
     ["Run time", job.starts && `${duration(job.seconds_run)}, in ${countOf(job.starts, "run")}`],
     ["Work kept", seconds_kept && duration(seconds_kept)],
     ["Work lost", seconds_lost && duration(seconds_lost)],
+    ["Command", command && html`<code>${command}</code>`],
   ]);
 }
 
@@ -55,7 +56,7 @@ function explanation({ job, summary, absence, verdicts, clauses, nearest_miss, l
     ${callout("amber", absence)}
     ${section("Machines that it fits", verdicts.filter(({ passing }) => passing).map(verdict))}
     ${section("Machines that it does not fit", verdicts.filter(({ passing }) => !passing).map(verdict))}
-    ${section("What rules machines out", clauses.map(({ text, rules_out }) => html`<b>${countOf(rules_out, "machine")}:</b> <code>${text}</code>`))}
+    ${section("What rules machines out", clauses.map(({ text, rules_out }) => html`<b>${countOf(rules_out, "machine")}:</b> ${text}`))}
     ${section("Nearest miss", nearest_miss ? [prose(nearest_miss)] : [])}
     ${section("In line for the same machines, next first", line)}`;
 }

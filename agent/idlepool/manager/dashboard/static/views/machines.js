@@ -58,11 +58,12 @@ export function machinesCard(reader, { states, troubled, matching, rows }) {
   const parts = Object.entries(STATES).map(([value, look]) => ({ value, ...look, count: states[value] ?? 0 }));
   const options = [{ value: "", label: "All", count: all }, ...parts, { value: TROUBLED, label: "Needs attention", count: troubled }];
   const columns = [
-    { label: "Machine", kind: "name", cell: ({ name, platform }) => html`${name}<small>${platform}</small>` },
+    { label: "Machine", kind: "name", cell: ({ name }) => name },
     { label: "State", kind: "state", cell: ({ state }) => badge(STATES[state].tone, STATES[state].label) },
     { label: "Cores working", kind: "number", cell: (row) => `${number(row.cores_working)} of ${number(row.cores)}` },
     { label: "Memory", kind: "number", cell: ({ memory_mib }) => size(memory_mib * 2 ** 20) },
     rows.some(({ gpus }) => gpus) && { label: "GPUs", kind: "number", cell: ({ gpus }) => gpus || nothing },
+    { label: "System", cell: ({ platform }) => platform || nothing },
     { label: "Sandbox", cell: ({ sandbox }) => capital(sandbox) || nothing },
     { label: "Reason", kind: "words", cell: reason },
     isAdmin(reader) && { label: "Actions", kind: "actions", cell: drainButton },

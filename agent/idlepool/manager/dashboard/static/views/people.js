@@ -4,13 +4,12 @@ import { html } from "../core/html.js";
 import { watch } from "../core/live.js";
 import { call, download } from "../core/manager.js";
 import { countOf, duration, number, percent, sum } from "../core/words.js";
-import { chart } from "../parts/chart.js";
 import { ask } from "../parts/dialog.js";
 import { field, menu } from "../parts/fields.js";
 import { matching, search } from "../parts/filters.js";
 import { pageOf, pager } from "../parts/paging.js";
 import { answered, card, empty, heading, prose } from "../parts/panels.js";
-import { HISTORY_SECONDS, period, periodChoice } from "../parts/periods.js";
+import { HISTORY_SECONDS, historyChart, period, periodChoice } from "../parts/periods.js";
 import { rowButton, table } from "../parts/table.js";
 import { isAdmin } from "./frame.js";
 
@@ -37,12 +36,12 @@ const byUser = (users, key) => users.map((user, at) => ({ label: user.name, tone
 function coresChart({ times, users, other_users, other_cores }) {
   const others = other_users ? [{ label: countOf(other_users, "other"), tone: "pale", values: other_cores }] : [];
   const series = [...byUser(users, "cores"), ...others];
-  return series.some(({ values }) => sum(values)) ? chart(`Each user's cores over the last ${period()}`, times, series) : unused();
+  return series.some(({ values }) => sum(values)) ? historyChart("Each user's cores", times, series) : unused();
 }
 
 function priorityChart({ times, users }) {
   const series = byUser(users, "priority").filter(({ values }) => sum(values));
-  return series.length ? chart(`Each user's priority over the last ${period()}`, times, series, "lines") : unused();
+  return series.length ? historyChart("Each user's priority", times, series, "lines") : unused();
 }
 
 function sharesTable(reader, { users, half_life }, usage) {

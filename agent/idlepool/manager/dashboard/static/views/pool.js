@@ -3,10 +3,9 @@
 import { html } from "../core/html.js";
 import { watch } from "../core/live.js";
 import { countOf, number, percent, sum } from "../core/words.js";
-import { chart } from "../parts/chart.js";
 import { bar } from "../parts/marks.js";
 import { answered, card, empty, heading, tile, tiles } from "../parts/panels.js";
-import { HISTORY_SECONDS, period, periodChoice } from "../parts/periods.js";
+import { HISTORY_SECONDS, historyChart, period, periodChoice } from "../parts/periods.js";
 import { attentionCard, machinesCard, watchMachines } from "./machines.js";
 
 export function poolView(reader) {
@@ -20,7 +19,7 @@ export function poolView(reader) {
     </div>
     ${attentionCard(reader, pool)}
     ${machinesCard(reader, pool)}`;
-  return html`${heading("Pool", { below: reader.manager, tools: periodChoice() })}${answered(machines, draw)}`;
+  return html`${heading("Pool", { below: `Its manager is at ${reader.manager}.`, tools: periodChoice() })}${answered(machines, draw)}`;
 }
 
 function figures({ states, troubled, cores, cores_working, cores_free, jobs }, trend) {
@@ -45,7 +44,7 @@ function coresChart({ times, working, free, withheld, with_owners }) {
   if (!sum([...working, ...free, ...withheld, ...with_owners])) {
     return empty("No history yet", "The chart begins within minutes of the first machine's connecting.");
   }
-  return chart(`Cores over the last ${period()}`, times, [
+  return historyChart("Cores", times, [
     { label: "Working", tone: "green", values: working },
     { label: "Free", tone: "blue", values: free },
     ...(sum(withheld) ? [{ label: "Drained or benched", tone: "violet", values: withheld }] : []),

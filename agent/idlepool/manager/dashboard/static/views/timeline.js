@@ -49,7 +49,7 @@ export function timeline({ moments, moments_dropped, now }) {
   const told = ({ at, kind, machine, detail }) =>
     html`<li>
       <time>${preciseMoment(at)}</time><span class="toned ${MOMENTS[kind].tone}"></span>
-      <span><b>${capital(kind)}</b>${machine ? ` on ${machine}` : ""} <span class="quiet">${detail}</span></span>
+      <span><b>${capital(kind)}</b>${machine ? ` on ${machine}` : ""} <span class="quiet">${detail && `· ${detail}`}</span></span>
     </li>`;
   return html`${drawn.length ? lanes(drawn) : nothing}
     <ol class="story" tabindex="0" aria-label="What has happened, newest first">${moments.toReversed().map(told)}</ol>

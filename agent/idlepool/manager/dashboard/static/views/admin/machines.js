@@ -37,11 +37,12 @@ function list(reader, members, groups) {
   const found = matching(all.filter(filter.admits), ({ name, group, version }) => `${name}\n${group}\n${version}`);
   found.sort((one, other) => byName(one.name, other.name));
   const columns = [
-    { label: "Machine", kind: "name", cell: ({ name, id }) => html`${name}<small>${id}</small>` },
+    { label: "Machine", kind: "name", cell: ({ name }) => name },
     { label: "Standing", kind: "state", cell: standing },
     { label: "Group", cell: ({ group }) => (group ? html`<span class="tag">${group}</span>` : nothing) },
     { label: "Version", cell: ({ version }) => version || nothing },
     { label: "Last seen", cell: lastSeen },
+    { label: "Id", cell: ({ id }) => html`<span class="quiet">${id}</span>` },
     found.some(({ ends }) => ends) && { label: "Until", cell: ({ ends }) => (ends ? day(ends - 1) : nothing) },
     { label: "Actions", kind: "actions", cell: (machine) => buttons(machine, groups) },
   ];
