@@ -156,6 +156,7 @@ class Overflow:
         self.resting[self.queue.cluster_of(job).kin.number] = Setback(now.steady + seconds, fit_for_an_ad(reason))
 
     def _turn_off(self, abandon: bool, now: Instant) -> None:
+        self._search = Search(self.queue.waiting)  # Its tours would keep their groups in memory.
         for job, run in self.forwarded():
             if abandon:
                 ending = runs.evicted("the administrator gave up on the pool to which it was forwarded")

@@ -58,7 +58,7 @@ class RemoteLink:
             while True:
                 try:
                     if setting := self._overflow.setting:
-                        await self._round(setting.rule)
+                        await self.take_turn(setting.rule)
                     else:
                         await self._envoy.close()
                 except CannotSave:
@@ -70,7 +70,7 @@ class RemoteLink:
         finally:
             await self._envoy.close()
 
-    async def _round(self, rule: Rule) -> None:
+    async def take_turn(self, rule: Rule) -> None:
         if self._is_time_to_list():
             await self._list(rule)
         if not self._overflow.link.is_up:

@@ -12,8 +12,8 @@ from idlepool.manager.schedd.records import Job
 from idlepool.manager.schedd.waiting import Group, WaitingJobs
 
 STEPS_OF_A_SEARCH = 60_000
-_JOBS_OF_A_VISIT = 16
-_NUMBERS_OF_A_VISIT = 512
+_JOBS_OF_A_VISIT = 64
+_NUMBERS_OF_A_VISIT = 2048
 _STEPS_TO_PASS_A_GROUP = 50
 
 Judge = Callable[[Job], tuple[bool, int]]

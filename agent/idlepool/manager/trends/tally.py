@@ -110,7 +110,7 @@ class Tally:
 
     def _run_of(self, job: Job, since: float) -> _Run | None:
         run = job.provisional.run if job.provisional else job.placement
-        if run is None or run.is_local:
+        if run is None or run.is_local or run.remote:
             return None
         is_suspended = job.placement is not None and run.suspended_at is not None
         is_working = job.placement is not None and not is_suspended
