@@ -8,6 +8,7 @@ import pytest
 from idlepool.manager import pruning
 from idlepool.manager.backup.rewinding import rewind
 from idlepool.manager.enrolments import Enrolments
+from idlepool.manager.schedd import store
 from idlepool.protocol.api import Action, DeliveryRequest, InviteRequest, ProcSubmission, Role, Selection
 from idlepool.protocol.ids import JobPattern
 from rigs.api_callers import submission
@@ -60,6 +61,26 @@ def test_the_newest_jobs_stay_and_the_rest_go_a_few_at_a_time(keeper, monkeypatc
     assert keeper.prune() == 5
     assert keeper.history() == [(10, 1), (10, 0), (9, 1)]
     assert keeper.store.cluster(8) is None
+
+
+def test_a_pruned_job_is_told_from_one_that_never_was(keeper):
+    keeper.run(2, size=4)
+    keeper.prune()
+    asked = [JobPattern(1), JobPattern(2, 0), JobPattern(2, 4), JobPattern(3)]
+    assert [keeper.store.was_pruned(each) for each in asked] == [True, True, False, False]
+
+
+def test_the_history_is_read_in_pages_while_it_is_pruned_and_added_to(keeper, monkeypatch):
+    monkeypatch.setattr(store, "_FIRST_POSITIONS", 2)
+    monkeypatch.setattr(store, "_LATER_POSITIONS", 3)
+    keeper.store.remember("history_jobs", 9)
+    keeper.run(10)
+    assert [ad["ClusterId"] for ad in keeper.store.history(None, "alice", 6)] == [10, 9, 8, 7, 6, 5]
+    ads = keeper.store.history(None, None, 100)
+    assert next(ads)["ClusterId"] == 10
+    keeper.run(1)
+    keeper.prune()
+    assert [ad["ClusterId"] for ad in ads] == [9, 8, 7, 6, 5, 4, 3]
 
 
 def test_what_is_queued_or_undelivered_stays_however_old(keeper, bench):
@@ -158,5 +179,9 @@ def test_a_real_manager_prunes_to_its_setting_and_a_pruned_submit_is_not_queued_
         client.submit(first)
         assert not client.jobs(Selection())
         assert len(client.history(Selection(attributes=["JobStatus"]), 5000)) == 1000
+    for command in ("why", "wait"):
+        assert "job 1 is over, and has since left the history, which keeps the last 1,000" in researcher.refused(
+            command, 1
+        )
     with closing(sqlite3.connect(pool.manager.home.manager_folder / "queue.sqlite")) as database:
         assert database.execute("SELECT value FROM settings WHERE name = 'history_jobs'").fetchone() == (1000,)

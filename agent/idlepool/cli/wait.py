@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from http import HTTPStatus
 
 import click
 
@@ -17,6 +18,9 @@ from idlepool.cli.progress import bar
 from idlepool.errors import UserError
 from idlepool.home import Home
 from idlepool.protocol.api import Selection
+from idlepool.protocol.channel import AdJson
+from idlepool.protocol.fairness import explanations
+from idlepool.protocol.https import Refused
 from idlepool.protocol.ids import JobPattern, JobStatus
 from idlepool.protocol.pool_client import PoolClient
 from idlepool.submitter import following, software_hints
@@ -37,14 +41,36 @@ def wait(words: tuple[str, ...], timeout: float | None) -> None:
     named = [JobPattern.parse(word) for word in words if is_meant_as_id(word)]
     client = PoolClient(Home.current())
     logging = [pattern for log in words if not is_meant_as_id(log) for pattern in _clusters_logging_to(client, log)]
-    with _progress() as progress:
-        finished, stuck = following.wait(Home.current(), client, named or logging, timeout, warn, progress)
+    try:
+        with _progress() as progress:
+            finished, stuck = following.wait(Home.current(), client, named or logging, timeout, warn, progress)
+    except following.NoSuchJob:
+        _refuse_the_pruned(client, named)
+        raise
+    if untold := _count_untold(named or logging, [*finished, *stuck]):
+        warn(f"the history no longer has {untold:,} of these jobs. They are over, and their log says how they ended.")
     print_lines(job_text.situations(job for job in finished if job["JobStatus"] == JobStatus.COMPLETED))
     crashed = [job for job in finished if job.get("ExitCode")][:_MOST_LOOKED_AT]
     if cure := next(filter(None, map(software_hints.cure_for_failure, crashed)), ""):
         print_lines([printable(cure)])
     if failed := [*(job for job in finished if job["JobStatus"] != JobStatus.COMPLETED), *stuck]:
         sys.exit("\n".join(job_text.situations(failed)))
+
+
+def _refuse_the_pruned(client: PoolClient, patterns: list[JobPattern]) -> None:
+    for pattern in patterns:
+        try:
+            explanations(client, pattern)
+        except Refused as refusal:
+            if refusal.status == HTTPStatus.GONE:
+                raise refusal from None
+
+
+def _count_untold(patterns: list[JobPattern], jobs: list[AdJson]) -> int:
+    """A batch can outgrow the history."""
+    whole = {pattern.cluster for pattern in patterns if pattern.proc is None}
+    told = [job for job in jobs if job["ClusterId"] in whole]
+    return int(sum({job["ClusterId"]: job["TotalSubmitProcs"] for job in told}.values())) - len(told)
 
 
 def _clusters_logging_to(client: PoolClient, log: str) -> list[JobPattern]:

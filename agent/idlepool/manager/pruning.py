@@ -9,6 +9,7 @@ import logging
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
+from http import HTTPStatus
 
 import msgspec
 
@@ -16,7 +17,9 @@ from idlepool.database import transaction
 from idlepool.manager.instructions import Keep
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.store import QueueStore
-from idlepool.protocol.ids import JobId
+from idlepool.protocol.api import Refusal
+from idlepool.protocol.https import Refused
+from idlepool.protocol.ids import JobId, JobPattern
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +31,14 @@ _DEAD_INVITE_SECONDS = 365 * _DAY_SECONDS
 """A lab image may bring one long after, and should be told that it has expired."""
 _SECONDS_BETWEEN_ROUNDS = 60
 _SECONDS_BETWEEN_STEPS = 0.02
+
+
+def refuse_if_pruned(store: QueueStore, pattern: JobPattern) -> None:
+    """For jobs that are in neither the queue nor the history."""
+    if store.was_pruned(pattern):
+        most = store.setting("history_jobs") or DEFAULT_HISTORY_JOBS
+        cause = f"job {pattern} is over, and has since left the history, which keeps the last {most:,} jobs"
+        raise Refused(HTTPStatus.GONE, Refusal(cause, "Its log, if it has one, says how it ended."))
 
 
 class _Day(msgspec.Struct, frozen=True):

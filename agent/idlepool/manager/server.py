@@ -39,7 +39,6 @@ from idlepool.manager.api import (
 )
 from idlepool.manager.api.crowding import SILENCE_SECONDS, against_crowding
 from idlepool.manager.api.gate import Gate
-from idlepool.manager.api.monitoring import MONITOR, Monitor
 from idlepool.manager.api.relay import Relay
 from idlepool.manager.api.releases import RELEASES, Releases
 from idlepool.manager.api.routing import Pool
@@ -64,6 +63,7 @@ from idlepool.manager.room import Room
 from idlepool.manager.schedd.store import QueueStore
 from idlepool.manager.schema import MIGRATIONS
 from idlepool.manager.sightings import Sightings
+from idlepool.manager.trends.monitor import MONITOR, Monitor
 from idlepool.protocol.api import MAX_BODY_BYTES
 from idlepool.protocol.credentials import find_credentials
 from idlepool.watchdog import watched
@@ -157,7 +157,7 @@ async def _serve(pool: Pool, listener: socket.socket, pruner: Pruner, database: 
     stop = stop_requests()
     application = web.Application(client_max_size=MAX_BODY_BYTES)
     application[RELEASES] = Releases(pool.enrolments, pool.sightings)
-    application[MONITOR] = Monitor(pool, database, application[RELEASES])
+    application[MONITOR] = Monitor(pool.hub, pool.room, database)
     application.middlewares.append(application[RELEASES].check)
     application.middlewares.append(against_crowding())
     application.add_routes(route.bound_to(pool) for route in (*ROUTES, *pages.page_routes()))

@@ -13,6 +13,7 @@ from idlepool.manager.api.routing import SUBMITTERS, Call, Route
 from idlepool.manager.core import ManagerCore
 from idlepool.manager.effort import MOST_STEPS_OF_A_LOOK
 from idlepool.manager.events import DrainOrdered, SharesAdjusted
+from idlepool.manager.pruning import refuse_if_pruned
 from idlepool.manager.schedd import dags
 from idlepool.manager.schedd.records import Cluster, ClusterRecord, Job
 from idlepool.manager.schedd.store import QueueStore
@@ -49,6 +50,7 @@ async def _why(call: Call) -> list[Explanation]:
         raise Refused(403, Refusal(f"job {pattern} is {owner}'s, so only they or an administrator may ask that"))
     found = _in_the_queue(core, pattern, now) or _in_the_history(store, pattern)
     if not found:
+        refuse_if_pruned(store, pattern)
         raise UserError(f"there is no job {pattern}", fix="`idlepool q` and `idlepool history` list yours.")
     return found[:_MOST_SITUATIONS]
 

@@ -1,59 +1,23 @@
 """Routes for the pool's history, its usage, its metrics and its health. protocol/trends.py describes them."""
 
-import asyncio
 import secrets
-import sqlite3
-from collections.abc import Callable
-from contextlib import closing
 from http import HTTPStatus
-from pathlib import Path
-from typing import TypeVar
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from idlepool import clock
-from idlepool.database import open_as_it_is
 from idlepool.errors import UserError
 from idlepool.manager.accountant import Account
-from idlepool.manager.api.releases import Releases
-from idlepool.manager.api.routing import SUBMITTERS, Call, Pool, Route
+from idlepool.manager.api.routing import SUBMITTERS, Call, Route
 from idlepool.manager.trends import reading
-from idlepool.manager.trends.health import Health
 from idlepool.manager.trends.metrics import Metrics
-from idlepool.manager.trends.recorder import Recorder
+from idlepool.manager.trends.monitor import MONITOR
 from idlepool.protocol.api import Enrolled, Role
 from idlepool.protocol.names import checked_name
 from idlepool.protocol.trends import NewScraper, PoolTrend, TrendQuery, Usage, UsageQuery, UserTrends
 from idlepool.protocol.usage_csv import as_csv
 
-T = TypeVar("T")
-
 _FRESH = {"Cache-Control": "no-store"}
-
-
-class Monitor:
-    def __init__(self, pool: Pool, database: sqlite3.Connection, releases: Releases) -> None:
-        self._store = Path(database.execute("PRAGMA database_list").fetchone()[2])
-        self.recorder = Recorder(database, pool.hub, clock.now())
-        self.health = Health(pool.hub, pool.room)
-        self.metrics = Metrics(pool.hub, self.recorder, self.health, releases, self._store)
-        self._one_reader = asyncio.Lock()
-
-    async def read(self, question: Callable[[sqlite3.Connection, float], T]) -> T:
-        """Up to this moment, and off the event loop, since a year of many users is many rows."""
-
-        def answer(now: float) -> T:
-            with closing(open_as_it_is(self._store)) as database:
-                database.execute("BEGIN")
-                return question(database, now)
-
-        async with self._one_reader:
-            self.recorder.record(now := clock.now())
-            return await asyncio.to_thread(answer, now.wall)
-
-
-MONITOR = web.AppKey("monitor", Monitor)
 
 
 async def _pool_trend(call: Call) -> PoolTrend:
@@ -94,7 +58,7 @@ async def _new_scraper(call: Call) -> Enrolled:
 
 
 async def _metrics(call: Call) -> web.Response:
-    content = generate_latest(call.request.app[MONITOR].metrics.registry)
+    content = generate_latest(Metrics(call))
     return web.Response(body=content, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4, **_FRESH})
 
 

@@ -1,10 +1,8 @@
 """Routes that show jobs and machines, and that act on jobs."""
 
 import asyncio
-from itertools import islice
 
 from idlepool import clock
-from idlepool.classad import ClassAd
 from idlepool.manager import dag_reasons, reasons
 from idlepool.manager.api import admission
 from idlepool.manager.api.job_views import View, may_manage
@@ -27,6 +25,7 @@ _NO_LIMIT = 1 << 62
 _DAG_LOOK_SECONDS = 1
 _LONGEST_PAUSE_SECONDS = 20
 _MOST_JOBS_AUDITED = 20
+_ADS_A_TURN = 200
 
 
 async def _jobs(call: Call) -> list[AdJson]:
@@ -44,13 +43,20 @@ async def _history(call: Call) -> list[AdJson]:
     owners = view.owners()
     sources: list[tuple[JobPattern | None, str | None]] = [(pattern, None) for pattern in query.selection.patterns]
     sources += [(None, None)] if owners is None else [(None, owner) for owner in owners]
-    found: dict[object, ClassAd] = {}
+    found: dict[object, AdJson] = {}
     for pattern, owner in sources:
         limit = _NO_LIMIT if query.selection.constraint else query.limit
         ads = store.history(pattern, owner, limit, with_nodes=query.selection.with_nodes)
-        for ad in islice(filter(view.admits, map(view.visible, ads)), query.limit):
-            found.setdefault((ad["ClusterId"], ad["ProcId"]), ad)
-    return [view.projected(ad) for ad in islice(found.values(), query.limit)]
+        for count, ad in enumerate(map(view.visible, ads), 1):
+            if view.admits(ad):
+                found.setdefault((ad["ClusterId"], ad["ProcId"]), view.projected(ad))
+                if len(found) == query.limit:
+                    return list(found.values())
+            if count % _ADS_A_TURN == 0:
+                await asyncio.sleep(0)
+                if call.request.transport is None:
+                    raise ConnectionError
+    return list(found.values())
 
 
 async def _act(call: Call) -> list[JobId]:

@@ -50,7 +50,8 @@ class Releases:
             return _refused(HTTPStatus.BAD_REQUEST, Refusal(f"{versions.HEADER} must be written like 1-2"))
         if request.path == CHANNEL_PATH:
             self._note(request, span)
-        if refusal := versions.mismatch(span, versions.SPOKEN):
+        # A browser, a scraper and a health check speak no protocol of ours.
+        if request.path.startswith("/v1/") and (refusal := versions.mismatch(span, versions.SPOKEN)):
             return _refused(HTTPStatus.UPGRADE_REQUIRED, refusal)
         if isinstance(request.match_info.http_exception, web.HTTPNotFound):
             cause = "the manager does not offer this, perhaps because it is an older release"

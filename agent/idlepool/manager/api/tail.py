@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from idlepool.classad import ClassAd
 from idlepool.manager.api.routing import SUBMITTERS, Call, Route
+from idlepool.manager.pruning import refuse_if_pruned
 from idlepool.manager.schedd.records import Job
 from idlepool.protocol.api import Refusal, Role
 from idlepool.protocol.https import Refused
@@ -42,6 +43,7 @@ def _find(call: Call, pattern: JobPattern) -> tuple[Job | None, ClassAd]:
     jobs = list(islice(queue.matching(pattern), 2))
     ads = [queue.cluster_of(job).ad_of(job) for job in jobs] or list(hub.store.history(pattern, None, 2))
     if not ads:
+        refuse_if_pruned(hub.store, pattern)
         raise Refused(404, Refusal(f"there is no job {pattern}", "`idlepool q` lists your jobs."))
     if call.caller.role is not Role.ADMIN and ads[0]["Owner"] != call.caller.name:
         cause = f"job {pattern} is {ads[0]['Owner']}'s, so only they or an administrator may see its output"

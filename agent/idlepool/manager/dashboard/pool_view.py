@@ -6,12 +6,12 @@ from functools import cache
 from importlib import metadata
 from typing import NamedTuple, get_args
 
-from idlepool.manager.api.monitoring import MONITOR
 from idlepool.manager.api.releases import RELEASES
 from idlepool.manager.api.routing import SUBMITTERS, Call, Route
 from idlepool.manager.batches import UNFINISHED
 from idlepool.manager.collector import Machine
 from idlepool.manager.trends.census import count_cores
+from idlepool.manager.trends.monitor import MONITOR
 from idlepool.protocol.api import Role
 from idlepool.protocol.channel import NO_POLICY, NO_SENSOR, Advert
 from idlepool.protocol.overview import MachineQuery, MachineRow, Machines, MachineState, Me, Trouble
@@ -52,7 +52,7 @@ async def _machines(call: Call) -> Machines:
     query, core = await call.body(MachineQuery), call.pool.hub.core
     states: dict[MachineState, int] = dict.fromkeys(get_args(MachineState), 0)
     matching, troubled, text = [], 0, query.text.strip().casefold()
-    for each in _every_machine(call):
+    for each in every_machine(call):
         states[each.state] += 1
         troubled += bool(each.troubles)
         if query.state in (None, each.state) and (each.troubles or not query.troubled) and text in each.name.casefold():
@@ -63,7 +63,7 @@ async def _machines(call: Call) -> Machines:
     return Machines(states, troubled, sum(cores), cores.working, cores.free, jobs, len(matching), rows)
 
 
-def _every_machine(call: Call) -> Iterator[_Seen]:
+def every_machine(call: Call) -> Iterator[_Seen]:
     core, turned_away = call.pool.hub.core, call.request.app[RELEASES].turned_away()
     connected = core.collector.machines
     for machine in connected.values():

@@ -2,7 +2,6 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -35,6 +34,8 @@ T = TypeVar("T")
 
 _DELIVERIES_AT_ONCE = 500
 _CLUSTERS_KEPT = 256
+_FIRST_POSITIONS, _LATER_POSITIONS = 1000, 50_000
+_AT_POSITION = "SELECT record FROM history WHERE position = ?"
 _ANY_NODE = "SELECT 1 FROM clusters WHERE dag = ?"
 _DAG_AND_NODES = (
     "WITH RECURSIVE below (number) AS (SELECT :cluster UNION SELECT id FROM clusters, below WHERE dag = number)"
@@ -155,20 +156,34 @@ class QueueStore:
     def history(
         self, pattern: JobPattern | None, owner: str | None, limit: int, *, with_nodes: bool = False
     ) -> Iterator[ClassAd]:
-        """Newest first. Each is read only when it is asked for."""
+        """Newest first. Each is read only when it is asked for, and the store may be written in between."""
         cluster, proc = pattern or (None, None)
         wanted = {"cluster": cluster, "proc": proc, "owner": owner}
         conditions = "".join(f" AND {column} = :{column}" for column, value in wanted.items() if value is not None)
         if with_nodes and not proc and self._database.execute(_ANY_NODE, (cluster,)).fetchone():
             conditions = f" AND cluster IN ({_DAG_AND_NODES})"
-        rows = self._database.execute(
-            f"SELECT history.record FROM history, clusters WHERE id = cluster{conditions}"
-            " ORDER BY position DESC LIMIT :limit",
-            {**wanted, "limit": limit},
-        )
         cluster_numbered = lru_cache(_CLUSTERS_KEPT)(self.cluster)
-        with closing(rows):
-            for (record,) in rows:
+        for position in self._positions(conditions, wanted, limit):
+            for (record,) in self._database.execute(_AT_POSITION, (position,)).fetchall():
                 job = _decode_job(record)
                 if found := cluster_numbered(job.id.cluster):
                     yield found.ad_of(job)
+
+    def was_pruned(self, pattern: JobPattern) -> bool:
+        """Of jobs that are in neither the queue nor the history. False once even their cluster's number has gone."""
+        if cluster := self.cluster(pattern.cluster):
+            return (pattern.proc or 0) < cluster.record.size
+        return self.owner_of(pattern.cluster) is not None
+
+    def _positions(self, conditions: str, wanted: dict[str, Any], limit: int) -> Iterator[int]:
+        query = (
+            f"SELECT position FROM history, clusters WHERE id = cluster{conditions} AND position < :before"
+            " ORDER BY position DESC LIMIT :size"
+        )
+        before, size = 1 << 62, _FIRST_POSITIONS
+        while size := min(size, limit):
+            page = self._database.execute(query, {**wanted, "before": before, "size": size}).fetchall()
+            yield from (position for (position,) in page)
+            if len(page) < size:
+                return
+            before, limit, size = page[-1][0], limit - size, _LATER_POSITIONS

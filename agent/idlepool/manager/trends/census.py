@@ -1,13 +1,9 @@
-"""The pool's cores and machines by state, from one pass over the machines."""
+"""The pool's cores by state, from one pass over the machines."""
 
-from collections import Counter
 from typing import NamedTuple
 
-from idlepool.manager.collector import Machine
 from idlepool.manager.core import ManagerCore
 from idlepool.manager.trends.tally import MOST_CORES
-
-MACHINE_STATES = ("with_owner", "free", "working", "drained", "benched", "offline")
 
 
 class Cores(NamedTuple):
@@ -33,21 +29,3 @@ def count_cores(core: ManagerCore) -> Cores:
                 withheld += unclaimed
         with_owners += max(total - working_on.get(machine.id, 0) - unclaimed, 0)
     return Cores(with_owners, free, working_on.total(), withheld)
-
-
-def count_machines(core: ManagerCore) -> Counter[str]:
-    """By each of MACHINE_STATES."""
-    connected = core.collector.machines
-    counts = Counter(_state_of(core, machine) for machine in connected.values())
-    counts["offline"] = len(core.roster.entries.keys() - connected.keys())
-    return counts
-
-
-def _state_of(core: ManagerCore, machine: Machine) -> str:
-    if core.roster.drain_of(machine.id):
-        return "drained"
-    if core.bench_reason(machine.id):
-        return "benched"
-    if machine.id in core.ledger.usage.working_on:
-        return "working"
-    return "free" if machine.is_available else "with_owner"
