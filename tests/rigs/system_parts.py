@@ -102,6 +102,7 @@ PARTS = {
         "apt-get install bubblewrap, and allow user namespaces",
     ),
     "landlock": (_has_landlock, "run a kernel with Landlock, and apt-get install libseccomp2"),
+    "system-python": (lambda: _succeeds("/usr/bin/python3", "-c", "import tomllib"), "apt-get install python3"),
     "system-numpy": (lambda: _succeeds("/usr/bin/python3", "-c", "import numpy"), "apt-get install python3-numpy"),
     "tkinter": (lambda: _succeeds(sys.executable, "-c", "import tkinter"), "apt-get install python3-tk"),
     "pynput": _module("pynput", "apt-get install gcc python3-dev, delete .venv and run again"),
