@@ -1,6 +1,7 @@
 """Running the manager: opens its state, listens, and keeps the core's time."""
 
 import asyncio
+import gc
 import itertools
 import logging
 import socket
@@ -146,6 +147,7 @@ def run_manager(
                 import uvloop
 
                 uvloop.run(_serve_watched(pool, listener, pruner, database))
+            gc.freeze()  # Or Python would free a million jobs one by one before it exits.
 
 
 async def _serve_watched(pool: Pool, listener: socket.socket, pruner: Pruner, database: sqlite3.Connection) -> None:
