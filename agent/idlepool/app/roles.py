@@ -1,5 +1,6 @@
 """Being a manager, a workstation, or both. Each role is imported only when taken, to keep the others out of memory."""
 
+import os
 import subprocess
 import sys
 import threading
@@ -14,7 +15,9 @@ from idlepool.app.restarting import keep_running
 from idlepool.app.tethered import tethered
 from idlepool.daemon import log_to_stderr, request_stop
 from idlepool.errors import UserError
+from idlepool.garbage import collector_paused
 from idlepool.home import Home
+from idlepool.locks import try_lock
 from idlepool.protocol.api import InviteRequest, Role
 from idlepool.protocol.credentials import load_credentials
 from idlepool.protocol.invite import Invite
@@ -26,6 +29,7 @@ from idlepool.watchdog import claim_systemd
 DEFAULT_LEASE_SECONDS = 600
 _SHORTEST_LEASE_SECONDS = 5
 _PATIENCE_SECONDS = 8
+_AUTHORITIES_VARIABLE = "SSL_CERT_FILE"
 _MANAGER = "idlepool.app.manager_child"
 
 
@@ -37,7 +41,8 @@ def be_manager(
     checkpoint_quota_mib: int | None = None,
     history_jobs: int | None = None,
 ) -> None:
-    from idlepool.manager.server import run_manager
+    with collector_paused(), _trusting_no_authority():
+        from idlepool.manager.server import run_manager
 
     if lease_seconds < _SHORTEST_LEASE_SECONDS:
         raise UserError(f"a lease must be at least {_SHORTEST_LEASE_SECONDS} s")
@@ -47,6 +52,18 @@ def be_manager(
 
         raise_limit_on_open_files()
     run_manager(home, listen, known_as, lease_seconds, checkpoint_quota_mib, history_jobs)
+
+
+@contextmanager
+def _trusting_no_authority() -> Iterator[None]:
+    """On import aiohttp reads the system's certificates, twice, for a client that the manager never uses."""
+    named = os.environ.get(_AUTHORITIES_VARIABLE)
+    os.environ[_AUTHORITIES_VARIABLE] = os.devnull
+    try:
+        yield
+    finally:
+        del os.environ[_AUTHORITIES_VARIABLE]
+        os.environ.update({} if named is None else {_AUTHORITIES_VARIABLE: named})
 
 
 def be_workstation(home: Home, *, policy_file: Path | None, name: str | None, tray: bool) -> None:
@@ -63,6 +80,7 @@ def be_workstation(home: Home, *, policy_file: Path | None, name: str | None, tr
 
 def be_whole_pool(home: Home, listen: str | None, *, policy_file: Path | None, name: str | None, tray: bool) -> None:
     claim_systemd()
+    _refuse_a_second_manager(home)
     # The manager has a process of its own: freezing a job must never wait for one of its commits.
     with manager_process(home, listen) as manager, ExitStack() as successors:
         if Role.MACHINE not in load_credentials(home).tokens:
@@ -96,6 +114,18 @@ def enrol_locally(admin: Home, newcomer: Home, role: Role, user: str = "") -> No
     with closing(PoolClient(admin, Role.ADMIN)) as client:
         invite = Invite.parse(client.invite(InviteRequest(role, user, uses=1, seconds=60)))
         join_pool(newcomer, Invite(client.addresses, invite.fingerprint, invite.secret))
+
+
+def _refuse_a_second_manager(home: Home) -> None:
+    """The manager of an `up` that was killed takes a moment to follow it."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while home.manager_folder.exists():
+        if lock := try_lock(home.manager_folder / "lock"):
+            lock.close()
+            return
+        if time.monotonic() > deadline:
+            raise UserError("this home's manager is already running", fix="Stop it first, or run `idlepool agent`.")
+        time.sleep(0.1)
 
 
 def _answers(home: Home) -> bool:

@@ -32,7 +32,8 @@ def group(
     elif name is None:
         raise click.UsageError("Give the NAME of the group to change.")
     else:
-        found = change_group(client, GroupChange(name, list(add), list(remove), policy and _checked(policy), delete))
+        text = _checked(policy) if policy else None
+        found = change_group(client, GroupChange(name, list(add), list(remove), text, delete))
     if name is not None and not (found := [each for each in found if each.name == name]) and not delete:
         raise UserError(f"the pool has no group {name!r}", fix="`idlepool group` lists them.")
     if as_json:

@@ -69,12 +69,12 @@ class Removals:
 
     def _erase_history(self, user: str) -> Iterator[None]:
         """A cluster's number stays taken, as after pruning."""
-        numbers = self._database.execute("SELECT id FROM clusters WHERE owner = ?", (user,)).fetchall()
+        numbers = [row[0] for row in self._database.execute("SELECT id FROM clusters WHERE owner = ?", (user,))]
         while numbers:
             with transaction(self._database):
                 allowance = _ROWS_A_STEP
                 while numbers and allowance > 0:
-                    erased = self._erase_jobs(*numbers[-1], allowance)
+                    erased = self._erase_jobs(numbers[-1], allowance)
                     if erased < allowance:
                         numbers.pop()
                     allowance -= erased + 1

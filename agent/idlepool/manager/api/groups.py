@@ -25,8 +25,8 @@ async def _change(call: Call) -> list[Group]:
         call.record("group", f"{change.name}: delete")
     else:
         _amend(call, change, before)
-    outboxes = call.pool.hub.outboxes
-    for machine in (before | groups.machines_in(change.name)) & outboxes.keys():
+    after, outboxes = groups.machines_in(change.name), call.pool.hub.outboxes
+    for machine in (before ^ after if change.policy is None else before | after) & outboxes.keys():
         outboxes[machine].put_nowait(groups.policy_for(machine))
     return groups.listed()
 

@@ -41,7 +41,8 @@ def with_group(own: Policy | None, group: GroupPolicy) -> tuple[Policy | None, G
     """The policy in force, and what the owner is told of the group's part in it."""
     if not group.name:
         return own, None
-    policy, taken, left_out = own, {}, {}
+    taken: dict[str, Any] = {}
+    policy, left_out = own, {}
     for name, text in group.settings.items():
         try:
             value = read_setting(name, text)
@@ -96,7 +97,8 @@ def _tightened(policy: Policy, name: str, value: Any) -> Policy:
     if name in _CEILINGS:
         field, unit = _CEILINGS[name]
         ceiling, owners = int(value / unit), getattr(settings, field)
-        settings = replace(settings, **{field: ceiling if owners is None else min(owners, ceiling)})
+        lowest: Any = ceiling if owners is None else min(owners, ceiling)
+        settings = replace(settings, **{field: lowest})
     elif name == "MemoryReserve":
         # The owner's may be a share of the machine's memory, which is not known here.
         settings = replace(settings, least_memory_reserve_mib=int(value / _MIB))
