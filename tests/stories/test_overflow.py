@@ -154,7 +154,7 @@ def test_hold_release_and_rm_reach_it(pool, condor):
     cluster = alice.submit_script(COUNTED, OPTED_IN)
     alice.wait_for_job(JobStatus=2, RemoteHost="htcondor:htcondor.test")
     assert "is running on htcondor:htcondor.test as" in alice.run("why", cluster)
-    assert "htcondor:htcondor.test" in alice.run("q", "-run")
+    assert "is running on htcondor:htcondor.test" in alice.run("q")
     wait_until(lambda: runs_in(condor) == 1, "the job to start")
     alice.run("hold", cluster)
     wait_until_empty(condor)

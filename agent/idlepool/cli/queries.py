@@ -66,9 +66,10 @@ def _gone(client: PoolClient, selection: Selection, shown: list[AdJson]) -> list
     ]
 
 
-def _has_trouble(job: AdJson) -> bool:
+def _is_worth_a_line(job: AdJson) -> bool:
     signs = ("DisconnectReason", "DeliveryProblem", "WaitingForFile", "WaitingForRoom", "InstallingSoftware")
-    return job["JobStatus"] == JobStatus.SUSPENDED or any(sign in job for sign in signs)
+    is_forwarded = str(job.get("RemoteHost")).startswith("htcondor:")
+    return job["JobStatus"] == JobStatus.SUSPENDED or is_forwarded or any(sign in job for sign in signs)
 
 
 def _by_batch(client: PoolClient, selection: Selection) -> list[str]:
@@ -78,7 +79,7 @@ def _by_batch(client: PoolClient, selection: Selection) -> list[str]:
         batches = [replace(batch, done=batch.completed + batch.removed) for batch in batches]
     any_placed = any(batch.running or batch.suspended for batch in batches)
     placed = client.jobs(_narrowed(selection, _ON_A_MACHINE)) if any_placed else []
-    troubles = job_text.situations(filter(_has_trouble, placed))
+    troubles = job_text.situations(filter(_is_worth_a_line, placed))
     return [
         *batch_text.summary(batches),
         *troubles,

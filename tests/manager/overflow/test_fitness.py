@@ -12,6 +12,7 @@ def shipment(bench, attributes):
 @pytest.mark.parametrize(
     ("attributes", "why"),
     [
+        ("WantOverflow = false", "WantOverflow is false"),
         ("JobUniverse = 1", "a standard job"),
         ("JobUniverse = 11", "a parallel job"),
         ("JobUniverse = 12", "a local job"),

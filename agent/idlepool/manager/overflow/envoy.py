@@ -50,7 +50,8 @@ class Envoy:
             return errands.Unfit(str(damage), errno.ENOENT)
         except Exception as failure:  # The bindings raise all kinds.
             self._located = None
-            return errands.Failed(_plain(str(failure) or type(failure).__name__))
+            is_too_large = os.strerror(errno.EFBIG) in (reason := str(failure) or type(failure).__name__)
+            return errands.Failed("the manager's disk has too little room for it" if is_too_large else _plain(reason))
 
     def _schedd(self, errand: Errand) -> Any:
         if self._located is None or self._located[0] != (errand.collector, errand.schedd):

@@ -70,6 +70,8 @@ def _expected(ad: ClassAd) -> Expected:
 
 
 def _check_kind(cluster: Cluster, job: Job, ad: ClassAd) -> None:
+    if ad.evaluate("WantOverflow", now=0) is False:
+        raise Stays("its WantOverflow is false")
     universe = ad.get("JobUniverse", _VANILLA)
     if universe != _VANILLA:
         name = _UNIVERSES.get(universe) if type(universe) is int else None
