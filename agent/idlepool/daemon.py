@@ -1,6 +1,5 @@
 """What the manager and the agent share as long-running programs."""
 
-import asyncio
 import logging
 import os
 import signal
@@ -11,13 +10,16 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from idlepool.durable import private_folder
 from idlepool.errors import UserError
 from idlepool.locks import try_lock
 from idlepool.relaunch import LOG_VARIABLE
 from idlepool.text import printable
+
+if TYPE_CHECKING:
+    import asyncio
 
 _LOG_FILE_BYTES = 1 << 20
 _CONSOLE_CLOSED, _SHUTTING_DOWN = 2, 6
@@ -88,8 +90,10 @@ def request_stop() -> None:
             tell()
 
 
-def stop_requests() -> asyncio.Event:
+def stop_requests() -> "asyncio.Event":
     """Set by `request_stop` and, for a loop on the main thread, by signals."""
+    import asyncio  # The shadow has no other use for it.
+
     stop, loop = asyncio.Event(), asyncio.get_running_loop()
     _on_stop.append(lambda: loop.call_soon_threadsafe(stop.set))
     if _stop_requested.is_set():

@@ -6,8 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import platformdirs
-
 from idlepool.accounts import is_ours
 
 ROOT_VARIABLE = "IDLEPOOL_ROOT"
@@ -56,6 +54,8 @@ class Home:
         with suppress(OSError):
             if is_ours(cls.system().state):
                 return cls.system()
+        import platformdirs
+
         folders = platformdirs.PlatformDirs("idlepool", appauthor=False)
         return cls(folders.user_config_path, folders.user_state_path)
 

@@ -1,21 +1,23 @@
-"""`idlepool dag check` and `dag graph`: they need no pool."""
+"""`idlepool dag check` and `dag graph`: they need no pool. Their imports wait, so as not to delay `dag submit`."""
 
 import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from idlepool.cli.output import json_option
 from idlepool.durable import write_file
 from idlepool.errors import UserError
-from idlepool.formats.dag import Dag, newest_rescue, read_dag, rescued
-from idlepool.formats.dag.dot import Look, dot_lines
-from idlepool.formats.dag.report import json_pieces, missing_files
 from idlepool.home import Home
 from idlepool.text import count_of, printable
+
+if TYPE_CHECKING:
+    from idlepool.formats.dag import Dag
+    from idlepool.formats.dag.dot import Look
 
 _PICTURES = (".svg", ".png", ".pdf")
 _TEXTS = (".dot", ".gv")
@@ -34,6 +36,9 @@ picture_option = click.option(
 @json_option
 def check(file: Path, as_json: bool) -> None:
     """Look for mistakes in a DAG file, and run nothing."""
+    from idlepool.formats.dag import newest_rescue, read_dag, rescued
+    from idlepool.formats.dag.report import json_pieces, missing_files
+
     dag = read_dag(file, folder=Path.cwd())
     if as_json:
         _warn(dag.warnings)
@@ -56,6 +61,7 @@ def graph(word: str, output: Path | None) -> None:
 
     One that is running, or is named by its number, is coloured by the state of its nodes.
     """
+    from idlepool.formats.dag import newest_rescue, read_dag, rescued
     from idlepool.submitter.dag import lookup, summary
 
     if run := lookup.numbered_or_running(Home.current(), word):
@@ -68,8 +74,10 @@ def graph(word: str, output: Path | None) -> None:
     draw(dag, output)
 
 
-def draw(dag: Dag, output: Path | None, look_of: Callable[[int], Look | None] | None = None) -> None:
+def draw(dag: "Dag", output: Path | None, look_of: "Callable[[int], Look | None] | None" = None) -> None:
     """`look_of` gives each node's state, by its index."""
+    from idlepool.formats.dag.dot import dot_lines
+
     text = "\n".join([*dot_lines(dag, look_of), ""]).encode()
     if output is None:
         click.echo(text, nl=False)

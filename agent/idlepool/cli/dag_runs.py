@@ -10,7 +10,7 @@ import click
 from idlepool.cli.flags import CondorCommand
 from idlepool.cli.output import json_option, print_json, print_lines, warn
 from idlepool.errors import UserError
-from idlepool.formats.dag.report import missing_files
+from idlepool.garbage import collector_paused
 from idlepool.home import Home
 from idlepool.text import count_of, printable
 
@@ -35,7 +35,8 @@ def submit(file: Path, wait: bool, maxjobs: int | None, force: bool, batch_name:
 
     home = Home.current()
     with ExitStack() as stack:
-        with summoning_ahead(home):
+        with summoning_ahead(home), collector_paused():
+            from idlepool.formats.dag.report import missing_files
             from idlepool.protocol.pool_client import PoolClient
             from idlepool.submitter.dag import launching
 

@@ -1,14 +1,12 @@
 """Printing tables and JSON."""
 
 import errno
-import json
 import re
 import sys
 import unicodedata
 from collections.abc import Container, Iterable, Sequence
 
 import click
-import msgspec
 
 from idlepool.text import printable
 
@@ -16,6 +14,10 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, 
 
 
 def print_json(value: object) -> None:
+    import json
+
+    import msgspec
+
     text = msgspec.json.format(msgspec.json.encode(value)).decode()
     # JSON itself lets through some characters that a terminal obeys.
     text = re.sub(r"[^\n -~]", lambda found: found[0] if found[0].isprintable() else json.dumps(found[0])[1:-1], text)

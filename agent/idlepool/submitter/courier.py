@@ -43,6 +43,8 @@ class Receipt:
 
 def deliver(deliveries: list[Delivery], ledger: Ledger, fetch: Fetch) -> Receipt:
     receipt = Receipt()
+    if not deliveries:
+        return receipt
     by_log: defaultdict[str | None, list[tuple[Delivery, bool]]] = defaultdict(list)
     for delivery in deliveries:
         if delivery.job in receipt.failed:
@@ -152,7 +154,8 @@ def _log_events(by_log: dict[str | None, list[tuple[Delivery, bool]]], ledger: L
             finish_append(append)
         except OSError as failure:
             problems[append.log] = f"cannot write {append.log}: {_cause(failure)}"
-    ledger.finished(append.log for append in appends if append.log not in problems)
+    if appends:
+        ledger.finished(append.log for append in appends if append.log not in problems)
     for path, entries in by_log.items():
         for delivery, _ in entries:
             if path in problems:

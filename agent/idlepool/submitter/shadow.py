@@ -15,6 +15,7 @@ from idlepool.daemon import log_to_stderr
 from idlepool.database import DiskFull
 from idlepool.errors import UserError
 from idlepool.full_disk import is_for_want_of_room
+from idlepool.garbage import skip_last_collection
 from idlepool.home import Home
 from idlepool.locks import try_lock
 from idlepool.protocol.api import Delivery, DeliveryRequest
@@ -168,6 +169,7 @@ def run_shadow(home: Home) -> None:
 
 
 if __name__ == "__main__":
+    skip_last_collection()
     log_to_stderr()
     if os.environ.pop(AHEAD, None):
         for module in ("idlepool.submitter.dag.runner", "idlepool.formats.submit.submit_file"):

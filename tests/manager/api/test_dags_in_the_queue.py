@@ -128,3 +128,9 @@ def test_forcex_drops_only_what_was_removed_and_is_content_if_that_has_gone(flow
     assert flow.client.deliveries(DeliveryRequest(0, 0)).open_clusters == []
     assert command("rm", "-forcex", flow.id)[0] == 0
     assert command("rm", "-forcex", 99999)[0] == 1
+
+
+def test_a_dags_progress_is_not_logged_as_an_edit(flow):
+    flow.deliver()
+    flow.client.act(Action("edit", Selection([JobPattern(flow.id)]), changes={"DAG_NodesDone": 5, "JobPrio": 3}))
+    assert [each.event.name for each in flow.client.deliveries(DeliveryRequest(0, 0)).deliveries] == ["JobPrio"]

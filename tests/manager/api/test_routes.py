@@ -2,6 +2,7 @@
 
 import http.client
 import secrets
+import time
 from contextlib import closing
 
 import msgspec
@@ -146,3 +147,10 @@ def test_a_submission_with_one_bad_cluster_queues_nothing(alice):
     both.clusters += submission(alice, files=(entry_for("absent", b"absent"),)).clusters
     refusal(alice.submit, both)
     assert alice.jobs(Selection()) == []
+
+
+def test_a_lone_event_does_not_wait_for_the_end_of_a_shadows_poll(alice):
+    submit(alice)
+    began = time.monotonic()
+    assert len(alice.deliveries(DeliveryRequest(0, 60)).deliveries) == 1
+    assert time.monotonic() - began < 50

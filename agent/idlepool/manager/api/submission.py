@@ -2,21 +2,27 @@
 
 import asyncio
 import logging
+from collections import Counter
 from weakref import WeakValueDictionary
 
 from idlepool import clock
 from idlepool.errors import UserError
+from idlepool.formats.userlog import Aborted, Terminated
 from idlepool.manager.api import admission
 from idlepool.manager.api.catching_up import restored_at
 from idlepool.manager.api.routing import SUBMITTERS, Call, Route
 from idlepool.manager.events import JobsSubmitted, ShadowReported
 from idlepool.manager.schedd import dags, local
-from idlepool.protocol.api import ClusterSubmission, Deliveries, DeliveryRequest, Reservation, Submission
+from idlepool.manager.schedd.queue import JobQueue
+from idlepool.protocol.api import ClusterSubmission, Deliveries, Delivery, DeliveryRequest, Reservation, Submission
 from idlepool.protocol.ids import JobId
 from idlepool.protocol.inputs import Inputs
 from idlepool.text import count_of
 
 log = logging.getLogger(__name__)
+
+_GATHERING_SECONDS = 0.1
+_ENOUGH_FOR_A_ROUND = 50
 
 _being_checked: WeakValueDictionary[tuple[int, ...], asyncio.Lock] = WeakValueDictionary()
 
@@ -106,10 +112,19 @@ async def _deliveries(call: Call) -> Deliveries:
         cursor, told = queue.local_jobs_told.get(home, (0, []))
         # A shadow that asks from elsewhere has restarted, and knows nothing.
         is_news = local_jobs != (told if request.after == cursor else [])
-        if deliveries or is_news or not open_clusters or not may_wait:
+        if _is_worth_a_round(queue, deliveries) or is_news or not open_clusters or not may_wait:
             queue.local_jobs_told[home] = deliveries[-1].cursor if deliveries else request.after, local_jobs
             return Deliveries(deliveries, sorted(open_clusters), local_jobs, restored_at(hub.store))
+        if deliveries:
+            deadline = min(deadline, clock.steady() + _GATHERING_SECONDS)
         may_wait = await hub.change(deadline, home)
+
+
+def _is_worth_a_round(queue: JobQueue, deliveries: list[Delivery]) -> bool:
+    """Each costs the shadow several syncs, so events gather for a moment. But somebody awaits a cluster's end."""
+    ended = Counter(each.job.cluster for each in deliveries if isinstance(each.event, Terminated | Aborted))
+    is_an_end = any(jobs >= len(queue.clusters[cluster].jobs) for cluster, jobs in ended.items())
+    return is_an_end or len(deliveries) >= _ENOUGH_FOR_A_ROUND
 
 
 ROUTES = (

@@ -85,7 +85,8 @@ def apply(queue: JobQueue, job: Job, changes: AdJson, now: float) -> None:
     job.facts = {name: value for name, value in job.facts.items() if name.lower() not in names}
     if not job.is_over:
         after = cluster.ad_of(job)
-        for name in changes:
+        # A DAG's progress, which its shadow reports every second, would drown the log.
+        for name in (name for name in changes if not (cluster.is_dag and name.startswith("DAG_"))):
             queue.log(job, userlog.AttributeChanged(name, _spelled(before, name), _spelled(after, name)), now)
 
 

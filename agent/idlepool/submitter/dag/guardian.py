@@ -4,16 +4,19 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from idlepool.home import Home
 from idlepool.relaunch import module_command, start_apart
+
+if TYPE_CHECKING:
+    from idlepool.home import Home
 
 _PAUSE_SECONDS = 1
 """So that a shadow that is killed at each start does not keep the machine busy."""
 
 
 class Guardian:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: "Home") -> None:
         self._home = home
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -26,9 +29,12 @@ class Guardian:
             self._process = start_apart(module_command(__name__, self._home.state), stdin=subprocess.PIPE)
 
 
-def _watch(home: Home) -> None:
+def _watch(folder: Path) -> None:
     sys.stdin.buffer.read()  # Only the shadow has the other end.
     time.sleep(_PAUSE_SECONDS)
+    from idlepool.home import Home
+
+    home = Home.at(folder)
     # A shadow that stops by itself, or is dismissed, leaves no pid file.
     if (home.shadow_folder / "pid").exists():
         from idlepool.submitter.summon import summon_shadow
@@ -37,4 +43,4 @@ def _watch(home: Home) -> None:
 
 
 if __name__ == "__main__":
-    _watch(Home.at(Path(sys.argv[1])))
+    _watch(Path(sys.argv[1]))

@@ -5,14 +5,16 @@ import os
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
-import psutil
 
 from idlepool.durable import write_file
 from idlepool.protocol import channel
 from idlepool.protocol.ids import AttemptId
-from idlepool.submitter.local import processes
+
+if TYPE_CHECKING:
+    import psutil  # Every shadow imports this file, and most have no local job.
 
 
 class RunFolder:
@@ -32,6 +34,8 @@ class RunFolder:
         self._first_process = path / "process"
 
     def note_start(self, pid: int) -> None:
+        import psutil
+
         with suppress(psutil.Error):
             self._first_process.write_text(f"{pid} {psutil.Process(pid).create_time()}")
         self._write(self.started, 1, channel.Started())
@@ -44,16 +48,22 @@ class RunFolder:
         files = [file for file in (self.outcome, self.started) if file.exists()]
         return [msgspec.json.decode(file.read_bytes(), type=channel.Report) for file in reversed(files)]
 
-    def processes(self) -> set[psutil.Process]:
+    def processes(self) -> "set[psutil.Process]":
+        import psutil
+
+        from idlepool.submitter.local.processes import marked
+
         found = []
         with suppress(OSError, ValueError, psutil.Error):
             pid, born = self._first_process.read_text().split()
             if (first := psutil.Process(int(pid))).create_time() == float(born):
                 found.append(first)
-        return processes.marked(self.mark, found)
+        return marked(self.mark, found)
 
     def kill_processes(self) -> None:
-        processes.kill_all(self.processes)
+        from idlepool.submitter.local.processes import kill_all
+
+        kill_all(self.processes)
 
     def _write(self, file: Path, number: int, news: channel.News) -> None:
         write_file(file, msgspec.json.encode(channel.Report(self.attempt, number, time.time(), news)))
