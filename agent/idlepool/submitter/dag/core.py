@@ -1,21 +1,18 @@
 """The decisions of one run of a DAG: `handle(event) -> instructions`, with no clock, file or socket.
 
-A try at a node goes PRE, READY, SENDING, QUEUED, POST, and leaves out what the node lacks. It then succeeds, is tried
-again, or fails. PRE, READY and POST each begin with a wait for a seat in a throttle.
-
 An event counts by its node's phase and try alone, never by whether it was asked for. So one that comes twice or late
 changes nothing, and a journal still gives the same nodes done under other limits, as after an upgrade.
 """
 
-from collections import deque
 from collections.abc import Iterable
-from heapq import heappop, heappush
+from heapq import heappop
 
-from idlepool.formats.dag import Dag, DagStatus, Kind, Progress, script_command
+from idlepool.formats.dag import Dag, DagStatus, Kind
 from idlepool.protocol.ids import JobId
 from idlepool.submitter.dag import events, instructions
-from idlepool.submitter.dag.board import NOT_SUBMITTED, PRE_FAILED, Board, Phase, Try, in_words
+from idlepool.submitter.dag.board import NOT_SUBMITTED, Phase, Try
 from idlepool.submitter.dag.throttle import Throttle
+from idlepool.submitter.dag.tries import Tries
 
 MOST_NODES_QUEUED = 1000
 MOST_SUBDAGS = 50
@@ -31,38 +28,18 @@ _FREEING_SECONDS = 10
 """The DAG hears of a job's end before the manager lets go of its files."""
 
 
-class DagCore:
+class DagCore(Tries):
     def __init__(self, dag: Dag, dag_id: int, max_jobs: int | None = None) -> None:
-        self.dag, self.id = dag, dag_id
-        self.board = Board(dag)
-        self.status = DagStatus.OK
+        self._max_jobs = max_jobs or dag.max_jobs or MOST_NODES_QUEUED
+        super().__init__(dag, dag_id, _new_throttles(dag, self._max_jobs))
         self.is_running = False
-        self.tries: dict[int, Try] = {}
-        self.node_of: dict[int, int] = {}
-        """By cluster, for those that have yet to end."""
-        self.subdags: dict[int, int] = {}
-        """The cluster of each SUBDAG node's last run."""
-        self.submitting: set[int] = set()
-        self.deferred: dict[int, float] = {}
-        self.crowded_out: dict[int, str] = {}
-        """Those of the deferred that wait for storage. They count as being submitted, or every node would try."""
         self.stuck: dict[JobId, str] = {}
         self.warnings: dict[str, None] = {}
-        self.abort: tuple[int, str] | None = None
-        """The exit code that it asks for, and what set it off."""
         self.exit_code: int | None = None
         self.conclusion: events.Concluded | None = None
-        self._max_jobs = max_jobs or dag.max_jobs or MOST_NODES_QUEUED
-        self.throttles = self._new_throttles()
-        self._spared = dag.final
         self._found_unsent: dict[int, int] = {}
         """By cluster. What a killed shadow sent may still arrive after its successor has looked."""
-        self._scripts_out: set[int] = set()
-        self._alarms: list[tuple[float, int]] = []
-        self._deferred_at = 0.0
         self._freed_at: float | None = None
-        self._to_begin = deque((node, 0) for node in self.board.readiness.ready())
-        self._out: list[instructions.Instruction] = []
 
     def replay(self, journalled: Iterable[events.Event]) -> None:
         """To go on from there, tell it `Restarted`."""
@@ -82,10 +59,6 @@ class DagCore:
         self._advance(event.at)
         out, self._out = self._out, []
         return out
-
-    @property
-    def is_stopping(self) -> bool:
-        return self.status in (DagStatus.ABORTED, DagStatus.REMOVED)
 
     def is_clock_set_back(self, now: float) -> bool:
         """Since a node was deferred. It then runs at once, since nobody knows how long it has waited."""
@@ -195,165 +168,8 @@ class DagCore:
             self.exit_code = self._exit_code()
             self._conclude()
 
-    def _begin_nodes(self) -> None:
-        """A loop, since a chain of NOOP nodes is as long as the DAG."""
-        while self._to_begin:
-            node, retry = self._to_begin.popleft()
-            if not self._is_called_off(node):
-                self.tries[node] = Try(retry)
-                if self.dag.nodes[node].pre:
-                    self._enter(node, Phase.PRE)
-                else:
-                    self._after_pre(node)
-
-    def _enter(self, node: int, phase: Phase) -> None:
-        if self._is_called_off(node):
-            self._drop(node)
-        else:
-            self.board.move(node, phase)
-            self.throttles[phase].join(node, self.dag.nodes[node].priority)
-
-    def _run_script(self, node: int, is_post: bool) -> None:
-        spec, attempt = self.dag.nodes[node], self.tries[node]
-        script = spec.post if is_post else spec.pre
-        assert script is not None
-        command = script_command(spec, script, self._progress(node), attempt.outcome() if is_post else None)
-        self._scripts_out.add(node)
-        self._out.append(instructions.RunScript(node, attempt.retry, is_post, command))
-
-    def _end_script(self, event: events.ScriptEnded, attempt: Try) -> None:
-        node, spec, status = event.node, self.dag.nodes[event.node], event.status
-        script = spec.post if event.is_post else spec.pre
-        assert script is not None
-        self.throttles[self.board.phases[node]].leave(node)
-        self._scripts_out.discard(node)
-        self.deferred.pop(node, None)
-        why = f"its {'POST' if event.is_post else 'PRE'} script {in_words(status)}"
-        why += f": {event.last_words}" if event.last_words else ""
-        if status == script.defer_status:
-            self._defer(node, event.at, max(script.defer_seconds, 1))
-        elif event.is_post:
-            self._end_try(node, status, f"{attempt.why}, and {why}" if attempt.why else why)
-        elif status == spec.pre_skip:
-            self._succeed(node)
-        elif status == 0:
-            attempt.pre_returned = 0
-            self._after_pre(node)
-        elif spec.post and self.dag.always_run_post and not (spec.abort and spec.abort.status == status):
-            attempt.pre_returned, attempt.returned, attempt.why = status, PRE_FAILED, why
-            self._enter(node, Phase.POST)
-        else:
-            self._end_try(node, status, why)
-
-    def _defer(self, node: int, now: float, seconds: float) -> None:
-        self._deferred_at = max(self._deferred_at, now) if self.deferred else now
-        due = self.deferred[node] = now + seconds
-        heappush(self._alarms, (due, node))
-        self._out.append(instructions.WakeAt(due))
-
-    def _after_pre(self, node: int) -> None:
-        spec = self.dag.nodes[node]
-        if spec.noop:
-            self._after_jobs(node)
-        elif self.dag.category_limits.get(spec.category or "") == 0:
-            self._fail(node, f"not submitted: MAXJOBS of its category {spec.category} is 0")
-        else:
-            self._enter(node, Phase.READY)
-
-    def _note_sending(self, node: int) -> None:
-        self.node_of.update(dict.fromkeys(self.tries[node].sizes, node))
-        self.throttles[Phase.READY].seat(node)
-        self.board.move(node, Phase.SENDING)
-
-    def _note_late_arrival(self, node: int, cluster: int) -> None:
-        if self.board.phases[node] is Phase.READY and cluster in self.tries[node].sizes:
-            self._out.append(instructions.StopPreparing(node))
-            self.deferred.pop(node, None)
-            self.crowded_out.pop(node, None)
-            self._note_sending(node)
-
-    def _note_queued(self, node: int) -> None:
-        self.submitting.discard(node)
-        self.board.move(node, Phase.QUEUED)
-        if self.dag.nodes[node].kind is Kind.SUBDAG:
-            self.subdags[node] = min(self.tries[node].sizes)
-        if self._is_called_off(node):
-            self._remove_all([node])
-
-    def _leave_queue(self, node: int) -> None:
-        self.submitting.discard(node)
-        self.throttles[Phase.READY].leave(node)
-        for cluster in self.tries[node].sizes:
-            self.node_of.pop(cluster, None)
-
-    def _after_jobs(self, node: int) -> None:
-        attempt = self.tries[node]
-        if self.dag.nodes[node].post:
-            self._enter(node, Phase.POST)
-        elif attempt.returned and self._is_called_off(node):
-            self._drop(node)
-        else:
-            self._end_try(node, attempt.returned, attempt.why or "it succeeded")
-
-    def _end_try(self, node: int, status: int, why: str) -> None:
-        spec, retry = self.dag.nodes[node], self.tries[node].retry
-        abort = spec.abort if spec.abort and spec.abort.status == status and not self.is_stopping else None
-        if status == 0:
-            self._succeed(node)
-        elif retry < spec.retries and status != spec.unless_exit and not abort:
-            del self.tries[node]
-            self._to_begin.append((node, retry + 1))
-        else:
-            self._fail(node, f"{why} (try {retry + 1} of {spec.retries + 1})" if spec.retries else why)
-        if abort:
-            code = status if abort.dag_returns is None else abort.dag_returns
-            self.abort = code if code >= 0 else 1, f"node {spec.name}: {why}"
-            self._stop(DagStatus.ABORTED)
-
-    def _succeed(self, node: int) -> None:
-        del self.tries[node]
-        self._to_begin.extend((child, 0) for child in self.board.succeed(node))
-
-    def _fail(self, node: int, why: str) -> None:
-        del self.tries[node]
-        self.board.fail(node, why)
-        self.status = self.status or DagStatus.NODE_FAILED
-
-    def _is_called_off(self, node: int) -> bool:
-        return self.is_stopping and node != self._spared
-
-    def _drop(self, node: int) -> None:
-        del self.tries[node]
-        self.board.move(node, Phase.STOPPED)
-
-    def _stop(self, status: DagStatus) -> None:
-        """Nodes that may be in the queue are waited for, so that one that has just succeeded is not run again."""
-        self.status = status
-        called_off = [node for node in self.tries if self._is_called_off(node)]
-        self._remove_all([node for node in called_off if self.board.phases[node] is Phase.QUEUED])
-        for node in called_off:
-            if (phase := self.board.phases[node]) in self.throttles:
-                if node in self._scripts_out:
-                    self._out.append(instructions.StopScript(node))
-                if node in self.submitting:
-                    self.submitting.remove(node)
-                    self._out.append(instructions.StopPreparing(node))
-                self.throttles[phase].leave(node)
-                self.deferred.pop(node, None)
-                self.crowded_out.pop(node, None)
-                self._drop(node)
-
-    def _remove_all(self, nodes: list[int]) -> None:
-        if clusters := [cluster for node in nodes for cluster in self.tries[node].sizes]:
-            self._out.append(instructions.Remove(clusters, f"DAG {self.id} was {self.status.name.lower()}"))
-
-    def _remove_rest(self, node: int) -> None:
-        attempt = self.tries[node]
-        reason = f"node {self.dag.nodes[node].name} has failed: {attempt.why}"
-        self._out.append(instructions.Remove(list(attempt.sizes), reason))
-
     def _take_over(self) -> None:
-        self.is_running, self.submitting, self.throttles = False, set(), self._new_throttles()
+        self.is_running, self.submitting, self.throttles = False, set(), _new_throttles(self.dag, self._max_jobs)
         self._out += map(instructions.StopScript, sorted(self._scripts_out))
         self._out += map(instructions.WakeAt, self.deferred.values())
         for node, attempt in self.tries.items():
@@ -383,17 +199,13 @@ class DagCore:
         has_nodes_left = self.board.counts[Phase.DONE] < len(self.dag.nodes)
         self._out.append(instructions.Conclude(bool(self.exit_code) or (has_nodes_left and not ended_on_purpose)))
 
-    def _progress(self, node: int) -> Progress:
-        counts = self.board.counts
-        tally = counts[Phase.FAILED], counts[Phase.DONE], counts[Phase.QUEUED], counts[Phase.FUTILE]
-        return Progress(self.id, self.tries[node].retry, self.status, *tally, len(self.dag.nodes))
 
-    def _new_throttles(self) -> dict[Phase, Throttle]:
-        queue = Throttle(self._max_jobs, self.dag.category_limits | {SUBDAGS: MOST_SUBDAGS}, self._group_of)
-        return {Phase.PRE: Throttle(MOST_SCRIPTS), Phase.READY: queue, Phase.POST: Throttle(MOST_SCRIPTS)}
-
-    def _group_of(self, node: int) -> str:
-        spec = self.dag.nodes[node]
-        if spec.category in self.dag.category_limits:
+def _new_throttles(dag: Dag, max_jobs: int) -> dict[Phase, Throttle]:
+    def group_of(node: int) -> str:
+        spec = dag.nodes[node]
+        if spec.category in dag.category_limits:
             return spec.category or ""
         return SUBDAGS if spec.kind is Kind.SUBDAG else ""
+
+    queue = Throttle(max_jobs, dag.category_limits | {SUBDAGS: MOST_SUBDAGS}, group_of)
+    return {Phase.PRE: Throttle(MOST_SCRIPTS), Phase.READY: queue, Phase.POST: Throttle(MOST_SCRIPTS)}
