@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from idlepool.workstation.sandbox import wipe
+from idlepool.workstation.sandbox import nursery, wipe
 from idlepool.workstation.sandbox.interface import Level
 from idlepool.workstation.sandbox.launcher import landlock
 from idlepool.workstation.sandbox.launcher.process_tree import Process
@@ -172,14 +172,16 @@ with multiprocessing.Pool(2) as pool:
 
 
 @only_full
-def test_our_own_processes_take_under_two_mebibytes_for_a_job(bench):
+def test_our_own_processes_take_under_two_mebibytes_for_a_job(bench, monkeypatch):
     def descendants(pid):
         everyone = filter(None, (Process.read(int(name)) for name in os.listdir("/proc") if name.isdigit()))
         children = [process.pid for process in everyone if process.parent == pid]
         return set(children).union(*map(descendants, children))
 
     before = descendants(os.getpid())
+    monkeypatch.setattr(nursery, "LINGER_SECONDS", 0.05)
     attempt = bench.start("", argv=["/bin/sleep", "600"])
+    bench.wait_until(lambda: len(descendants(os.getpid()) - before) == 4, "only bubblewrap, its two shells and the job")
     ours = descendants(os.getpid()) - before - set(bench.wait_until(attempt.pids, "the job"))
     rollups = [Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in ours]
     assert 0 < sum(int(rollup.partition("Pss:")[2].split()[0]) for rollup in rollups) <= 2048

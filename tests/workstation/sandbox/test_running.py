@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from idlepool.workstation.sandbox import reclaim
+from idlepool.workstation.sandbox import nursery, reclaim
 from idlepool.workstation.sandbox.interface import CannotExecute, SandboxFailure
 from idlepool.workstation.sandbox.launching import Launcher
 
@@ -156,7 +156,7 @@ def test_jobs_started_together_keep_apart(bench):
     assert bench.runner.run(run_all()) == [0, 1, 2, 3, 4]
 
 
-def test_nothing_is_left_of_jobs_that_ended_failed_or_were_cancelled_in_starting(bench):
+def test_nothing_is_left_of_jobs_that_ended_failed_or_were_cancelled_in_starting(bench, monkeypatch):
     async def cancel_start(attempt, delay):
         starting = asyncio.create_task(bench.sandbox.start(attempt.launch()))
         await asyncio.sleep(delay)
@@ -169,21 +169,27 @@ def test_nothing_is_left_of_jobs_that_ended_failed_or_were_cancelled_in_starting
         }
         return children, len(os.listdir("/proc/self/fd"))
 
+    def wait_for_quiet():
+        bench.wait_until(lambda: not asyncio.all_tasks(bench.runner.get_loop()), "the starts to be undone")
+
+    monkeypatch.setattr(nursery, "LINGER_SECONDS", 0.1)
     bench.run("true")
+    wait_for_quiet()
     before = holdings()
     bench.run("true")
     with pytest.raises(CannotExecute):
         bench.start(b"\0")
     for delay in 0, 0.005, 0.02:
         bench.runner.run(cancel_start(bench.prepare("exec sleep 600"), delay))
-    bench.wait_until(lambda: not asyncio.all_tasks(bench.runner.get_loop()), "the starts to be undone")
+    wait_for_quiet()
     assert holdings() == before
 
 
 def test_a_start_that_is_cut_short_by_shutdown_still_reaps_its_process(bench, monkeypatch):
     async def tell_and_shut_down(launcher, orders):
         await tell(launcher, orders)
-        raise asyncio.CancelledError
+        if b"./job" in orders:
+            raise asyncio.CancelledError
 
     tell = Launcher.tell
     monkeypatch.setattr(Launcher, "tell", tell_and_shut_down)

@@ -7,6 +7,8 @@ the job there as a child of the agent, and exits. So the agent gets the true wai
     agent ─┬─ bwrap ── init ── the job's orphans
            └─ the job's first process ── ...
 
+A launcher is usually a copy from the `nursery`, and a child of the agent all the same.
+
 The agent's death kills bwrap, that kills init, and the kernel then kills all else in the namespace, frozen or not.
 
 The init is not confined as the job is, so it must not come from an image. It starts on the machine's own root, with
@@ -18,8 +20,10 @@ import json
 import os
 import signal
 import sys
+import time
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 assert sys.platform == "linux"
@@ -33,6 +37,7 @@ from idlepool.workstation.sandbox.launcher import landlock
 from idlepool.workstation.sandbox.launcher.orders import Orders
 from idlepool.workstation.sandbox.launcher.process_tree import ProcessTree, all_processes
 from idlepool.workstation.sandbox.launching import Companion, Launcher
+from idlepool.workstation.sandbox.nursery import Nursery
 
 # A shell reaps orphans while it waits for a child. The job can kill that child, but not process 1.
 _INIT = "trap '' INT; echo ready; exec >/dev/null 2>&1; until (read -r _; exit 0); do :; done"
@@ -47,6 +52,8 @@ _PATIENCE_SECONDS = 30
 
 
 class Namespaces:
+    is_airtight = True
+
     def __init__(self, program: str, seccomp_filter: bytes) -> None:
         self.shared_memory: Path | None = None
         self._program = program
@@ -60,8 +67,8 @@ class Namespaces:
 
     async def start(self, orders: Orders, space: Space, clock: CpuClock) -> tuple[int, ProcessTree]:
         older = all_processes()
-        self._launcher = Launcher(orders)  # First, so that Python starts while bubblewrap works.
-        clock.follow(self._launcher.process.pid)
+        # First, so that Python starts while bubblewrap works. Test jobs, which are not idle, leave none behind.
+        nursery = Nursery.of_this_loop() if orders.idle and not orders.errand else None
         files = _made_up_files(*orders.account or (os.getuid(), os.getgid()), space)
         if space.software and space.software.is_root:
             orders.root = _IMAGE
@@ -69,12 +76,13 @@ class Namespaces:
         else:
             mounts = _usual_mounts(space)
         with open(os.memfd_create("info"), "rb") as info:
-            self._bubblewrap = self._spawn(space, orders, mounts, files, info.fileno())
-            if orders.cgroup:  # Moving a process takes the kernel some milliseconds, which we have to spare here.
-                await asyncio.to_thread(Cgroup(Path(orders.cgroup)).add, self._launcher.process.pid)
-                orders.cgroup = None
+            await self._start_bubblewrap(space, orders, mounts, files, info.fileno(), nursery)
+            await self._start_launcher(orders, nursery)
+            assert self._bubblewrap and self._launcher
+            clock.follow(self._launcher.process.pid)
             try:
-                await asyncio.wait_for(_until_ready(self._bubblewrap), _PATIENCE_SECONDS)
+                async with asyncio.timeout(_PATIENCE_SECONDS):
+                    await _until_ready(self._bubblewrap)
             except TimeoutError:
                 raise SandboxFailure(f"bwrap did not start in {_PATIENCE_SECONDS} seconds") from None
             info.seek(0)
@@ -117,7 +125,20 @@ class Namespaces:
             self._init_pidfd = None
         return status, usage
 
-    def _spawn(self, space: Space, orders: Orders, mounts: list[str], files: dict[str, str], info: int) -> Companion:
+    async def _start_launcher(self, orders: Orders, nursery: Nursery | None) -> None:
+        cgroup = Cgroup(Path(orders.cgroup)) if orders.cgroup else None
+        self._launcher = nursery and await nursery.copy(orders.inherited(), orders.cgroup)
+        if not self._launcher:
+            self._launcher = Launcher.afresh(orders)
+            if cgroup:
+                await asyncio.to_thread(cgroup.add, self._launcher.process.pid)
+        elif cgroup and (twin := cgroup.legacy_twin()):
+            orders.legacy_cgroup = str(twin.path)
+        orders.cgroup = None
+
+    async def _start_bubblewrap(
+        self, space: Space, orders: Orders, mounts: list[str], files: dict[str, str], info: int, nursery: Nursery | None
+    ) -> None:
         argv = [self._program, "--info-fd", str(info), *_isolation(space), *mounts]
         descriptors, root = [info], orders.root
         with ExitStack() as stack:
@@ -127,7 +148,14 @@ class Namespaces:
                 os.pwrite(content, text.encode(), 0)
                 argv += ["--ro-bind-data" if root else "--file", str(content), root + path]
             argv += ["--remount-ro", f"{root}/proc", "--remount-ro", f"{root}/dev", "--remount-ro", root or "/"]
-            return Companion([*argv, "/bin/sh", "-c", _INIT], descriptors, {}, orders.account)
+            argv += ["/bin/sh", "-c", _INIT]
+            # To change account, `subprocess` forks the whole agent, which takes several times as long.
+            if orders.account and nursery and nursery.is_ready and (copy := await nursery.copy(descriptors)):
+                self._bubblewrap, own = copy, Orders()
+                own.becomes_program, own.argv, own.account = True, list(map(os.fsencode, argv)), orders.account
+                await copy.tell(own.encode())
+            else:
+                self._bubblewrap = Companion.spawn(argv, descriptors, {}, orders.account)
 
 
 def _isolation(space: Space) -> list[str]:
@@ -157,6 +185,12 @@ def _image_mounts(image: Path, space: Space, files: list[str]) -> list[str]:
 
 
 def _system_mounts() -> list[str]:
+    return _system_mounts_in(int(time.monotonic()))
+
+
+@lru_cache(maxsize=1)
+def _system_mounts_in(second: int) -> list[str]:
+    """Jobs that start in the same second share one look at the system."""
     mounts = []
     for path in SYSTEM_PATHS:
         if os.path.islink(path) and os.path.realpath(path).startswith("/usr/"):

@@ -27,7 +27,7 @@ class Cgroup:
         cgroup.path.mkdir()
         # Under a controller only the group's own weight counts.
         cgroup._set({"cpu.weight": 1, "cpu.idle": 1, "io.weight": 1, "io.bfq.weight": 1, "io.prio.class": "idle"})
-        if twin := cgroup._legacy_twin():
+        if twin := cgroup.legacy_twin():
             with suppress(OSError):
                 twin.path.mkdir()
                 twin._set({"cpu.shares": 2, "cpu.idle": 1})
@@ -45,46 +45,55 @@ class Cgroup:
 
     def leave_idle(self) -> None:
         self._set({"cpu.idle": 0, "cpu.weight": 100})
-        if twin := self._legacy_twin():
+        if twin := self.legacy_twin():
             twin._set({"cpu.idle": 0, "cpu.shares": 1024})
 
     def add(self, pid: int) -> None:
         (self.path / "cgroup.procs").write_text(str(pid))
-        if twin := self._legacy_twin():
+        if twin := self.legacy_twin():
             twin._set({"cgroup.procs": pid})
 
     def set_frozen(self, frozen: bool) -> None:
-        (self.path / "cgroup.freeze").write_text("1" if frozen else "0")
+        self._write("cgroup.freeze", int(frozen))
 
     def count(self) -> int:
-        return len((self.path / "cgroup.procs").read_bytes().split())
+        return len(self._read("cgroup.procs").split())
 
     def cpu_seconds(self) -> tuple[float, float]:
         figures = self._figures("cpu.stat")
         return figures["user_usec"] / 1e6, figures["system_usec"] / 1e6
 
     def kill(self) -> None:
-        with suppress(OSError):  # Linux has this file since 5.14.
-            (self.path / "cgroup.kill").write_text("1")
+        self._set({"cgroup.kill": 1})  # Linux has this file since 5.14.
 
     def remove(self) -> None:
-        for group in filter(None, (self._legacy_twin(), self)):
+        for group in filter(None, (self.legacy_twin(), self)):
             with suppress(OSError):  # Then the next start removes it.
                 group.path.rmdir()
 
-    def _legacy_twin(self) -> "Cgroup | None":
+    def legacy_twin(self) -> "Cgroup | None":
         parent = _legacy_cpu_group()
         return Cgroup(parent / self.path.name) if parent else None
 
     def _figures(self, name: str) -> dict[str, int]:
-        return {key: int(value) for key, value in map(str.split, (self.path / name).read_text().splitlines())}
+        return {key: int(value) for key, value in map(str.split, self._read(name).decode().splitlines())}
 
     def _set(self, controls: dict[str, object]) -> None:
         """Those that this kernel has, and that are delegated. The patrol stands in for the rest."""
         for name, value in controls.items():
-            if (self.path / name).exists():
-                with suppress(OSError):
-                    (self.path / name).write_text(str(value))
+            with suppress(OSError):
+                self._write(name, value)
+
+    def _write(self, name: str, value: object) -> None:
+        control = os.open(f"{self.path}/{name}", os.O_WRONLY | os.O_TRUNC)
+        try:
+            os.write(control, str(value).encode())
+        finally:
+            os.close(control)
+
+    def _read(self, name: str) -> bytes:
+        with open(f"{self.path}/{name}", "rb", buffering=0) as control:
+            return control.read()
 
 
 @cache

@@ -40,6 +40,8 @@ class Space:
 class Enclosure(Protocol):
     shared_memory: Path | None
     """The job's own /dev/shm, as the agent reaches it, once the job has started."""
+    is_airtight: bool
+    """Whether the job can neither leave its cgroup nor outlast `finish`."""
 
     def as_seen_by_job(self, space: Space) -> Space: ...
 

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
-from dataclasses import astuple, replace
+from dataclasses import replace
 from functools import partial
 
 assert sys.platform == "linux"
@@ -131,7 +131,8 @@ class Job:
         with self._held:
             try:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._hasten(), _LONGEST_HASTENING_SECONDS)
+                    async with asyncio.timeout(_LONGEST_HASTENING_SECONDS):
+                        await self._hasten()
             finally:
                 self._enclosure.kill()
                 if self._cgroup:
@@ -140,7 +141,8 @@ class Job:
             lifting = asyncio.create_task(self._lift_remaining_sessions())
             await asyncio.wait([first_ended])
             status, reaped = await self._enclosure.finish()
-            while await asyncio.to_thread(self._tree.signal, SIGKILL):  # Finds any only if the job killed its keeper.
+            # It finds any only if the job killed its keeper.
+            while not self._enclosure.is_airtight and await asyncio.to_thread(self._tree.signal, SIGKILL):
                 await asyncio.sleep(0.01)
             lifting.cancel()
             await self._patrol.last_look()
@@ -154,6 +156,8 @@ class Job:
 
     async def _hasten(self) -> None:
         if self._cgroup:
+            if self._enclosure.is_airtight and not self._cgroup.count():
+                return
             self._cgroup.leave_idle()
         processes = await asyncio.to_thread(self._tree.scan)
         self._measure()  # The kernel keeps no account of processes that die with their namespace.
@@ -174,7 +178,7 @@ class Job:
             self._usage = replace(self._usage, user_seconds=user)
 
     def _note(self, seen: Usage) -> None:
-        self._usage = Usage(*map(max, astuple(seen), astuple(self._usage)))
+        self._usage = Usage(*map(max, vars(seen).values(), vars(self._usage).values()))
 
     async def _stop_at(self, watch: Callable[[], Awaitable[Excess]]) -> None:
         try:
@@ -184,7 +188,11 @@ class Job:
             self.kill()
 
     async def _until_too_many_processes(self) -> Excess:
+        is_calm = False
         while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._patrol.round_seconds if is_calm else priority.RATION_SECONDS):
+                    await self._census_is_due.wait()
             self._census_is_due.clear()
             owed, self._signal_owed = self._signal_owed, None
             processes = await self._patrol.census()
@@ -197,9 +205,6 @@ class Job:
                 if owed == SIGCONT:
                     self._tree.signal_groups(SIGCONT)
                 is_calm = await self._patrol.lower_sessions(processes)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(self._patrol.round_seconds if is_calm else priority.RATION_SECONDS):
-                    await self._census_is_due.wait()
 
     async def _keep_gate(self, gate: Gate, files: FileCalls | None) -> Excess:
         setsid = seccomp.number_of("setsid")

@@ -22,6 +22,8 @@ _WRITABLE_DEVICES = tuple(f"/dev/{name}" for name in ("null", "zero", "full", "r
 class Kept:
     """No confinement: the level `none`."""
 
+    is_airtight = False
+
     def __init__(self) -> None:
         self.shared_memory: Path | None = None
         self._keeper: Launcher | None = None
@@ -32,7 +34,7 @@ class Kept:
 
     async def start(self, orders: Orders, space: Space, clock: CpuClock) -> tuple[int, ProcessTree]:
         older = all_processes()
-        self._keeper = Launcher(orders)
+        self._keeper = Launcher.afresh(orders)
         clock.follow(self._keeper.process.pid)
         await self._keeper.start_job(orders)
         return self._keeper.first, ProcessTree(self._keeper.process.pid, self._keeper.first, older=older)

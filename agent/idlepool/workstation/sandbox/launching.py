@@ -3,12 +3,14 @@
 import asyncio
 import errno
 import os
+import signal
 import socket
 import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Protocol, Self
 
 assert sys.platform == "linux"
 
@@ -33,22 +35,39 @@ _FAULTS_OF_THE_PROGRAM = {
 }
 
 
+class _Child(Protocol):
+    pid: int
+
+    @property
+    def returncode(self) -> int | None: ...
+
+    def poll(self) -> int | None: ...
+
+    def wait(self) -> int | None: ...
+
+    def send_signal(self, number: int, /) -> None: ...
+
+
 class Companion:
     """A process of ours in a session of its own, with one socket to us as its three streams."""
 
-    def __init__(
-        self,
+    def __init__(self, ours: socket.socket, process: _Child) -> None:
+        self._socket, self.process = ours, process
+        self._socket.setblocking(False)
+        self._heard = b""
+
+    @classmethod
+    def spawn(
+        cls,
         argv: Sequence[str],
         descriptors: Sequence[int],
         environment: dict[str, str],
         account: tuple[int, int] | None = None,
-    ) -> None:
-        self._socket, theirs = socket.socketpair()
-        self._socket.setblocking(False)
-        self._heard = b""
+    ) -> Self:
+        ours, theirs = socket.socketpair()
         with theirs:
             try:
-                self.process = subprocess.Popen(
+                process = subprocess.Popen(
                     argv,
                     stdin=theirs.fileno(),
                     stdout=theirs.fileno(),
@@ -62,8 +81,12 @@ class Companion:
                     extra_groups=[] if account else None,
                 )
             except OSError:
-                self._socket.close()
+                ours.close()
                 raise
+        return cls(ours, process)
+
+    def hand(self, short_message: bytes, descriptors: Sequence[int]) -> None:
+        socket.send_fds(self._socket, [short_message], descriptors)
 
     async def tell(self, message: bytes) -> None:
         with suppress(ConnectionError):  # Its last words say why.
@@ -82,7 +105,7 @@ class Companion:
 
     def dismiss(self) -> None:
         self._socket.close()
-        self.process.kill()
+        self.process.send_signal(signal.SIGKILL)
         self.process.wait()
 
     async def finish(self) -> None:
@@ -95,17 +118,18 @@ class Companion:
 
 
 class Launcher(Companion):
-    def __init__(self, orders: Orders) -> None:
-        inherited = orders.streams if orders.hand_back is None else [*orders.streams, orders.hand_back]
+    first = 0
+    """The job's first process, once there is one, even if it then failed to start."""
+
+    @classmethod
+    def afresh(cls, orders: Orders) -> Self:
+        inherited = orders.inherited()
         python_needs = {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PYTHONPATH") if name in os.environ}
         if orders.errand:
-            super().__init__(module_command(orders.errand), inherited, python_needs)
-        elif is_bundled():
-            super().__init__([str(Path(sys.executable).with_name("idlepool-launcher"))], inherited, {})
-        else:
-            super().__init__([sys.executable, "-ISc", _BOOTSTRAP, str(Path(__file__).parent)], inherited, python_needs)
-        self.first = 0
-        """The job's first process, once there is one, even if it then failed to start."""
+            return cls.spawn(module_command(orders.errand), inherited, python_needs)
+        if is_bundled():
+            return cls.spawn([str(Path(sys.executable).with_name("idlepool-launcher"))], inherited, {})
+        return cls.spawn([sys.executable, "-ISc", _BOOTSTRAP, str(Path(__file__).parent)], inherited, python_needs)
 
     async def next_line(self) -> str | None:
         line = await super().next_line()

@@ -35,7 +35,8 @@ class Scope:
             return None
         argv = [program, "--user", "--scope", "--quiet", "--collect", "--slice=-.slice", "--description=idlepool jobs"]
         argv += [*(f"--property={each}" for each in _PROPERTIES), "/bin/sh", "-c", "echo ready; read -r _"]
-        holder = Companion(argv, [], {name: os.environ[name] for name in _TO_FIND_THE_MANAGER if name in os.environ})
+        environment = {name: os.environ[name] for name in _TO_FIND_THE_MANAGER if name in os.environ}
+        holder = Companion.spawn(argv, [], environment)
         try:
             async with asyncio.timeout(_PATIENCE_SECONDS):
                 while (line := await holder.next_line()) not in ("ready", None):

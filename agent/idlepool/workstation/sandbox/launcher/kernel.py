@@ -33,6 +33,7 @@ _CLONE_NEWUTS = 0x4000000
 _CLONE_NEWIPC = 0x8000000
 _CLONE_NEWPID = 0x20000000
 _CLONE_NEWNET = 0x40000000
+_CLONE_INTO_CGROUP = 1 << 33
 
 
 def call(function: str, *arguments: int | bytes | None) -> int:
@@ -118,7 +119,12 @@ def replace_root(mounts: int, folder: str) -> None:
     call("umount2", b".", _MNT_DETACH)
 
 
-def fork_sibling() -> int:
+def fork_sibling(cgroup: str | None = None) -> int:
     """Like `os.fork`, but the new process is a child of our parent."""
-    clone_args = struct.pack("Q56x", CLONE_PARENT)
-    return call("syscall", _SYS_CLONE3, clone_args, len(clone_args))
+    folder = os.open(cgroup, os.O_PATH) if cgroup else 0
+    try:
+        clone_args = struct.pack("Q72xQ", CLONE_PARENT | (_CLONE_INTO_CGROUP if cgroup else 0), folder)
+        return call("syscall", _SYS_CLONE3, clone_args, len(clone_args))
+    finally:
+        if cgroup:
+            os.close(folder)

@@ -26,6 +26,15 @@ if TYPE_CHECKING:
 
 def main(errand: "Callable[[list[bytes]], int] | None" = None) -> None:
     orders = Orders.receive(0)
+    if orders.makes_copies:
+        from .copies import make_copies
+
+        make_copies()
+        orders = Orders.receive(0)
+    if orders.becomes_program:
+        _change_account(orders)
+        kernel.restore_default_signals()
+        os.execve(orders.argv[0], orders.argv, {})
     host_proc = os.open("/proc", os.O_PATH)  # The job's own is read-only.
     if orders.namespaces_of is None:
         kernel.adopt_orphans()
@@ -79,9 +88,18 @@ def _step_down(orders: Orders) -> None:
     """The part that needs the host's /sys and the agent's own account."""
     if orders.cgroup:
         _write(f"{orders.cgroup}/cgroup.procs", b"0")
+    if orders.legacy_cgroup:
+        try:  # noqa: SIM105
+            _write(f"{orders.legacy_cgroup}/tasks", b"0")  # A thread that moves itself need not wait for the kernel.
+        except OSError:
+            pass  # The job still gets idle priority.
     _write("/proc/self/oom_score_adj", b"1000")
     for limit in resource.RLIMIT_NICE, resource.RLIMIT_RTPRIO, resource.RLIMIT_CORE:
         resource.setrlimit(limit, (0, 0))
+    _change_account(orders)
+
+
+def _change_account(orders: Orders) -> None:
     if orders.account:
         user, group = orders.account
         os.setgroups([])

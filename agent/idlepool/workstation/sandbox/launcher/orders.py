@@ -13,6 +13,8 @@ class Orders:
     account: tuple[int, int] | None = None
     """The user and group to change to."""
     cgroup: str | None = None
+    legacy_cgroup: str | None = None
+    """Its twin, where the processor is still shared out by version 1."""
     idle: bool = True
     namespaces_of: int | None = None
     """A process whose namespaces the job joins. Without one, the launcher stays as the job's keeper."""
@@ -34,6 +36,13 @@ class Orders:
     """Feats to try, in place of running a program."""
     errand: str = ""
     """The module to start as the launcher, if its own work takes the program's place."""
+    makes_copies: bool = False
+    """In place of starting a job."""
+    becomes_program: bool = False
+    """In place of starting a job: the launcher changes account and runs `argv`, which is ours and is not confined."""
+
+    def inherited(self) -> list[int]:
+        return self.streams if self.hand_back is None else [*self.streams, self.hand_back]
 
     def encode(self) -> bytes:
         return marshal.dumps(vars(self))

@@ -1,0 +1,113 @@
+"""While jobs keep coming, the full sandbox gets its launchers from one that stays and makes copies of itself.
+
+It saves time and nothing else: whoever gets no copy starts a process in the usual way.
+"""
+
+import asyncio
+import marshal
+import os
+import socket
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+
+assert sys.platform == "linux"
+
+from idlepool.workstation.sandbox.launcher.orders import Orders
+from idlepool.workstation.sandbox.launching import Launcher
+
+LINGER_SECONDS = 5.0
+"""Longer than the gaps in a stream of short jobs. After that neither an idle agent nor a long job pays for it."""
+_PATIENCE_SECONDS = 10
+
+
+class Nursery:
+    def __init__(self) -> None:
+        self.is_ready = False
+        self._orders = Orders()
+        self._orders.streams, self._orders.makes_copies = [], True
+        self._original = Launcher.afresh(self._orders)
+        self._turn = asyncio.Lock()
+        self._loop = asyncio.get_running_loop()
+        self._wanted_at = self._loop.time()
+        self._lingering = asyncio.create_task(self._linger())
+        self._lingering.add_done_callback(lambda _: self._dismiss())  # Also when the loop shuts down.
+
+    @staticmethod
+    def of_this_loop() -> "Nursery":
+        loop = asyncio.get_running_loop()
+        nursery = _nurseries[loop] = _nurseries.get(loop) or Nursery()
+        return nursery
+
+    async def copy(self, descriptors: Sequence[int], cgroup: str | None = None) -> Launcher | None:
+        """A launcher that waits for its orders. To be born in a cgroup spares it the milliseconds of a move."""
+        self._wanted_at = self._loop.time()
+        ours, theirs = socket.socketpair()
+        with ExitStack() as unless_ready:
+            unless_ready.enter_context(ours)
+            with theirs:
+                pid = await self._ask(marshal.dumps((list(descriptors), cgroup)), [theirs.fileno(), *descriptors])
+            if pid < 0:
+                return None
+            launcher = Launcher(ours, _Copy(pid))
+            unless_ready.callback(launcher.dismiss)
+            if await launcher.next_line() != "ready":
+                return None
+            unless_ready.pop_all()
+            return launcher
+
+    async def _ask(self, request: bytes, descriptors: list[int]) -> int:
+        async with self._turn:
+            with suppress(OSError, ValueError), ExitStack() as unless_answered:
+                unless_answered.callback(self._dismiss)  # Or its answer would be taken for the next one.
+                async with asyncio.timeout(_PATIENCE_SECONDS):
+                    if not self.is_ready and self._original.process.returncode is None:
+                        await self._original.tell(self._orders.encode())
+                        self.is_ready = await self._original.next_line() == "ready"
+                    self._original.hand(request, descriptors)
+                    pid = int(await self._original.next_line() or "")
+                unless_answered.pop_all()
+                return pid
+            return -1
+
+    async def _linger(self) -> None:
+        while (seconds := self._wanted_at + LINGER_SECONDS - self._loop.time()) > 0:
+            await asyncio.sleep(seconds)
+        async with self._turn:
+            self._withdraw()
+            await self._original.finish()
+
+    def _withdraw(self) -> None:
+        self.is_ready = False
+        if _nurseries.get(self._loop) is self:
+            del _nurseries[self._loop]
+
+    def _dismiss(self) -> None:
+        self._withdraw()
+        self._original.dismiss()
+
+
+_nurseries: dict[asyncio.AbstractEventLoop, Nursery] = {}
+
+
+class _Copy:
+    """What `Popen` does, for a child that it did not start."""
+
+    def __init__(self, pid: int) -> None:
+        self.pid = pid
+        self.returncode: int | None = None
+
+    def poll(self) -> int | None:
+        return self._reap(os.WNOHANG)
+
+    def wait(self) -> int | None:
+        return self._reap(0)
+
+    def send_signal(self, number: int, /) -> None:
+        if self.returncode is None:
+            os.kill(self.pid, number)
+
+    def _reap(self, options: int) -> int | None:
+        if self.returncode is None and (ended := os.waitpid(self.pid, options))[0]:
+            self.returncode = os.waitstatus_to_exitcode(ended[1])
+        return self.returncode

@@ -1,0 +1,113 @@
+"""A launcher that is a copy starts a job just as a new one does, and the one that makes copies is never missed."""
+
+import os
+from pathlib import Path
+
+import psutil
+import pytest
+
+from idlepool.workstation.sandbox import nursery
+from idlepool.workstation.sandbox.interface import Level
+from idlepool.workstation.sandbox.launching import Companion
+from rigs.waiting import wait_until
+
+pytestmark = [pytest.mark.needs("bubblewrap"), pytest.mark.parametrize("level", [Level.FULL])]
+
+
+@pytest.fixture(autouse=True)
+def lingering_long(monkeypatch):
+    monkeypatch.setattr(nursery, "LINGER_SECONDS", 600)
+
+
+@pytest.fixture
+def spawned(monkeypatch):
+    """The processes that the agent started by itself."""
+    spawn, processes = Companion.spawn.__func__, []
+
+    def noting(*arguments):
+        companion = spawn(*arguments)
+        processes.append(psutil.Process(companion.process.pid))
+        return companion
+
+    monkeypatch.setattr(Companion, "spawn", classmethod(noting))
+    return processes
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def circumstances(bench):
+    """Of a job, its init and its bubblewrap, as the machine sees them."""
+    attempt = bench.start("exec sleep 600")
+    job = psutil.Process(attempt.job.first)
+    bench.wait_until(lambda: job.name() == "sleep" and job.status() == psutil.STATUS_SLEEPING, "the job to settle")
+    [bubblewrap] = (each for each in psutil.Process().children() if each.name() == "bwrap")
+    seen = []
+    for process in job, bubblewrap, *bubblewrap.children():
+        lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+        seen += [line for line in lines if line.startswith(("Uid", "Gid", "Groups", "Cap", "NoNewPrivs", "Seccomp"))]
+    for process in job, bubblewrap:
+        seen += [process.ppid(), os.getsid(process.pid) == process.pid, process.nice(), process.ionice()]
+    seen += [sorted(os.listdir(f"/proc/{job.pid}/fd")), bubblewrap.environ()]
+    seen += ["idlepool-job" in line for line in Path(f"/proc/{job.pid}/cgroup").read_text().splitlines()]
+    attempt.job.kill()
+    attempt.wait()
+    return seen
+
+
+def test_copies_leave_a_job_in_the_same_circumstances_as_new_processes(bench, spawned, monkeypatch):
+    async def no_copy(*_):
+        return None
+
+    bench.run("true")
+    spawned.clear()
+    by_copies = circumstances(bench)
+    assert len(spawned) == (0 if bench.sandbox.root.account else 1), "no more than bubblewrap"
+    monkeypatch.setattr(nursery.Nursery, "copy", no_copy)
+    assert circumstances(bench) == by_copies
+
+
+def test_jobs_go_on_and_start_when_the_original_has_been_killed(bench, spawned):
+    running = bench.start("until [ -e go ]; do sleep 0.02; done")
+    spawned[0].kill()
+    wait_until(lambda: has_ended(spawned[0]), "the original to die")
+    assert [bench.output_of(f"echo {number}") for number in range(2)] == ["0\n", "1\n"]
+    assert not spawned[0].is_running()
+    (running.scratch / "go").touch()
+    assert running.wait().code == 0
+
+
+def test_jobs_start_when_the_original_is_stuck(bench, spawned, monkeypatch):
+    bench.run("true")
+    spawned[0].suspend()
+    monkeypatch.setattr(nursery, "_PATIENCE_SECONDS", 0.05)
+    assert bench.output_of("echo ran") == "ran\n"
+    assert not spawned[0].is_running()
+
+
+def test_a_copy_is_refused_where_it_cannot_be_born(bench, tmp_path):
+    async def copy_into(cgroup):
+        return await nursery.Nursery.of_this_loop().copy([], cgroup)
+
+    assert bench.runner.run(copy_into(str(tmp_path))) is None
+    assert bench.output_of("echo ran") == "ran\n"
+
+
+def test_the_original_leaves_while_a_long_job_runs(bench, spawned, monkeypatch):
+    monkeypatch.setattr(nursery, "LINGER_SECONDS", 0.05)
+    attempt = bench.start("exec sleep 600")
+    bench.wait_until(lambda: not spawned[0].is_running(), "the original to leave")
+    assert attempt.pids()
+
+
+def test_the_original_dies_with_its_agent(bench):
+    attempt = bench.prepare("exec sleep 600")
+    agent = bench.start_in_another_agent(attempt)
+    wait_until(attempt.pids, "the job to start")
+    family = psutil.Process(agent.pid).children(recursive=True)
+    agent.kill()
+    wait_until(lambda: all(map(has_ended, family)), "all of the agent's processes to die")
