@@ -101,7 +101,7 @@ def _by_job(client: PoolClient, selection: Selection, headings: Sequence[str]) -
         *([*job_text.listing(headings, jobs), ""] if jobs else []),
         job_text.totals(job_text.states_of(jobs)),
         *job_text.situations(
-            job for job in jobs if job["JobStatus"] in unexplained or _has_trouble(job) or "DAG_File" in job
+            job for job in jobs if job["JobStatus"] in unexplained or _is_worth_a_line(job) or "DAG_File" in job
         ),
         *job_text.absences(jobs),
         *job_text.work_warnings(jobs),
