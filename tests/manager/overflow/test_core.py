@@ -6,7 +6,13 @@ import pytest
 
 from idlepool.manager import reasons
 from idlepool.manager.overflow import events, words
-from idlepool.manager.overflow.core import LONGEST_WAIT_THERE, REST_SECONDS, RETRY_SECONDS, SECONDS_TO_NOTICE_INPUTS
+from idlepool.manager.overflow.core import (
+    LONGEST_WAIT_THERE,
+    LONGEST_WATCH,
+    REST_SECONDS,
+    RETRY_SECONDS,
+    SECONDS_TO_NOTICE_INPUTS,
+)
 from idlepool.manager.overflow.errands import Failed, Fetched, RemoteJob, Submitted, Unfit, Unstarted
 from idlepool.protocol.files import Outputs
 from idlepool.protocol.ids import JobStatus
@@ -228,6 +234,15 @@ def test_turning_off_recalls_the_waiting_and_abandoning_requeues_all(bench, atte
     show(bench)
     bench.restart()
     assert bench.core.overflow.setting is None
+
+
+def test_a_pool_that_is_gone_is_not_watched_for_ever(bench, attempt):
+    bench.tell(events.Unreachable(FAR, "no route"))
+    bench.wait(LONGEST_WATCH, asleep=True)
+    for abandon in False, True:
+        bench.tell(events.TurnedOff(abandon))
+        bench.tell(events.Unreachable(FAR, "no route"))
+        assert (bench.core.overflow.setting is None) == abandon
 
 
 def test_places_are_shared_equally_and_a_single_one_in_turns(bench):

@@ -9,6 +9,7 @@ from idlepool.classad import ClassAd
 from idlepool.errors import UserError
 from idlepool.manager import dag_reasons, reasons
 from idlepool.manager.accountant import NICE_PREFIX
+from idlepool.manager.api.pausing import surveyed
 from idlepool.manager.api.routing import SUBMITTERS, Call, Route
 from idlepool.manager.core import ManagerCore
 from idlepool.manager.effort import MOST_STEPS_OF_A_LOOK
@@ -17,6 +18,7 @@ from idlepool.manager.pruning import refuse_if_pruned
 from idlepool.manager.schedd import dags
 from idlepool.manager.schedd.records import Cluster, ClusterRecord, Job
 from idlepool.manager.schedd.store import QueueStore
+from idlepool.manager.survey import Survey
 from idlepool.protocol import fairness
 from idlepool.protocol.ad_limits import Bulk
 from idlepool.protocol.api import Refusal, Role
@@ -44,18 +46,22 @@ async def _prospects(call: Call) -> fairness.Prospects:
 async def _why(call: Call) -> list[Explanation]:
     """One explanation for each situation that the jobs are in. A cluster's history counts once its queue is empty."""
     pattern = await call.body(JobPattern)
-    core, store, now = call.pool.hub.core, call.pool.hub.store, clock.now()
+    hub, store = call.pool.hub, call.pool.hub.store
     owner = store.owner_of(pattern.cluster)
     if owner not in (None, call.caller.name) and call.caller.role is not Role.ADMIN:
         raise Refused(403, Refusal(f"job {pattern} is {owner}'s, so only they or an administrator may ask that"))
-    found = _in_the_queue(core, pattern, now) or _in_the_history(store, pattern)
+    first = next(hub.core.queue.matching(pattern), None)
+    survey = await surveyed(hub, first, reasons.long_look(), in_full=True) if first else None
+    found = _in_the_queue(hub.core, pattern, clock.now(), survey) or _in_the_history(store, pattern)
     if not found:
         refuse_if_pruned(store, pattern)
         raise UserError(f"there is no job {pattern}", fix="`idlepool q` and `idlepool history` list yours.")
     return found[:_MOST_SITUATIONS]
 
 
-def _in_the_queue(core: ManagerCore, pattern: JobPattern, now: clock.Instant) -> list[Explanation]:
+def _in_the_queue(
+    core: ManagerCore, pattern: JobPattern, now: clock.Instant, ready: Survey | None
+) -> list[Explanation]:
     """A DAG comes first, and then its nodes."""
     queue, jobs = core.queue, list(core.queue.matching(pattern))
     if not jobs:
@@ -64,16 +70,23 @@ def _in_the_queue(core: ManagerCore, pattern: JobPattern, now: clock.Instant) ->
     steps = 0
     for job in chain(jobs, dags.jobs_below(queue, pattern.cluster)):
         group = queue.waiting.group_of(job.id)
-        situation = queue.waiting.likeness_of(group) if group else reasons.situation(core, job).replace(str(job.id), "")
+        situation = queue.waiting.likeness_of(group) if group else _without_its_numbers(core, job)
         if situation in found:
             found[situation].alike += 1
         elif len(found) < _MOST_SITUATIONS and (group is None or steps < MOST_STEPS_OF_A_LOOK):
-            found[situation] = reasons.explain(core, job, now, look := reasons.long_look())
-            steps += look.steps
+            survey = ready if ready and ready.job is job else group and Survey(core, job, now, reasons.long_look())
+            found[situation] = reasons.explain(core, job, now, survey)
+            steps += survey.look.steps if survey else 0
             found[situation].node = _node_name(queue.cluster_of(job).shared_ad)
     explanations = list(found.values())
     explanations[0].absence = dag_reasons.absence(core, queue.cluster_of(jobs[0]), now)
     return explanations
+
+
+def _without_its_numbers(core: ManagerCore, job: Job) -> str:
+    """Its situation, as it is for like jobs."""
+    there = job.placement and job.placement.remote and job.placement.remote.cluster
+    return reasons.situation(core, job).replace(f" as {there}.0", "").replace(str(job.id), "")
 
 
 def _in_the_history(store: QueueStore, pattern: JobPattern) -> list[Explanation]:

@@ -38,6 +38,8 @@ from idlepool.protocol.ids import AttemptId, HoldCode, JobStatus
 from idlepool.protocol.overflow import Rule
 
 LONGEST_WAIT_THERE = 3600
+LONGEST_WATCH = 10 * 86400
+"""Of a pool that cannot be reached, once overflow is off and no job waits for it."""
 REST_SECONDS = 600
 RETRY_SECONDS = 60
 SECONDS_TO_NOTICE_INPUTS = 20
@@ -95,9 +97,7 @@ class Overflow:
             case events.Listed():
                 self._take_list(event, now)
             case events.Unreachable():
-                since = self.link.since if self.link.is_up is False else now.wall
-                self.link = Link(False, since, fit_for_an_ad(event.reason), self.link.is_confined)
-                self._take_back_unsent(now)
+                self._lose_touch(event.reason, now)
             case events.ReadyToForward():
                 self._forward(event.schedd, now)
             case events.SubmitEnded() if found := self.current(event.attempt):
@@ -213,6 +213,17 @@ class Overflow:
                 fault = channel.Faulted(reason, HoldCode.TRANSFER_INPUT_ERROR, subcode, RunUsage())
                 runs.take_back(self.queue, job, run, fault, now.wall)
 
+    def _lose_touch(self, reason: str, now: Instant) -> None:
+        since = (self.link.is_up is False and self.link.since) or now.wall
+        self.link = Link(False, since, fit_for_an_ad(reason), self.link.is_confined)
+        self._take_back_unsent(now)
+        if now.wall - since >= LONGEST_WATCH:
+            self._close_if_done()
+
+    def _close_if_done(self) -> None:
+        if self.setting and not (self.setting.is_on or self.queue.forwarded):
+            self._keep(None)
+
     def _take_list(self, event: events.Listed, now: Instant) -> None:
         if self.link.is_up is False:
             self.resting.clear()  # The link was to blame.
@@ -233,8 +244,8 @@ class Overflow:
             if not runs.is_withdrawn(run):
                 self._follow(job, run, sighting, now)
         self._strays = [each.cluster for each in listed.values()]
-        if self.setting and not (self.setting.is_on or self.queue.forwarded or self._strays):
-            self._keep(None)
+        if not self._strays:
+            self._close_if_done()
 
     def _follow(self, job: Job, run: Placement, sighting: Sighting, now: Instant) -> None:
         seen, lasted = sighting.job, now.steady - sighting.unchanged_since
