@@ -43,7 +43,7 @@ def dag_progress_of(job: Job, cluster: ClusterRecord) -> DagProgress:
     return DagProgress.of(cluster.ad | job.differences)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, weakref_slot=True, eq=False)
 class Batch:
     """One that has jobs in the queue."""
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from idlepool.classad import UNDEFINED, ClassAd, Expr, parse
@@ -28,16 +29,31 @@ class Analysis(NamedTuple):
     nearest_miss: str
 
 
-def analyse(job: Applicant, machines: Sequence[Machine], now: float) -> Analysis:
-    requirements = job.ad.get("Requirements", True)
-    parts = clauses(requirements if isinstance(requirements, Expr) else parse(_shown(requirements)))
-    missed = [(machine, misses) for machine in machines if (misses := list(_misses(job, parts, machine, now)))]
-    if not missed:
-        return Analysis([], "")
-    counts = Counter(clause for _, misses in missed for clause in dict.fromkeys(miss.clause for miss in misses))
-    machine, misses = min(missed, key=lambda each: (len(each[1]), sum(miss.distance for miss in each[1])))
-    nearest = f"{machine.name}: {'; and '.join(miss.change for miss in misses)}"
-    return Analysis([Clause(*each) for each in counts.most_common()], nearest)
+class Misses:
+    """Of one job."""
+
+    def __init__(self, job: Applicant, now: float) -> None:
+        self._job, self._now = job, now
+        self._found: dict[str, list[_Miss]] = {}
+
+    @cached_property
+    def _parts(self) -> list[Expr]:
+        requirements = self._job.ad.get("Requirements", True)
+        return clauses(requirements if isinstance(requirements, Expr) else parse(_shown(requirements)))
+
+    def on(self, machine: Machine) -> list[_Miss]:
+        if machine.id not in self._found:
+            self._found[machine.id] = list(_misses(self._job, self._parts, machine, self._now))
+        return self._found[machine.id]
+
+    def analysis(self, machines: Sequence[Machine]) -> Analysis:
+        missed = [(machine, misses) for machine in machines if (misses := self.on(machine))]
+        if not missed:
+            return Analysis([], "")
+        counts = Counter(clause for _, misses in missed for clause in dict.fromkeys(miss.clause for miss in misses))
+        machine, misses = min(missed, key=lambda each: (len(each[1]), sum(miss.distance for miss in each[1])))
+        nearest = f"{machine.name}: {'; and '.join(miss.change for miss in misses)}"
+        return Analysis([Clause(*each) for each in counts.most_common()], nearest)
 
 
 def _misses(job: Applicant, parts: list[Expr], machine: Machine, now: float) -> Iterator[_Miss]:

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 from idlepool.clock import Instant
@@ -12,7 +12,6 @@ from idlepool.manager.choosing import best_match, nearest_room
 from idlepool.manager.collector import Machine
 from idlepool.manager.effort import STEPS_OF_A_PASS, Look, Rations
 from idlepool.manager.fit import (
-    Applicant,
     Match,
     free,
     usable,
@@ -195,16 +194,13 @@ class Negotiator:
         return regard if regard and regard.holds_for(machine, now) else Regard(machine, self._for_ranking, now)
 
 
-def why_waiting(
-    queue: JobQueue, outlook: Outlook, job: Job, applicant: Applicant, machines: Collection[Machine], now: Instant
-) -> str:
+def why_waiting(queue: JobQueue, job: Job, machines: Collection[Machine], obstacle_of: Callable[[Machine], str]) -> str:
     if not machines:
         return "no workstation is connected to the pool"
     if job.room_on and (leaving := [each for each in queue.placed.get(job.room_on, {}).values() if each.is_leaving]):
         name, jobs = leaving[0].machine_name, count_of(len(leaving), "job")
         return f"{name} prefers this job and is making room: {jobs} must leave first, in the time that its owner allows"
-    need = outlook.need_of(applicant, now)
-    obstacles = Counter(obstacle_on(queue, need, machine, now) for machine in machines)
+    obstacles = Counter(map(obstacle_of, machines))
     return "; ".join(f"{count_of(count, 'machine')}: {obstacle}" for obstacle, count in obstacles.most_common())
 
 

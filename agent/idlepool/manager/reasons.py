@@ -10,14 +10,15 @@ from idlepool.manager.core import ManagerCore
 from idlepool.manager.effort import MOST_STEPS_OF_A_LOOK, STEPS_OF_A_PASS, Look
 from idlepool.manager.fit import TOO_COSTLY, Applicant, awaits_build, suits_with_owner_away
 from idlepool.manager.gang_reasons import lasting_shortage, why_gang_waits
-from idlepool.manager.misses import analyse
-from idlepool.manager.negotiator import obstacle_on, why_waiting
+from idlepool.manager.misses import Misses
+from idlepool.manager.negotiator import why_waiting
 from idlepool.manager.overflow import words
 from idlepool.manager.schedd import gangs
 from idlepool.manager.schedd.records import Cluster, Job
+from idlepool.manager.survey import Survey
 from idlepool.protocol.dag_progress import DagProgress
 from idlepool.protocol.fairness import Explanation, Prospects, Verdict
-from idlepool.protocol.ids import JobId, JobStatus
+from idlepool.protocol.ids import JobStatus
 from idlepool.text import count_of
 
 _MOST_NODES_WEIGHED = 1024
@@ -30,8 +31,12 @@ _OUT_OF_STORAGE = (
 
 def idle_reason(core: ManagerCore, job: Job, now: Instant, look: Look | None = None) -> str:
     """The short form, for a job that waits for a machine."""
-    look = look or Look()
-    reason = _idle_reason(core, job, now, look) + words.why_not_forwarded(core.overflow, job, now, look)
+    return surveyed_reason(core, Survey(core, job, now, look or Look()), now)
+
+
+def surveyed_reason(core: ManagerCore, survey: Survey, now: Instant) -> str:
+    job, look = survey.job, survey.look
+    reason = _idle_reason(core, survey, now) + words.why_not_forwarded(core.overflow, job, now, look)
     return TOO_COSTLY if look.is_spent else reason
 
 
@@ -40,41 +45,38 @@ def long_look() -> Look:
     return Look(2 * MOST_STEPS_OF_A_LOOK)
 
 
-def _idle_reason(core: ManagerCore, job: Job, now: Instant, look: Look) -> str:
+def _idle_reason(core: ManagerCore, survey: Survey, now: Instant) -> str:
+    job = survey.job
     if (cluster := core.queue.cluster_of(job)).record.owner in core.queue.waiting.out_of_storage:
         return _OUT_OF_STORAGE
     if cluster.is_gang and core.collector.machines:
-        return why_gang_waits(core, cluster, now, look)
-    applicant = Applicant.of(cluster, job, look)
-    if limited := core.ledger.limits.obstacle(applicant.ad):
+        return why_gang_waits(core, cluster, now, survey.look)
+    if limited := core.ledger.limits.obstacle(survey.applicant.ad):
         return limited
     if (kept := core.reservations.matches) and kept[0].job is job:
         _, machine, claim = kept[0]
         cores = f"{machine.reserved.cpus if machine.reserved else 0} of the {claim.cpus} cores"
         return f"{machine.name} is keeping room for it as other jobs end, and so far has {cores} that it needs"
-    reason = why_waiting(core.queue, core.outlook, job, applicant, core.collector.machines.values(), now)
+    reason = why_waiting(core.queue, job, core.collector.machines.values(), survey.obstacle_on)
     offline = core.roster.offline(core.collector.machines)
-    if fitting := sum(suits_with_owner_away(applicant, machine, now.wall) for machine in offline):
+    if fitting := sum(map(survey.fits, offline)):
         return f"{reason}; {count_of(fitting, 'machine')}: would fit, but offline"
     return reason
 
 
-def explain(core: ManagerCore, job: Job, now: Instant, look: Look | None = None) -> Explanation:
-    cluster = core.queue.cluster_of(job)
+def explain(core: ManagerCore, job: Job, now: Instant, survey: Survey | None = None) -> Explanation:
     if core.queue.waiting.group_of(job.id) is None:
         return Explanation(job.id, situation(core, job))
-    look = look or long_look()
-    summary = f"is waiting: {idle_reason(core, job, now, look)}{words.which_jobs_go(core.overflow, job, now)}"
-    applicant, machines = Applicant.of(cluster, job, look), known_machines(core)
+    survey = survey or Survey(core, job, now, long_look())
+    summary = f"is waiting: {surveyed_reason(core, survey, now)}{words.which_jobs_go(core.overflow, job, now)}"
+    look, machines = survey.look, known_machines(core)
     names: defaultdict[tuple[bool, str], list[str]] = defaultdict(list)
-    need = core.outlook.need_of(applicant, now)
     for machine in machines:
-        fits = suits_with_owner_away(applicant, machine, now.wall)
-        names[fits, obstacle_on(core.queue, need, machine, now)].append(machine.name)
+        names[survey.fits(machine), survey.obstacle_on(machine)].append(machine.name)
     verdicts = [Verdict(obstacle, sorted(each), fits) for (fits, obstacle), each in names.items()]
     verdicts.sort(key=lambda verdict: (not verdict.passing, -len(verdict.machines)))
-    analysis = analyse(applicant, machines, now.wall)
-    suitable = [machine for machine in machines if suits_with_owner_away(applicant, machine, now.wall)]
+    analysis = survey.misses.analysis([machine for machine in machines if not survey.fits(machine)])
+    suitable = list(filter(survey.fits, machines))
     if look.is_spent:
         return Explanation(job.id, summary)
     line = _line(core, job, suitable, now, look) if suitable else []
@@ -153,7 +155,7 @@ def _prospects(core: ManagerCore, job: Applicant, sample: Job, machines: list[Ma
         if limited := core.ledger.limits.obstacle(job.ad):
             sentence += f" It must wait: {limited}."
         return Prospects(len(suitable), len(machines), sentence)
-    clauses, nearest = analyse(job, machines, now.wall)
+    clauses, nearest = Misses(job, now.wall).analysis(machines)
     why = "; ".join(f"{clause.text} rules out {clause.rules_out}" for clause in clauses[:3])
     return Prospects(0, len(machines), f"It can run on none {pool}: {why}. The nearest miss is {nearest}.")
 
@@ -184,8 +186,12 @@ def _line(core: ManagerCore, job: Job, suitable: list[Machine], now: Instant, lo
         account = account_of(group.cluster, group.first())
         waiting[account] = waiting.get(account, 0) + len(group.procs)
         if account == mine:
-            place = (-own_group.priority, job.id)
-            ahead += sum((-group.priority, JobId(group.cluster.record.id, proc)) < place for proc in group.procs)
+            place, own_place = (-group.priority, group.cluster.record.id), (-own_group.priority, job.id.cluster)
+            ahead += (
+                sum(map(job.id.proc.__gt__, group.procs))
+                if place == own_place
+                else len(group.procs) * (place < own_place)
+            )
     # So that a caller who asks about many jobs sees what it has all cost.
     look.steps += STEPS_OF_A_PASS - left + _STEPS_TO_COUNT_A_GROUP * len(queue.waiting.groups)
     turns, shares = accountant.turns(waiting), accountant.shares(waiting)

@@ -1,12 +1,11 @@
 """The limits on what a submit or an edit may put in the queue."""
 
-import asyncio
-import time
 from collections.abc import Collection
 
 from idlepool.classad import ClassAd, Expr
 from idlepool.errors import UserError
 from idlepool.formats.submit.limits import MAX_GANG_NODES, MAX_JOBS
+from idlepool.manager.api.pausing import Pause
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Job
 from idlepool.protocol.ad_limits import Bulk
@@ -16,7 +15,6 @@ from idlepool.protocol.files import MAX_NAMES_BYTES, size_of_names
 from idlepool.protocol.ids import PARALLEL_UNIVERSE
 
 MAX_JOBS_OF_A_USER = 1_000_000
-_SECONDS_AT_A_STRETCH = 0.02
 
 
 def check_counts(queue: JobQueue, user: str, clusters: Collection[ClusterSubmission]) -> None:
@@ -35,7 +33,7 @@ async def check_contents(cluster: ClusterSubmission) -> None:
         raise UserError(f"a parallel job may have at most {MAX_GANG_NODES:,} nodes")
     shared = Bulk().plus(cluster.ad).check("the job's ad")
     _check_ad(cluster.ad)
-    pause = _Pause()
+    pause = Pause()
     for proc in cluster.procs:
         if proc.differences:
             shared.plus(proc.differences).check("a job's ad")
@@ -73,13 +71,3 @@ def check_edit(queue: JobQueue, jobs: list[Job], changes: AdJson) -> None:
 def _check_ad(ad: AdJson) -> None:
     if isinstance(ClassAd.from_json(ad).get("JobPrio"), Expr):
         raise UserError("JobPrio must be a whole number, not an expression")
-
-
-class _Pause:
-    def __init__(self) -> None:
-        self._last = time.monotonic()
-
-    async def if_due(self) -> None:
-        if time.monotonic() - self._last > _SECONDS_AT_A_STRETCH:
-            await asyncio.sleep(0)
-            self._last = time.monotonic()

@@ -4,23 +4,37 @@ import time
 from collections.abc import Iterator
 from functools import cache
 from itertools import islice
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from idlepool import clock
-from idlepool.manager import dag_reasons
-from idlepool.manager.api.job_views import View, may_manage
+from idlepool.manager import dag_reasons, reasons
+from idlepool.manager.api.job_views import may_manage
+from idlepool.manager.api.pausing import surveyed
 from idlepool.manager.api.routing import SUBMITTERS, Call, Route
 from idlepool.manager.batches import STATES, Batch, dag_progress_of, state_of
 from idlepool.manager.dashboard import time_left
 from idlepool.manager.dashboard.job_pages import page_of, queued
 from idlepool.manager.dashboard.job_story import cluster_numbered, job_numbered, job_row, state_shown
+from idlepool.manager.effort import Look
 from idlepool.manager.schedd.records import BatchRecord
-from idlepool.protocol.api import Refusal, Selection
+from idlepool.protocol.api import Refusal
 from idlepool.protocol.dag_progress import DagProgress
 from idlepool.protocol.https import Refused
-from idlepool.protocol.ids import JobId, JobPattern
+from idlepool.protocol.ids import JobId
 from idlepool.protocol.overview import Batches, BatchJobQuery, BatchJobs, BatchQuery, BatchRow, Estimate, JobState
 
 _FIRST = JobId(0, 0)
+_STEPS_FOR_A_SECOND = 100_000
+
+
+class _Reason(NamedTuple):
+    job: JobId
+    sentence: str
+    until: float
+
+
+_reasons: WeakKeyDictionary[Batch, _Reason] = WeakKeyDictionary()
 
 
 async def _batches(call: Call) -> Batches:
@@ -38,8 +52,8 @@ async def _batches(call: Call) -> Batches:
 
 async def _batch(call: Call) -> BatchJobs:
     query, hub = await call.body(BatchJobQuery), call.pool.hub
-    if (record := hub.store.batches.of_cluster(query.batch)) is None:
-        raise Refused(404, Refusal(f"there is no batch {query.batch}", "It may have left the history."))
+    why_waiting = await _why_waiting(call, _record(call, query.batch))
+    record = _record(call, query.batch)
     batch, is_open_book = hub.core.batches.open.get(record.id), may_manage(call, record.owner)
     states = [state for state in STATES if query.state in (None, state_shown(state, is_open_book))]
     start = JobId(query.after[0], query.after[1] + 1) if query.after else _FIRST
@@ -53,7 +67,31 @@ async def _batch(call: Call) -> BatchJobs:
     if batch is None or not is_open_book:
         return BatchJobs(_row(call, record), [], [], rows, page.next)
     clusters = [record.id] if record.dag and record.id in batch.parts else list(batch.parts)
-    return BatchJobs(_row(call, record), clusters, list(_notes(call, batch)), rows, page.next)
+    return BatchJobs(_row(call, record), clusters, [*why_waiting, *_notes(call, batch)], rows, page.next)
+
+
+def _record(call: Call, cluster: int) -> BatchRecord:
+    if (record := call.pool.hub.store.batches.of_cluster(cluster)) is None:
+        raise Refused(404, Refusal(f"there is no batch {cluster}", "It may have left the history."))
+    return record
+
+
+async def _why_waiting(call: Call, record: BatchRecord) -> list[str]:
+    """Of its first job that waits. The page asks every few seconds, so the more a reason cost, the longer it serves."""
+    hub = call.pool.hub
+    batch = hub.core.batches.open.get(record.id)
+    if not (batch and may_manage(call, record.owner) and (first := next(queued(batch, ["idle"], _FIRST), None))):
+        return []
+    if (known := _reasons.get(batch)) and known.job == first and clock.steady() < known.until:
+        return [known.sentence]
+    job = hub.core.queue.clusters[first.cluster].jobs[first.proc]
+    if not hub.core.queue.waiting.group_of(first):
+        return [f"Job {first} {reasons.situation(hub.core, job)}"]
+    if (survey := await surveyed(hub, job, Look(), in_full=False)) is None:
+        return []
+    sentence = f"Job {first} is waiting: {reasons.surveyed_reason(hub.core, survey, clock.now())}"
+    _reasons[batch] = _Reason(first, sentence, clock.steady() + survey.look.steps / _STEPS_FOR_A_SECOND)
+    return [sentence]
 
 
 def _row(call: Call, record: BatchRecord) -> BatchRow:
@@ -96,9 +134,6 @@ def _notes(call: Call, batch: Batch) -> Iterator[str]:
             yield f"{absence}."
         if reason := dag.jobs[0].facts.get("HoldReason"):
             yield f"The DAG is held: {reason}"
-    for first in islice(queued(batch, ["idle"], _FIRST), 1):
-        view = View(call, Selection([JobPattern(*first)], attributes=["IdleReason"]))
-        yield f"Job {first} is waiting: {view.described(view.jobs())[0]['IdleReason']}"
     for first in islice(queued(batch, ["held"], _FIRST), 1):
         yield f"Job {first} is held: {core.queue.clusters[first.cluster].jobs[first.proc].facts.get('HoldReason')}"
     for first in islice(queued(batch, ["completed", "failed", "removed"], _FIRST), 1):
