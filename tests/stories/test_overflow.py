@@ -263,7 +263,7 @@ def test_a_schedd_cannot_choose_where_the_manager_writes(pool, condor):
     cluster = alice.submit_script(COUNTED, OPTED_IN)
     alice.wait_for_job(JobStatus=2)
     (elsewhere := pool.folder / "elsewhere").mkdir()
-    condor.run(f"""condor_qedit -all SUBMIT_Iwd {shlex.quote(f'"{elsewhere}"')}""")
+    condor.run(f"""condor_qedit -constraint true SUBMIT_Iwd {shlex.quote(f'"{elsewhere}"')}""")
     let_go(condor)
     wait_for_why(alice, cluster, "could not be fetched yet")
     assert not list(elsewhere.iterdir())
