@@ -1,10 +1,11 @@
-"""From launching `idlepool submit` to the first line of the job, which reads the same clock."""
+"""From `idlepool submit`, and from `Pool.submit`, to the first line of the job, which reads the same clock."""
 
 import statistics
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import idlepool
 from figures import Figure
 from rigs.pool import ALWAYS, Pool
 
@@ -12,7 +13,7 @@ _TRIALS = 15
 
 
 def measure(folder: Path) -> Iterator[Figure]:
-    delays = []
+    delays, api_delays = [], []
     with Pool(folder) as pool:
         pool.manager.start()
         pool.workstation("desk", ALWAYS + "MinimumSandbox = full\n")
@@ -25,5 +26,13 @@ def measure(folder: Path) -> Iterator[Figure]:
             researcher.run("submit", "job.sub")
             researcher.run("wait", trial + 1, "--timeout", 60)
             delays.append(float(researcher.read("started")) - launched)
-    yield Figure("`submit` to running job, median", statistics.median(delays), "s", 0.5)
+        description = {"executable": researcher.folder / "job.sh", "initialdir": researcher.folder}
+        with idlepool.Pool(researcher.home.state) as api:
+            for trial in range(_TRIALS):
+                researcher.write("job.sh", f"#!/bin/sh\ndate +%s.%N\n# API {trial}\n")
+                called = time.time()
+                api.wait(api.submit(description | {"output": "started", "log": "job.log"}), timeout=60)
+                api_delays.append(float(researcher.read("started")) - called)
+    yield Figure("`submit` to running job, median", statistics.median(delays), "s", 0.35)
     yield Figure(f"`submit` to running job, worst of {_TRIALS}", max(delays), "s")
+    yield Figure("`Pool.submit` to running job, median", statistics.median(api_delays) * 1000, "ms", 50)

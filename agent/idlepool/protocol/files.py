@@ -46,10 +46,13 @@ def size_of_names(names: Iterable[str]) -> int:
 
 def stream_name(job: ClassAd, attribute: str) -> str | None:
     """The submitter's path for the job's In, Out or Err, if it has one."""
-    name = job.evaluate(attribute)
+    return stream_path(str(job.get("Iwd", "")), job.evaluate(attribute))
+
+
+def stream_path(folder: str, name: object) -> str | None:
     if not isinstance(name, str) or name in ("", "/dev/null"):
         return None
-    return os.path.normpath(os.path.join(str(job.get("Iwd", "")), name))
+    return os.path.normpath(os.path.join(folder, name))
 
 
 class FileEntry(Struct, frozen=True, omit_defaults=True):

@@ -32,15 +32,15 @@ class Claims:
         return [_as_top(os.path.realpath(each)) for each in (home.state, home.config, *within)]
 
     def add(self, cluster: int, destinations: Iterable[Destination]) -> None:
-        real_folder = cache(os.path.realpath)
+        real_folder = cache(lambda folder: os.path.join(os.path.realpath(folder), ""))
 
         def row(path: str, is_dags: bool) -> tuple[bytes, int, bytes, bool]:
             folder, name = os.path.split(path)
-            real = os.path.realpath(path) if os.path.islink(path) else os.path.join(real_folder(folder), name)
+            real = os.path.realpath(path) if os.path.islink(path) else real_folder(folder) + name
             return _key(real), cluster, os.fsencode(real), is_dags
 
         claimed = {path: bool(each.workflow) for each in destinations for path in each.claimed()}
-        self._database.executemany("REPLACE INTO claims VALUES (?, ?, ?, ?)", starmap(row, claimed.items()))
+        self._database.executemany("REPLACE INTO claims VALUES (?, ?, ?, ?)", sorted(starmap(row, claimed.items())))
 
     def place(self, destination: Destination, entry: FileEntry, job: JobId, *, may_wait: bool) -> Place | None:
         """As `Destination.place`, which knows of one job only."""

@@ -5,19 +5,26 @@ import posixpath
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from idlepool.classad import ClassAd
+from idlepool.classad import ClassAd, Expr
 from idlepool.formats.file_names import folded, unstorable
 from idlepool.formats.submit.file_lists import is_no_file, is_url, split_file_list
 from idlepool.formats.systems import MACOS, THIS_SYSTEM
+from idlepool.protocol.ad_limits import is_expression
 from idlepool.protocol.checkpoints import STANDARD_UNIVERSE
-from idlepool.protocol.files import stream_name
+from idlepool.protocol.files import stream_name, stream_path
 from idlepool.protocol.ids import JobId
 from idlepool.protocol.output_routes import OutputRoutes
 from idlepool.protocol.remote_files import named_paths
+
+if TYPE_CHECKING:
+    from idlepool.formats.submit import Cluster
+
+_VARIED_BY_SWEEPS = {"Arguments", "Environment", "Out", "Err"}
 
 
 class Place(NamedTuple):
@@ -98,6 +105,19 @@ class Destination(Struct, frozen=True, omit_defaults=True):
         if is_no_file(route.named):
             return Place(os.devnull)
         return Place(os.path.join(self.folder, route.named) if route.named else self.folder, route.below)
+
+
+def destinations_of(cluster: "Cluster", submit_file: str) -> Iterator[Destination]:
+    """As `Destination.of` gives for each job, but without making an ad for each job of a plain sweep."""
+    usual = Destination.of(cluster.ad, submit_file)
+    is_constant = not any(isinstance(cluster.ad.get(name), Expr) for name in ("In", "Out", "Err", "UserLog"))
+    for proc, own in enumerate(cluster.differences):
+        if is_constant and own.keys() <= _VARIED_BY_SWEEPS and not any(map(is_expression, own.values())):
+            stdout = stream_path(usual.folder, own["Out"]) if "Out" in own else usual.stdout
+            stderr = stream_path(usual.folder, own["Err"]) if "Err" in own else usual.stderr
+            yield replace(usual, stdout=stdout, stderr=stderr)
+        else:
+            yield Destination.of(ClassAd.from_json({"ProcId": proc, **own}, parent=cluster.ad), submit_file)
 
 
 def _only_a_stream(job: ClassAd) -> str | None:

@@ -20,7 +20,7 @@ from idlepool.protocol.https import Unreachable
 from idlepool.protocol.inputs import Inputs
 from idlepool.protocol.pool_client import PoolClient
 from idlepool.submitter import inputs, parcels, placing, unanswered
-from idlepool.submitter.destination import Destination
+from idlepool.submitter.destination import Destination, destinations_of
 from idlepool.submitter.intentions import intentions_of, is_local
 
 _READS = placing.READS | {"jobuniverse"}
@@ -229,6 +229,6 @@ def _packed(cluster: Cluster, inputs_of: Callable[[ClassAd], Inputs]) -> Cluster
 def _destinations(cluster: Cluster, submit_file: Path) -> list[Destination]:
     spared = os.path.abspath(submit_file)
     try:
-        return [Destination.of(job, spared) for job in cluster.jobs()]
+        return list(destinations_of(cluster, spared))
     except ValueError as mistake:
         raise UserError(f"TransferOutputRemaps: {mistake}", file=submit_file) from None

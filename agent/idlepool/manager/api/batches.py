@@ -1,13 +1,13 @@
 """Jobs, added up by batch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from idlepool.classad import ClassAd
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Cluster, Job, batch_name_in
 from idlepool.protocol.api import Batch, DagBatch
 from idlepool.protocol.dag_progress import DagProgress
-from idlepool.protocol.ids import JobStatus
+from idlepool.protocol.ids import JobId, JobStatus
 
 
 class Tally:
@@ -23,10 +23,12 @@ class Tally:
     def of(self, jobs: list[Job]) -> list[Batch]:
         """A node counts in its DAG's batch if the DAG is among the jobs."""
         queue = self._queue
-        chosen = {job.id.cluster for job in jobs}
+        runs = list(_runs(jobs))
+        chosen = {run[0].id.cluster for run in runs}
         batches: dict[tuple[str, str | int], Batch] = {}
         counted: set[int] = set()
-        for job in jobs:
+        for run in runs:
+            job = run[0]
             head = cluster = queue.cluster_of(job)
             while head.record.dag in chosen:
                 head = queue.clusters[head.record.dag or 0]
@@ -41,7 +43,7 @@ class Tally:
                 batch.done += gone
                 batch.total += gone
                 batch.queued_at = min(batch.queued_at, record.queued_at)
-            self._count(batch, job, is_dag=cluster.is_dag)
+            self._count(batch, run, is_dag=cluster.is_dag)
         return sorted(batches.values(), key=lambda batch: batch.first)
 
     def _dag(self, cluster: Cluster) -> DagBatch:
@@ -49,13 +51,15 @@ class Tally:
         ad = self._ad_of(job)
         return DagBatch(job.id, job.status, DagProgress.of(ad), str(ad.get("DAG_Absence", "")))
 
-    def _count(self, batch: Batch, job: Job, *, is_dag: bool) -> None:
+    def _count(self, batch: Batch, run: list[Job], *, is_dag: bool) -> None:
+        job, procs = run[0], [each.id.proc for each in run]
         state = job.status.name.lower()
-        setattr(batch, state, getattr(batch, state) + 1)
+        setattr(batch, state, getattr(batch, state) + len(run))
         if batch.dag and not is_dag:
-            batch.dag.node_jobs[state] = batch.dag.node_jobs.get(state, 0) + 1
-        batch.first, batch.last = min(batch.first, job.id), max(batch.last, job.id)
-        batch.total += 1
+            batch.dag.node_jobs[state] = batch.dag.node_jobs.get(state, 0) + len(run)
+        batch.first = min(batch.first, JobId(job.id.cluster, min(procs)))
+        batch.last = max(batch.last, JobId(job.id.cluster, max(procs)))
+        batch.total += len(run)
         batch.done += job.is_over
         if job.status == JobStatus.IDLE and not batch.idle_reason:
             batch.idle_reason = self._idle_reason(job)
@@ -66,6 +70,22 @@ class Tally:
             batch.seconds_lost += job.facts.get("LostTime", 0)
             if not job.is_over and (warning := job.facts.get("LostWorkAdvice") or job.facts.get("CheckpointProblem")):
                 batch.work_warning = batch.work_warning or f"Job {job.id}: {warning}"
+
+
+def _runs(jobs: list[Job]) -> Iterator[list[Job]]:
+    """Neighbours in a cluster that have only ever waited count alike. Every other job is a run of its own."""
+    run: list[Job] = []
+    open_to, idle = None, JobStatus.IDLE
+    for job in jobs:
+        is_plain = job.status == idle and not job.facts and "JobBatchName" not in job.differences
+        if is_plain and job.id.cluster == open_to:
+            run.append(job)
+            continue
+        if run:
+            yield run
+        run, open_to = [job], job.id.cluster if is_plain else None
+    if run:
+        yield run
 
 
 def _name(cluster: Cluster, job: Job) -> str:

@@ -81,9 +81,10 @@ class View:
 
     def jobs(self) -> Iterator[Job]:
         """Each once."""
-        for job in self._candidates():
-            if self._constraint is None or self.admits(self._ad(job, self._constraint_reads_reasons, is_whole=False)):
-                yield job
+        jobs, with_reasons = self._candidates(), self._constraint_reads_reasons
+        if self._constraint is None:
+            return jobs
+        return (job for job in jobs if self.admits(self._ad(job, with_reasons, is_whole=False)))
 
     def _candidates(self) -> Iterator[Job]:
         queue, owners = self._core.queue, self.owners()

@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 from idlepool import clock
 from idlepool.errors import UserError
 from idlepool.formats.userlog import Aborted, Terminated
+from idlepool.garbage import collector_paused
 from idlepool.manager.api import admission
 from idlepool.manager.api.catching_up import restored_at
 from idlepool.manager.api.routing import SUBMITTERS, Call, Route
@@ -58,8 +59,9 @@ async def _queue(call: Call, submission: Submission) -> None:
     for cluster in fresh.values():
         call.pool.room.require()
         _check(call, cluster)
-    hub.handle(JobsSubmitted(caller.name, caller.home, Submission(submission.host, list(fresh.values()))))
-    hub.commit()
+    with collector_paused():
+        hub.handle(JobsSubmitted(caller.name, caller.home, Submission(submission.host, list(fresh.values()))))
+        hub.commit()
     for cluster in fresh.values():
         if queued := hub.core.queue.clusters.get(cluster.id):
             call.pool.clearance.note_submitted(caller.name, (entry.sha256 for entry in queued.record.stored()))

@@ -34,6 +34,8 @@ class Reading:
         """It errs towards too much: any word in one of the job's own expressions is taken for a name."""
         read: AdJson = {}
         names = self._names
+        if names.isdisjoint(map(str.lower, own)):
+            return read
         while found := {name: value for name, value in own.items() if name not in read and name.lower() in names}:
             read |= found
             if not (text := " ".join(str(value) for value in found.values() if is_expression(value)).lower()):

@@ -31,10 +31,10 @@ STARTING_VALUES = ClassAd(
         **dict.fromkeys(("RemoteWallClockTime", "RemoteUserCpu", "RemoteSysCpu"), 0.0),
     }
 )
-_PERIODIC = (
+_PERIODIC = {
     *("periodichold", "periodicrelease", "periodicremove", "periodicvacate", "timerremove"),
     *("allowedjobduration", "allowedexecuteduration"),
-)
+}
 _LOCAL_UNIVERSES = (7, 12)
 
 
@@ -331,4 +331,6 @@ def batch_name_in(ad: AdJson) -> str:
 
 
 def _has_periodic_policy(ad: AdJson) -> bool:
+    if _PERIODIC.isdisjoint(map(str.lower, ad)):
+        return False
     return any(value is not False and name.lower() in _PERIODIC for name, value in ad.items())

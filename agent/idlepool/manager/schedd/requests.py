@@ -63,6 +63,8 @@ def submit(queue: JobQueue, event: JobsSubmitted, now: float) -> None:
 
 def _as_kept(ad: AdJson) -> AdJson:
     """Why a job is held is the schedd's to say, or the reason would outlast a release. So is whose node it is."""
+    if ad.keys().isdisjoint(HOLD_FACTS) and "dagmanjobid" not in map(str.lower, ad):
+        return ad
     return {name: value for name, value in ad.items() if name not in HOLD_FACTS and name.lower() != "dagmanjobid"}
 
 

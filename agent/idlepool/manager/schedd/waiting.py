@@ -57,6 +57,7 @@ class WaitingJobs:
         """The users whose jobs do not start until their results have gone home."""
         self._by_owner: dict[str, dict[int, Group]] = {}
         self._key_of: dict[JobId, _GroupKey] = {}
+        self._latest_key: _GroupKey | None = None
         self._read_by_machines: frozenset[str] = frozenset()
         self._read_in_cluster: tuple[Cluster, Reading] | None = None
 
@@ -87,6 +88,9 @@ class WaitingJobs:
         key = _GroupKey(
             job.id.cluster, account_of(cluster, job), cluster.software_set_of(job), self._telling_values(cluster, job)
         )
+        if key == self._latest_key:
+            key = self._latest_key  # So that a sweep's jobs share one.
+        self._latest_key = key
         if self._key_of.get(job.id) != key:
             self.discard(job.id)
             self.by_account[key.account] += 1
@@ -125,7 +129,7 @@ class WaitingJobs:
         if self._read_in_cluster is None or self._read_in_cluster[0] is not cluster:
             self._read_in_cluster = cluster, Reading(self._names_read, cluster.shared_ad)
         read = self._read_in_cluster[1].part_of(own)
-        return tuple(sorted((name.lower(), repr(value)) for name, value in read.items()))
+        return tuple(sorted((name.lower(), repr(value)) for name, value in read.items())) if read else ()
 
     @property
     def _names_read(self) -> frozenset[str]:
