@@ -19,7 +19,7 @@ class Tool(CondorCommand):
 
     def __init__(self, *args: Any, lacks: str = "", habits: Mapping[str, str] | None = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._lacks = (*lacks.split(), *_LACKED_BY_ALL)
+        self._lacks = (*_LACKED_BY_ALL, *lacks.split())
         self._habits = {"h": "help", **(habits or {})}
 
     def option_for(self, ctx: click.Context, flag: str) -> click.Option:

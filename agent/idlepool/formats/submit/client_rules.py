@@ -19,9 +19,7 @@ from idlepool.formats.submit.job import Job
 from idlepool.formats.submit.local_files import absolute
 from idlepool.formats.submit.universes import AT_HOME, image_command, universe_of
 
-CLIENT = "SubmittingClient"
-DASK, PARSL, NEXTFLOW, SNAKEMAKE = "Dask", "Parsl", "Nextflow", "Snakemake"
-
+_CLIENT = "SubmittingClient"
 _PARSL_WORKER = "process_worker_pool.py"
 _PARSL_MIB = 1024
 _USUAL_PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -37,7 +35,7 @@ def rules(job: Job, environment: Rule) -> list[Rule]:
         return job.macros[command].text if command in job.macros else ""
 
     if any(name.startswith("my.daskworker") for name in job.macros):
-        rule: Rule = _dask
+        rule: Rule = partial(_dask, environment)
     elif "JOBNAME='parsl." in written("environment") and written("arguments").endswith(".script"):
         rule = partial(_parsl, environment)
     elif written("executable") == ".command.run":
@@ -47,9 +45,11 @@ def rules(job: Job, environment: Rule) -> list[Rule]:
     return [lambda job: {} if universe_of(job) in AT_HOME else rule(job)]
 
 
-def _dask(job: Job) -> Attributes:
+def _dask(environment: Rule, job: Job) -> Attributes:
     command = " ".join(split_arguments(job.read("arguments", values.arguments) or ""))
-    made = {CLIENT: DASK, **_network(job), **_folders(job, _installs(job, python_installs.programs_in(command)))}
+    variables = split_environment(environment(job)["Environment"])
+    installs = _installs(job, python_installs.programs_in(command), "distributed", variables)
+    made = {_CLIENT: "Dask", **_network(job), **_folders(job, installs), "Environment": join_environment(variables)}
     if job.text("executable") == "/bin/sh" and not job.text("transfer_executable"):
         made["TransferExecutable"] = False  # This machine's shell may need libraries that a workstation lacks.
     return made
@@ -66,7 +66,8 @@ def _parsl(environment: Rule, job: Job) -> Attributes:
         variables.setdefault("PATH", f"{os.path.dirname(worker)}:{_USUAL_PATH}")
     if not job.text("request_cpus"):
         variables.setdefault("PARSL_CORES", "1")  # Or it starts a worker for each core of the machine.
-    made = {CLIENT: PARSL, **_network(job), "Environment": join_environment(variables)}
+    installs = _installs(job, programs, "parsl", variables)
+    made = {_CLIENT: "Parsl", **_network(job), "Environment": join_environment(variables)}
     if policy_rules.memory(job)["RequestMemoryIsDefault"]:
         made["RequestMemory"] = _PARSL_MIB
 
@@ -79,7 +80,7 @@ def _parsl(environment: Rule, job: Job) -> Attributes:
         made["TransferInput"] = ",".join([inputs, *private])
         made["Arguments"] = join_arguments(["-c", _IN_SCRATCH, name, run_folder])
         logs = "" if logs == run_folder else logs
-    return made | _folders(job, _installs(job, programs), [logs] if logs else [])
+    return made | _folders(job, installs, [logs] if logs else [])
 
 
 def _nextflow(job: Job) -> Attributes:
@@ -88,7 +89,8 @@ def _nextflow(job: Job) -> Attributes:
     linked = re.findall(r"(?m)^\s*ln -s (/[^\s\\]+) ", _text_of(job, absolute(task, ".command.run")))
     folders = [path if os.path.isdir(path) else os.path.dirname(path) for path in linked]
     work = os.path.dirname(os.path.dirname(task))
-    return {CLIENT: NEXTFLOW, "ShouldTransferFiles": "NO", "TransferExecutable": False} | _folders(job, folders, [work])
+    made = {_CLIENT: "Nextflow", "ShouldTransferFiles": "NO", "TransferExecutable": False}
+    return made | _folders(job, folders, [work])
 
 
 def _network(job: Job) -> Attributes:
@@ -106,8 +108,15 @@ def _folders(job: Job, readable: list[str], writable: list[str] | None = None) -
     return {"WantReadableFolders": to_read or None, "WantWritableFolders": to_write or None}
 
 
-def _installs(job: Job, programs: list[str]) -> list[str]:
-    return [] if image_command(job) else python_installs.folders_for(programs)
+def _installs(job: Job, programs: list[str], package: str, variables: dict[str, str]) -> list[str]:
+    """If the package came by `pip install --user`, `variables` gain what leads there from the job's other home."""
+    folders = [] if image_command(job) else python_installs.folders_for(programs)
+    own = job.environ.get("PYTHONUSERBASE") or os.path.join(job.environ.get("HOME", ""), ".local")
+    is_used = folders in ([], [own]) and os.path.isabs(own) and not _brings_software(job)
+    if is_used and any(Path(own).glob(f"lib/python3*/site-packages/{package}")):
+        variables.setdefault("PYTHONUSERBASE", own)
+        return [own]
+    return folders
 
 
 def _brings_software(job: Job) -> bool:
