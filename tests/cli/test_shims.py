@@ -73,7 +73,7 @@ def test_every_command_has_help_and_refuses_an_unknown_option(name, capsys):
     [
         ("condor_rm -name wrong.docker 1.0", "-name is not supported by idlepool. There is one pool"),
         ("condor_q -n elsewhere", "-n may stand for -name"),
-        ("condor_submit -d job.sub", "may stand for -disable"),
+        ("condor_submit -d job.sub", "may stand for -debug"),
         ("condor_submit -spool job.sub", "-spool is not supported"),
         ("condor_submit_dag -no_submit a.dag", "-no_submit is not supported"),
         ("condor_submit_dag -max 3 a.dag", "may stand for -maxidle"),

@@ -36,9 +36,7 @@ _RELEASE = _Deed("release", "released", "", "not held to be released")
 
 
 def _tool(name: str, deed: _Deed, summary: str) -> click.Command:
-    @click.command(
-        name, cls=Tool, help=summary, lacks="long totals subcode version", habits={"a": "all", "re": "reason"}
-    )
+    @click.command(name, cls=Tool, help=summary, lacks="addr long totals subcode version", habits={"a": "all"})
     @jobs_argument
     @click.option("--all", "all_mine", is_flag=True, help="All of your jobs.")
     @constraint_option

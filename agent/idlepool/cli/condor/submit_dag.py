@@ -27,7 +27,7 @@ _RULE = "-" * 71
     cls=Tool,
     lacks="no_submit verbose maxidle maxpre maxpost notification dagman outfile_dir config insert_sub_file append "
     "autorescue dorescuefrom load_save usedagdir do_recurse no_recurse priority dumprescue dorecovery valgrind "
-    "alwaysrunpost dontalwaysrunpost include_env insert_env version",
+    "alwaysrunpost dontalwaysrunpost include_env insert_env remote version",
 )
 @click.argument("file", type=click.Path(path_type=Path))
 @click.option("--maxjobs", type=click.IntRange(0, 10**9), metavar="N", help="Keep at most N nodes in the queue.")

@@ -8,7 +8,7 @@ import click
 from idlepool.cli.flags import CondorCommand
 
 _OF_ANOTHER_POOL = ("name", "pool", "addr", "remote", "schedd", "direct")
-_LACKED_BY_ALL = (*_OF_ANOTHER_POOL, "debug")
+_LACKED_BY_ALL = ("debug", "name", "pool")
 
 
 class Tool(CondorCommand):
