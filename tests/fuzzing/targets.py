@@ -27,6 +27,7 @@ from idlepool.manager.address_lists import parse_network, spelled
 from idlepool.manager.addresses import Endpoint
 from idlepool.protocol import api, channel, versions
 from idlepool.protocol.decoding import decode
+from idlepool.protocol.group_policy import parse_group_policy, read_setting
 from idlepool.protocol.ids import AttemptId, JobPattern
 from idlepool.protocol.invite import Invite
 from idlepool.protocol.output_routes import OutputRoutes
@@ -92,7 +93,7 @@ def words(data):
 
 
 def amounts(data):
-    """Durations, sizes, rates and hours of the week."""
+    """Durations, sizes, rates and hours of the week, also in a group's policy."""
     text = _typed(data)
     with suppress(UserError):
         assert 0 < parse_duration(text) < 1e9
@@ -105,6 +106,9 @@ def amounts(data):
             assert measure.least <= (measure.read(text) or measure.least) <= measure.most
     with suppress(UserError):
         assert isinstance(parse(hours_expression(text)).evaluate(ClassAd({"ClockDay": 1, "ClockMin": 600})), bool)
+    for name in ("", "StartIdleTime = ", "RefusedUsers = "):
+        with suppress(UserError):
+            assert all(read_setting(*each) is not None for each in parse_group_policy(name + text).items())
 
 
 def names(data):

@@ -32,15 +32,20 @@ def discard_invite(home: Home) -> None:
     _file(home).unlink(missing_ok=True)
 
 
-def redeem_invite(home: Home) -> None:
-    """Deletes it once it is used. A dead one stays, so that the owner is told again after a restart."""
+def read_invite(home: Home) -> tuple[Invite, str]:
+    """With the proxy that was left beside it."""
     text, _, proxy = _file(home).read_text("utf-8", "replace").partition(_BEFORE_THE_PROXY)
     try:
-        invite = Invite.parse(text)
+        return Invite.parse(text), proxy.strip()
     except UserError as damage:
         raise InviteIsDead(damage.cause) from None
+
+
+def redeem_invite(home: Home) -> None:
+    """Deletes it once it is used. A dead one stays, so that the owner is told again after a restart."""
+    invite, proxy = read_invite(home)
     try:
-        join_pool(home, invite, only_as=Role.MACHINE, proxy=proxy.strip())
+        join_pool(home, invite, only_as=Role.MACHINE, proxy=proxy)
     except Refused as refusal:
         # A full disk at the manager passes. So may a stranger at its address, which is no `Refused`.
         raise (InviteIsDead(refusal.cause) if refusal.status < 500 else refusal) from None

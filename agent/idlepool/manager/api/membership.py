@@ -95,7 +95,7 @@ async def _revoke(call: Call) -> str:
 
 def _what_follows(pool: Pool, member: Member) -> str:
     if member.role is Role.ADMIN:
-        return ". On the manager's machine, `idlepool recover` makes a new token"
+        return ". The manager gives its own home a new token when it next starts, or `idlepool recover` does now"
     others = [each for each in pool.enrolments.devices_of(member.name) if each.standing(time.time()) == "member"]
     if member.role is Role.USER and others:
         return f" on {member.host or 'one device'}. They keep {count_of(len(others), 'other device')}"

@@ -11,7 +11,7 @@ from pathlib import Path
 from idlepool.errors import UserError
 from idlepool.home import Home
 from idlepool.protocol.api import Role
-from idlepool.protocol.credentials import load_credentials
+from idlepool.protocol.credentials import Credentials, find_credentials, load_credentials
 from idlepool.protocol.grants import Grants
 from idlepool.workstation.control.client import AgentNotRunning, ControlClient
 from idlepool.workstation.control.messages import GetStatus, MachineStatus
@@ -20,7 +20,7 @@ from idlepool.workstation.doctor.rounds import Examination, carry_out, failure_o
 from idlepool.workstation.findings import Finding, Verdict
 from idlepool.workstation.slots.policy import Policy
 from idlepool.workstation.slots.policy_file import load_policy, owners_path
-from idlepool.workstation.waiting_invite import has_invite
+from idlepool.workstation.waiting_invite import has_invite, read_invite
 
 _PATIENCE_SECONDS = 30
 
@@ -31,7 +31,7 @@ def examine_machine(home: Home) -> Iterator[Finding]:
     policy, of_policy = _examine_policy(Path(status.policy_file) if status else home.policy_file)
     yield from of_policy
     settings, is_ours = policy.settings, _can_write(home.state)
-    is_hearsay = (home.public and not is_ours) or (status and not status.joined and has_invite(home))
+    is_hearsay = home.public and not is_ours
     # Beside the agent's scratch, so on the same kind of disk, but never in it.
     with tempfile.TemporaryDirectory(prefix="doctor-", dir=home.state if is_ours else None) as folder:
         examinations: dict[str, Examination] = {
@@ -39,7 +39,7 @@ def examine_machine(home: Home) -> Iterator[Finding]:
             "Logins": _examine_logins,
             **_of_conditions(policy),
             "Sandbox": partial(_examine_sandbox, Path(folder, "scratch"), settings.grants),
-            "Pool": partial(_pool_by_hearsay, status) if is_hearsay else partial(_examine_pool, home),
+            "Pool": partial(_pool_by_hearsay, status) if is_hearsay else partial(_examine_pool, home, status),
         }
         yield from carry_out(examinations, _PATIENCE_SECONDS)
 
@@ -145,7 +145,10 @@ def _examine_sandbox(scratch_root: Path, grants: Grants) -> list[Finding]:
     return asyncio.run(examine(scratch_root, grants))
 
 
-def _examine_pool(home: Home) -> list[Finding]:
+def _examine_pool(home: Home, status: MachineStatus | None) -> list[Finding]:
+    known = find_credentials(home)
+    if has_invite(home) and not (known and Role.MACHINE in known.tokens):
+        return _examine_joining(home, status)
     credentials = load_credentials(home)
     if Role.MACHINE in credentials.tokens:
         return examine_reach(credentials, Role.MACHINE)
@@ -154,8 +157,18 @@ def _examine_pool(home: Home) -> list[Finding]:
     return [Finding("Pool", Verdict.ABSENT, "This home only submits jobs.", fix), *examine_reach(credentials, role)]
 
 
+def _examine_joining(home: Home, status: MachineStatus | None) -> list[Finding]:
+    invite, proxy = read_invite(home)
+    findings = examine_reach(Credentials(invite.addresses, "", "", {}, proxy=proxy), Role.MACHINE)
+    if any(finding.verdict is Verdict.FAILS for finding in findings):
+        return findings
+    if status is None:
+        return [Finding("Pool", Verdict.FAILS, "This machine has an invite, but has not used it.", "Start its agent.")]
+    return _pool_by_hearsay(status)
+
+
 def _pool_by_hearsay(status: MachineStatus | None) -> list[Finding]:
-    """The system agent's credentials are not for other accounts to read, and one that has yet to join has none."""
+    """The system agent's credentials are not for other accounts to read."""
     if status is None:
         return [Finding("Pool", Verdict.WEAK, "Only the system's agent knows its pool.", "Start its service.")]
     if status.connected:

@@ -39,7 +39,10 @@ class _Stopped(Exception):
 
 
 def examine_reach(credentials: Credentials, role: Role, patience: float = _STEP_SECONDS) -> list[Finding]:
-    """One line if all is well. Otherwise each step of the way that got furthest, and where each other way ended."""
+    """One line if all is well. Otherwise each step of the way that got furthest, and where each other way ended.
+
+    With no authority, as before joining, it goes only as far as connecting.
+    """
     ways = list(ways_to(credentials.addresses, credentials.proxy))
     with ThreadPoolExecutor(len(ways) or 1) as threads:
         trials = list(threads.map(lambda way: _Trial(way, credentials, role, patience).run(), ways))
@@ -63,8 +66,9 @@ class _Trial:
 
     def run(self) -> "_Trial":
         try:
-            with self._secured(self._reached()) as connection:
-                self._ask(connection)
+            with self._reached() as connection:
+                if self._credentials.authority:
+                    self._ask(self._secured(connection))
             self.is_admitted = True
         except _Stopped as stop:
             self.ending = Finding("Pool", Verdict.FAILS, *stop.args)
