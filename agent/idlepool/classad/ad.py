@@ -41,7 +41,9 @@ class ClassAd(Table, MutableMapping[str, Any]):
         super().__init__(parent)
         if mapping is not None:
             for name, value in mapping.items():
-                self[name] = value
+                if type(name) is not str:
+                    _check_is_text(name)
+                self._define(name, _definition(value, 1, in_json=False))
 
     @classmethod
     def parse(cls, text: str) -> "ClassAd":
@@ -190,6 +192,8 @@ def _definition(value: Any, depth: int, *, in_json: bool) -> Any:
 
 
 def _json(definition: Any) -> Any:
+    if type(definition) is int or (type(definition) is str and definition.isascii() and definition[:1] != "/"):
+        return definition
     match definition:
         case bool() | int():
             return definition

@@ -169,6 +169,8 @@ class Offer(_Message, frozen=True):
     claim: Resources
     resume: Generation | None = None
     gang: Gang | None = None
+    enclosed: dict[str, bytes] = {}
+    """The content of some small inputs, by SHA-256. They are in the store too."""
 
 
 class Cancel(_Message, frozen=True):

@@ -24,6 +24,14 @@ def test_a_workstation_may_fetch_only_its_own_platforms_parts(alice, desk, tmp_p
         assert refusal(download, own, theirs, attempt).status == 404
 
 
+def test_an_offer_brings_the_first_few_small_inputs(alice, desk, tmp_path):
+    contents = [bytes(8193), bytes(8192), *(b"small %d" % number for number in range(4))]
+    files = [replace(upload(alice, tmp_path, each), name=f"in{number}") for number, each in enumerate(contents)]
+    with played_agent(desk) as agent:
+        submit(alice, runs_on=desk.name, files=tuple(files))
+        assert agent.hear(channel.Offer).enclosed == {files[n].sha256: contents[n] for n in range(1, 5)}
+
+
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [

@@ -1,5 +1,6 @@
 import pytest
 
+from idlepool.protocol import channel
 from idlepool.protocol.resources import Resources
 from idlepool.workstation.control.messages import GuestJob, Mood
 from idlepool.workstation.startd import events
@@ -63,3 +64,28 @@ def test_the_owner_sees_whose_job_runs_as_plain_text_and_when_it_is_frozen():
     assert (bench.status.mood, bench.status.jobs) == (Mood.WORKING, (GuestJob("1.1", "al\\nice", "running"),))
     bench.sense(idle=0)
     assert (bench.status.mood, bench.status.reason) == (Mood.SUSPENDED, "Frozen: 1 job. The machine is yours.")
+
+
+def after_a_flurry_of_jobs():
+    bench = StartdBench()
+    bench.run()
+    for _ in range(50):
+        bench.tell(events.Concluded(bench.run(), channel.Declined("it is only a test")))
+    return bench
+
+
+def test_a_flurry_of_jobs_causes_few_adverts_and_the_last_word_is_true():
+    bench = after_a_flurry_of_jobs()
+    bench.run(cpus=3)
+    assert len(bench.adverts) < 25
+    bench.wait(2)
+    assert (bench.ad["NumJobs"], bench.ad["Cpus"]) == (2, 6)
+
+
+def test_in_a_flurry_the_pool_still_hears_at_once_of_the_owner_and_of_an_empty_machine():
+    bench = after_a_flurry_of_jobs()
+    bench.sense(idle=0)
+    assert (bench.ad["Available"], bench.ad["Activity"]) == (False, "Suspended")
+    bench = after_a_flurry_of_jobs()
+    bench.tell(events.Concluded(*bench.startd.slots, channel.Declined("it is only a test")))
+    assert (bench.ad["State"], bench.ad["NumJobs"]) == ("Unclaimed", 0)

@@ -3,6 +3,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+import pytest
+
 from idlepool.protocol.files import KEPT_UNUSED_SECONDS
 from idlepool.protocol.ids import AttemptId
 from idlepool.workstation.starter import transfers as transfers_module
@@ -39,3 +41,11 @@ def test_outputs_that_take_most_of_a_day_to_send_are_renewed_in_the_store(tmp_pa
     for name in ("first", "slow", "last"):
         transfers.send(tmp_path, entry_for(name, b"a"))
     assert sent == ["first", "slow", "first", "slow", "last"]
+
+
+@pytest.mark.parametrize(("enclosed", "requests"), [(b"right", 0), (b"wrong", 1), (b"right!", 1), (b"", 1)])
+def test_an_input_that_came_with_the_offer_is_used_only_if_it_is_whole(enclosed, requests):
+    asked, entry, into = [], entry_for("small", b"right"), io.BytesIO()
+    store = SimpleNamespace(download=lambda entry, into, **_: asked.append(into.write(b"right")))
+    Transfers(Conduit(lambda: store), AttemptId(1, 0, 1, 1), {entry.sha256: enclosed}).fetch(entry, into)
+    assert (into.getvalue(), len(asked)) == (b"right", requests)

@@ -11,6 +11,7 @@ from aiohttp import WSCloseCode, WSMsgType, web
 from idlepool.classad import ClassAd, ClassAdSyntaxError
 from idlepool.errors import UserError
 from idlepool.manager.api.connections import Connection
+from idlepool.manager.api.enclosing import with_small_inputs
 from idlepool.manager.api.files import may_report
 from idlepool.manager.api.routing import Call, Route
 from idlepool.manager.events import AgentLeft, AgentSpoke
@@ -42,7 +43,7 @@ async def _converse(call: Call) -> web.WebSocketResponse:
     hub.commit()
     outbox = hub.outboxes[machine.id] = Outbox()
     outbox.put_nowait(call.pool.groups.policy_for(machine.id))
-    sender = asyncio.create_task(_send_all(outbox, socket))
+    sender = asyncio.create_task(_send_all(call, outbox, socket))
     connection = call.pool.connections[machine.id] = Connection(socket, outbox, machine.name, call.request.remote)
     try:
         async for frame in socket:
@@ -92,9 +93,11 @@ async def _turn_away_twin(call: Call) -> None:
     raise Refused(HTTPStatus.CONFLICT, Refusal(cause, fix))
 
 
-async def _send_all(outbox: Outbox, socket: web.WebSocketResponse) -> None:
+async def _send_all(call: Call, outbox: Outbox, socket: web.WebSocketResponse) -> None:
     with suppress(ConnectionError):
         while message := await outbox.get():
+            if isinstance(message, channel.Offer):
+                message = with_small_inputs(call, message)
             await socket.send_bytes(msgspec.json.encode(message))
         await socket.close(code=WSCloseCode.GOING_AWAY)
 

@@ -66,7 +66,7 @@ class Namespaces:
         return replace(space, scratch=Path(_SCRATCH), temporary=Path("/tmp"))
 
     async def start(self, orders: Orders, space: Space, clock: CpuClock) -> tuple[int, ProcessTree]:
-        older = all_processes()
+        older = _processes_in(int(time.monotonic()))
         # First, so that Python starts while bubblewrap works. Test jobs, which are not idle, leave none behind.
         nursery = Nursery.of_this_loop() if orders.idle and not orders.errand else None
         files = _made_up_files(*orders.account or (os.getuid(), os.getgid()), space)
@@ -182,6 +182,12 @@ def _image_mounts(image: Path, space: Space, files: list[str]) -> list[str]:
         *("--ro-bind-try", _PROCESSORS, _IMAGE + _PROCESSORS),
         *_granted(space, _IMAGE),
     ]
+
+
+@lru_cache(maxsize=1)
+def _processes_in(second: int) -> dict[int, int]:
+    """A list that is a little old only leaves the job's first scan more to read."""
+    return all_processes()
 
 
 def _system_mounts() -> list[str]:

@@ -80,7 +80,7 @@ class Machine:
     _own_policy: Policy | None = field(default=None, init=False)
     _group: GroupPolicy = field(default_factory=GroupPolicy, init=False)
     _busy_since: float | None = field(default=None, init=False)
-    _fixed: tuple[object, ClassAd] | None = field(default=None, init=False, repr=False, compare=False)
+    _fixed: tuple[object, tuple[ClassAd, ClassAd]] | None = field(default=None, init=False, repr=False, compare=False)
 
     @property
     def settings(self) -> Settings:
@@ -174,13 +174,19 @@ class Machine:
         }
         if job_start is not None:
             attributes["JobStart"] = wall - int(now.steady - job_start)
-        return ClassAd(attributes, self._fixed_ad())
+        return ClassAd(attributes, self._fixed_ads()[1])
 
-    def _fixed_ad(self) -> ClassAd:
-        """Kept, since the startd needs an ad for the machine and for each slot at every event."""
+    @property
+    def fixed_ad(self) -> ClassAd:
+        """Shared, so only to be read."""
+        return self._fixed_ads()[0]
+
+    def _fixed_ads(self) -> tuple[ClassAd, ClassAd]:
+        """Alone, and over the policy's. Kept, since the startd needs several ads at every event."""
         basis = self.identity, self.policy, self.grants, self.total
         if self._fixed is None or self._fixed[0] != basis:
-            self._fixed = basis, ClassAd(self.fixed_attributes(), self.policy.attributes if self.policy else None)
+            fixed = self.fixed_attributes()
+            self._fixed = basis, (ClassAd(fixed), ClassAd(fixed, self.policy.attributes if self.policy else None))
         return self._fixed[1]
 
     def fixed_attributes(self) -> dict[str, object]:

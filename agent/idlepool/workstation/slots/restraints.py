@@ -50,10 +50,11 @@ class Restraints:
         if self.conditions and self.conditions.celsius is None and not self._has_heat_sensor:
             cpus = min(math.ceil(cpus * settings.cpu_percent_without_heat_sensor / 100), cpus)
         memory_mib = max(hardware.memory_mib - memory_reserve_mib(hardware, settings), 0)
-        return hardware._replace(
+        return Resources(
             cpus=min(cpus, settings.max_cpus or cpus),
             memory_mib=min(memory_mib, settings.max_memory_mib or memory_mib),
             disk_kib=min(hardware.disk_kib, settings.max_disk_kib or hardware.disk_kib),
+            gpus=hardware.gpus,
         )
 
     def usable_cpus(self, hardware: Resources, total: Resources) -> int:

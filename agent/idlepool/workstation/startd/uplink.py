@@ -1,6 +1,9 @@
 """The startd's side of the conversation with the manager: reports until acknowledged, adverts, and the lease."""
 
+from collections import deque
 from collections.abc import Iterable
+
+from msgspec.structs import replace
 
 from idlepool.clock import Instant
 from idlepool.protocol import channel
@@ -9,6 +12,9 @@ from idlepool.protocol.ids import AttemptId
 _LEASE_SHARE_USED = 0.8
 """The rest is the margin in which the jobs are killed, before the manager may requeue them."""
 _LONGEST_SILENCE_SECONDS = 60
+_ADVERTS_IN_A_FLURRY, _FLURRY_SECONDS = 20, 2
+_OCCUPANCY = dict.fromkeys(("State", "Activity", "NumJobs", "Cpus", "Memory", "Disk", "Gpus"))
+"""The manager counts what is free from its own placements, and has these to show."""
 
 
 class Uplink:
@@ -22,6 +28,7 @@ class Uplink:
         self._unacknowledged: dict[AttemptId, list[channel.Report]] = {}
         self._report_count = 0
         self._advertised: channel.Advert | None = None
+        self._advertised_at: deque[float] = deque(maxlen=_ADVERTS_IN_A_FLURRY)
         self._lease_ends = -1.0
         self._next_heartbeat = 0.0
 
@@ -81,10 +88,23 @@ class Uplink:
             repeated = [report for reports in self._unacknowledged.values() for report in reports]
             messages = [channel.Hello(name, advert, attempts, now.steady), *repeated]
             self._next_heartbeat = now.steady + self.heartbeat_seconds
-        elif advert != self._advertised:
+            self._advertised = advert
+        elif advert != self._advertised and not self._can_wait(advert, self._advertised, now):
             messages.insert(0, advert)
-        self._advertised = advert
+            self._advertised = advert
+            self._advertised_at.append(now.steady)
         if now.steady >= self._next_heartbeat:
             messages.append(channel.Heartbeat(now.steady))
             self._next_heartbeat = now.steady + self.heartbeat_seconds
         return messages
+
+    def _can_wait(self, advert: channel.Advert, last: channel.Advert, now: Instant) -> bool:
+        """Each short job would cause four adverts. With a job the machine ticks often, so none waits for long."""
+        times = self._advertised_at
+        return (
+            len(times) == _ADVERTS_IN_A_FLURRY
+            and now.steady - times[0] < _FLURRY_SECONDS
+            and advert.ad["State"] == "Claimed"
+            and "Suspended" not in (advert.ad["Activity"], last.ad["Activity"])
+            and replace(advert, ad=advert.ad | _OCCUPANCY) == replace(last, ad=last.ad | _OCCUPANCY)
+        )

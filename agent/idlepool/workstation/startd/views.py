@@ -44,7 +44,6 @@ def advert(machine: Machine, ad: ClassAd, availability: Availability, slots: Col
     shown = ClassAd(
         {
             **{name: ad[name] for name in (machine.policy.advertised if machine.policy else ()) if name in ad},
-            **machine.fixed_attributes(),
             **{name: ad[name] for name in machine.total.attributes()},
             **{name: _blurred(ad, name) for name in ("KeyboardIdle", "ConsoleIdle")},
             "State": state,
@@ -56,7 +55,8 @@ def advert(machine: Machine, ad: ClassAd, availability: Availability, slots: Col
             "Rank": rank,
             "AcceptsOthersJobs": machine.accepts_others_jobs,
             "NumJobs": len(slots),
-        }
+        },
+        machine.fixed_ad,
     )
     if not availability.reason and machine.expected_free_seconds is not None:
         shown["ExpectedFreeSeconds"] = machine.expected_free_seconds

@@ -51,8 +51,9 @@ class Results:
         if ending.exit.excess and ending.exit.excess.resource == "disk":
             workspace.cut_streams(_LONGEST_STREAM_OF_A_STOPPED_JOB)
         outcome = self._outcome(ending, workspace.streams(stdout=spec.keeps_stdout, stderr=spec.keeps_stderr))
+        saved = SavedResult(msgspec.structs.replace(self._offer, enclosed={}), outcome)
         with suppress(OSError):  # On a full disk the result can still be sent.
-            workspace.result_file.write_bytes(msgspec.json.encode(SavedResult(self._offer, outcome)))
+            workspace.result_file.write_bytes(msgspec.json.encode(saved))
         return outcome
 
     def _outcome(self, last: Ending, streams: Outputs) -> channel.Finished | channel.Faulted:

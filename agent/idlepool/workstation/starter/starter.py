@@ -59,7 +59,7 @@ class Starter:
     ) -> None:
         self._order, self._offer, self._attempt = order, order.offer, order.offer.attempt
         self._tell, self._software, self._node = tell, software, node
-        self._transfers = Transfers(conduit, self._attempt)
+        self._transfers = Transfers(conduit, self._attempt, self._offer.enclosed)
         self._web = Web(conduit.network)
         self._workspace = Workspace(sandbox.scratch_root / str(self._attempt), self._transfers.hashed)
         self._step: asyncio.Task[None] | None = None
@@ -216,13 +216,13 @@ class Starter:
         self._conclude(channel.Evicted(reason, VacateCode.STARTER_ERROR, self._usage(), self._keeper.in_scratch))
 
     async def _execute(self) -> None:
-        if meddling := await in_background(self._meddling):
-            self._give_up(meddling)
-            return
         try:
-            launch = await in_background(self._launch)
+            launch = await in_background(lambda: self._meddling() or self._launch())
         except ValueError as mistake:
             self._cannot_start(mistake)
+            return
+        if isinstance(launch, str):
+            self._give_up(launch)
             return
         self._restarts = Restarts(self._spec, self._run, self._keeper, self._workspace, self._usage, self._tell_saving)
         try:
@@ -273,22 +273,22 @@ class Starter:
         return self._remote.apply_to(launch) if self._spec.checkpointing.is_standard else launch
 
     async def _collect(self) -> None:
-        assert self._ending is not None
+        ending = self._ending
+        assert ending is not None
         results = Results(self._offer, self._spec, self._workspace, self._urls, self._usage, self._remote)
         with updates.transferring("output", self._note):
-            if self._ending.exit.code == 0:  # After any other ending the job may be released or tried again.
+            if ending.exit.code == 0:  # After any other ending the job may be released or tried again.
                 self._keeper.call_off()
             await self._keeper.finish()
-            outcome = await unnoticed(partial(results.save, self._ending))
-            await unnoticed(partial(self._upload, outcome))
+            outcome = await unnoticed(lambda: self._upload(results.save(ending)))
         self._conclude(outcome)
 
     async def _send(self, outcome: channel.Finished | channel.Faulted) -> None:
-        await unnoticed(partial(self._upload, outcome))
-        self._conclude(outcome)
+        self._conclude(await unnoticed(partial(self._upload, outcome)))
 
-    def _upload(self, outcome: channel.Finished | channel.Faulted) -> None:
+    def _upload(self, outcome: channel.Finished | channel.Faulted) -> channel.Outcome:
         self._transfers.send_all(self._workspace.located(outcome.outputs or Outputs()))
+        return outcome
 
     def _usage(self, outputs: Outputs | None = None) -> RunUsage:
         if not self._run.has_started:

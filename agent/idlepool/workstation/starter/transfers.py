@@ -1,10 +1,11 @@
 """One attempt's transfers. They run off the agent's loop, outlast a manager's restart, and can be called off."""
 
 import asyncio
+import hashlib
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ from idlepool.protocol.https import ManagerConnection, Unreachable
 from idlepool.protocol.ids import AttemptId
 from idlepool.protocol.resuming import Fetched
 from idlepool.workstation.starter.cache import Cache
+from idlepool.workstation.starter.crew import Crew
 from idlepool.workstation.starter.line import Line
 from idlepool.workstation.starter.throttle import Throttle
 
@@ -33,7 +35,17 @@ class CalledOff(Exception):
     pass
 
 
-async def in_background(work: Callable[[], T]) -> T:
+def be_last_for_the_disk() -> None:
+    """For this thread. Not for the processor: the thread may be holding the GIL."""
+    if sys.platform == "linux":
+        with suppress(psutil.Error, OSError):
+            psutil.Process(threading.get_native_id()).ionice(psutil.IOPRIO_CLASS_IDLE)
+
+
+_ORDINARY, _LAST_FOR_THE_DISK = Crew(), Crew(be_last_for_the_disk)
+
+
+async def in_background(work: Callable[[], T], crew: Crew = _ORDINARY) -> T:
     """Like asyncio.to_thread, but a stalled transfer can neither use up a thread pool nor delay the agent's exit."""
     result: Future[T] = Future()
     result.set_running_or_notify_cancel()
@@ -44,23 +56,12 @@ async def in_background(work: Callable[[], T]) -> T:
         except Exception as failure:
             result.set_exception(failure)
 
-    threading.Thread(target=run, daemon=True).start()
+    crew.begin(run)
     return await asyncio.wrap_future(result)
 
 
-def be_last_for_the_disk() -> None:
-    """For this thread. Not for the processor: the thread may be holding the GIL."""
-    if sys.platform == "linux":
-        with suppress(psutil.Error, OSError):
-            psutil.Process(threading.get_native_id()).ionice(psutil.IOPRIO_CLASS_IDLE)
-
-
 async def unnoticed(work: Callable[[], T]) -> T:
-    def at_idle_priority() -> T:
-        be_last_for_the_disk()
-        return work()
-
-    return await in_background(at_idle_priority)
+    return await in_background(work, _LAST_FOR_THE_DISK)
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,8 @@ class Conduit:
 
 
 class Transfers:
-    def __init__(self, conduit: Conduit, attempt: AttemptId) -> None:
+    def __init__(self, conduit: Conduit, attempt: AttemptId, enclosed: Mapping[str, bytes] | None = None) -> None:
+        self._enclosed = enclosed or {}
         self._conduit, self._manager = conduit, conduit.manager
         self._attempt = str(attempt)
         self._called_off = threading.Event()
@@ -91,7 +93,11 @@ class Transfers:
     def fetch(self, entry: FileEntry, into: IO[bytes]) -> None:
         if not entry.size:
             return
-        if self._conduit.cache and self._conduit.user:
+        content = self._enclosed.get(entry.sha256, b"")
+        if len(content) == entry.size and hashlib.sha256(content).hexdigest() == entry.sha256:
+            self._go_on(entry.size)
+            into.write(content)
+        elif self._conduit.cache and self._conduit.user:
             self._conduit.cache.fetch(self._conduit.user, entry, into, partial(self._download, entry), self.hashed)
         else:
             self._download(entry, into)
