@@ -27,6 +27,7 @@ _PIECE_BYTES = 1 << 18
 _LONGEST_LACK = 500
 _MOST_MEMBERS = 4 * MAX_FILES_PER_JOB
 _PATH = 'PATH="${PATH:+$PATH:}/usr/local/bin:/usr/bin:/bin"; export PATH'
+_DAMAGE = (tarfile.TarError, IsADirectoryError, MemoryError, OverflowError, RecursionError, ValueError)
 
 
 class DamagedInput(Exception):
@@ -139,7 +140,7 @@ def unpack(fetch: Fetch, folder: Path) -> Fetched | Unfit | Unstarted:
             return Fetched(Outputs(streams.stdout, streams.stderr, tuple(files)), left and f"Left behind: {left}")
     except UnfitOutput as unfit:
         return Unfit(str(unfit), unfit.subcode, streams)
-    except (tarfile.TarError, FileNotFoundError, IsADirectoryError, RecursionError, ValueError) as fault:
+    except _DAMAGE as fault:
         return Unfit(f"what came back from the remote pool is not the job's outputs: {fault}", errno.EIO)
 
 
