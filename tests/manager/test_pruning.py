@@ -164,7 +164,7 @@ def test_a_real_manager_prunes_to_its_setting_and_a_pruned_submit_is_not_queued_
     researcher = pool.researcher()
     with researcher.client() as client:
         first, second = submission(client), submission(client)
-        second.clusters[0] = msgspec.structs.replace(second.clusters[0], procs=[ProcSubmission({}, 0)] * 1000)
+        second.clusters[0] = msgspec.structs.replace(second.clusters[0], procs=[ProcSubmission({}, 0)] * 1002)
         for each in first, second:
             client.submit(each)
             client.act(Action("remove", Selection([JobPattern(each.clusters[0].id)])))
@@ -179,6 +179,7 @@ def test_a_real_manager_prunes_to_its_setting_and_a_pruned_submit_is_not_queued_
         client.submit(first)
         assert not client.jobs(Selection())
         assert len(client.history(Selection(attributes=["JobStatus"]), 5000)) == 1000
+    assert "the history no longer has 2 of these jobs" in researcher.refused("wait", 2)
     for command in ("why", "wait"):
         assert "job 1 is over, and has since left the history, which keeps the last 1,000" in researcher.refused(
             command, 1

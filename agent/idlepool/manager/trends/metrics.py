@@ -37,7 +37,7 @@ class Metrics(Collector):
         yield _split("troubled_machines", "Machines that need someone to look at them.", "trouble", troubles)
         tally, idle = core.ledger.usage, core.ledger.idle_jobs()
         jobs = {"idle": idle.total(), "running": tally.running, "suspended": tally.suspended, "held": tally.held}
-        yield _split("jobs", "Jobs, but for those that wait or run where they were submitted.", "state", jobs)
+        yield _split("jobs", "Jobs. Local and forwarded ones count only when held.", "state", jobs)
         yield _gauge("waiting_users", "Users with a job that waits for a machine.", len(idle))
         full = len(core.queue.waiting.out_of_storage)
         yield _gauge("users_out_of_storage", "Users whose jobs do not start until their results go home.", full)

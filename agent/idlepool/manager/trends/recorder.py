@@ -27,7 +27,7 @@ class Recorder:
         self._seen, self._looked_at, self._began = Seen(), now.steady, now.wall
         self._is_failing = False
         # What the last manager had no time to record belongs to its day, not to ours.
-        with suppress(sqlite3.Error):
+        with suppress(sqlite3.Error, OverflowError):
             steps.record(database, steps.last_written(database) or now.wall, Seen(), {})
 
     async def run(self) -> None:
@@ -53,7 +53,7 @@ class Recorder:
             self._hub.core.ledger.usage.settle(now.steady)
             self._hub.commit()
             gained = steps.record(self._database, at, seen, _priorities(self._hub.core))
-        except (CannotSave, sqlite3.Error) as failure:
+        except (CannotSave, sqlite3.Error, OverflowError) as failure:
             if not self._is_failing:
                 log.warning("Cannot add to the pool's history: %s", failure)
             self._is_failing = True
