@@ -27,7 +27,8 @@ _STATES = {"Owner": 5, "Claimed": 7, "Unclaimed": 9, "Matched": 7, "Preempting":
     "condor_status",
     cls=Tool,
     lacks="absent any collector negotiator master submitters grid generic license storage ckptsrvr defrag accounting "
-    "direct schedd state compact gpus java vm cod offline sort statistics subsystem target xml print-format ads merge version",
+    "direct schedd state compact gpus java vm cod offline sort statistics subsystem target xml "
+    "print-format ads merge version",
     habits={"l": "long", "f": "format", "r": "run", "t": "total"},
 )
 @click.argument("names", nargs=-1, metavar="[MACHINE]...")

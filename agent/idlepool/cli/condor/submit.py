@@ -19,7 +19,8 @@ class _SubmitTool(SubmitCommand, Tool):
     "condor_submit",
     cls=_SubmitTool,
     params=[each for each in submit.params if each.name not in _IDLEPOOLS_OWN],
-    lacks="addr remote verbose unused disable spool dump interactive maxjobs single-cluster factory digest capabilities stm",
+    lacks="addr remote verbose unused disable spool dump interactive maxjobs single-cluster factory digest "
+    "capabilities stm",
     habits={"a": "append", "f": "file"},
 )
 @click.option("--file", metavar="FILE", help="The submit file.")
