@@ -26,6 +26,7 @@ from idlepool.protocol.invite import Invite
 from idlepool.protocol.pool_client import PoolClient
 from idlepool.protocol.tls import MANAGER_NAME, client_context
 from rigs.manager_bench import advert
+from rigs.waiting import wait_until
 
 _CONNECTING_AT_ONCE = 20
 _HEARTBEAT_SECONDS = 60
@@ -144,18 +145,25 @@ class LightAgents:
 
     def counts(self):
         """Of the agents that are `connected`, and the runs that have `started` and `ended`."""
-        self._pipe.send(None)
-        return self._pipe.recv()
+        return self._order("count")
+
+    def connect(self, machines):
+        """Until that many are. They connect again whenever they are cut off."""
+        self._order("connect", machines)
+        wait_until(lambda: self.counts()["connected"] >= machines, "the light agents", timeout=1800, interval=0.2)
 
     def bring_back_owners(self, machines):
         """To that many, whose jobs are suspended. The owners of the rest go away."""
-        self._pipe.send(machines)
-        self._pipe.recv()
+        self._order("owners", machines)
+
+    def _order(self, what, machines=0):
+        self._pipe.send((what, machines))
+        return self._pipe.recv()
 
 
 @contextmanager
 def light_agents(admin_home, machines, slots):
-    """They connect in their own time, and again whenever they are cut off."""
+    """None is connected yet."""
     with closing(PoolClient(admin_home, Role.ADMIN)) as admin:
         secret = Invite.parse(admin.invite(InviteRequest(Role.MACHINE, "", machines, 86400))).secret
     spawning = multiprocessing.get_context("spawn")
@@ -183,10 +191,14 @@ async def _serve(home, secret, machines, slots, pipe):
     session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
     async with session, asyncio.TaskGroup() as tasks:
         way = Way(session, credentials.addresses[0], tls, asyncio.Semaphore(_CONNECTING_AT_ONCE))
-        for agent in agents:
-            tasks.create_task(agent.run(way, secret))
+        begun = 0
         while True:
-            if (owners_back := await asyncio.to_thread(pipe.recv)) is not None:
+            what, many = await asyncio.to_thread(pipe.recv)
+            if what == "connect":
+                for agent in agents[begun:many]:
+                    tasks.create_task(agent.run(way, secret))
+                begun = max(begun, many)
+            elif what == "owners":
                 for number, agent in enumerate(agents):
-                    agent.set_owner_back(number < owners_back)
+                    agent.set_owner_back(number < many)
             pipe.send(counts)
