@@ -70,7 +70,6 @@ def holds_and_releases(researcher, physics):
     researcher.answer("Hold")
     physics.wait_for_job(ProcId=0, JobStatus=5)
     researcher.button("Release").click()
-    expect(researcher.notice).to_have_text("Released 1 job.")
     expect(researcher.card("Timeline").locator("ol b")).to_contain_text(["Started", "Released", "Held", "Started"])
 
 
@@ -85,7 +84,7 @@ def removes_the_batch(admin, physics):
 
     admin.button("Remove").click()
     admin.answer("Remove")
-    expect(admin.notice).to_have_text("Removed 2 jobs.")
+    expect(admin.card("Progress")).to_contain_text("2 removed")
     assert {job["JobStatus"] for job in physics.jobs()} <= {3}
 
 

@@ -4,7 +4,8 @@ import { call } from "./manager.js";
 import { redraw, redrawPolitely } from "./screen.js";
 
 const USUAL_SECONDS = 3;
-const RETRY_SECONDS = 3;
+const PATIENCE_SECONDS = 15;
+const SECONDS_AFTER = { silence: 3, refusal: 30 };
 // A busy manager is asked less often: one question may take this share of the time.
 const MOST_OF_THE_TIME = 0.1;
 
@@ -35,7 +36,7 @@ class Watch {
     );
     if (round !== this.#round) return;
     Object.assign(this, outcome);
-    const seconds = this.error?.isPassing ? RETRY_SECONDS : this.seconds;
+    const seconds = this.error ? SECONDS_AFTER[this.error.isPassing ? "silence" : "refusal"] : this.seconds;
     const pause = Math.max(seconds * 1000, Math.min((performance.now() - began) / MOST_OF_THE_TIME, 30_000));
     this.#timer = setTimeout(() => document.hidden || this.ask(redrawPolitely), pause);
     (hadFailed === Boolean(this.error) ? show : redraw)();
@@ -51,7 +52,7 @@ class Watch {
 export function watch(route, body = null, { seconds = USUAL_SECONDS, name = route } = {}) {
   if (!watches.has(name)) watches.set(name, new Watch());
   wanted.add(name);
-  watches.get(name).follow(JSON.stringify(body), () => call(route, body), seconds);
+  watches.get(name).follow(JSON.stringify(body), () => call(route, body, PATIENCE_SECONDS), seconds);
   return watches.get(name);
 }
 

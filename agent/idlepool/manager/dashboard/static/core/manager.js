@@ -3,7 +3,8 @@
 import { redraw } from "./screen.js";
 
 const TOKEN = "idlepool-token";
-const PATIENCE_SECONDS = 20;
+// Removing a very large batch takes a while.
+const PATIENCE_SECONDS = 120;
 
 class Failure extends Error {
   constructor(status, { cause, fix = "" }) {
@@ -25,13 +26,13 @@ export const session = {
   },
 };
 
-async function post(route, body) {
+async function post(route, body, patience = PATIENCE_SECONDS) {
   const { token } = session;
   const response = await fetch(`/v1/${route}`, {
     method: "POST",
     body: JSON.stringify(body),
     headers: { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) },
-    signal: AbortSignal.timeout(PATIENCE_SECONDS * 1000),
+    signal: AbortSignal.timeout(patience * 1000),
   }).catch(unreachable);
   if (response.ok) return response;
   const refusal = await response.json().catch(() => ({ cause: `the manager answered with status ${response.status}` }));
@@ -43,7 +44,7 @@ async function post(route, body) {
 }
 
 function unreachable() {
-  throw new Failure(0, { cause: "the manager did not answer" });
+  throw new Failure(0, { cause: "the manager did not answer", fix: "See whether it has taken effect before you try again." });
 }
 
 function forgetToken(parting) {
@@ -52,8 +53,8 @@ function forgetToken(parting) {
   redraw();
 }
 
-export async function call(route, body = null) {
-  return (await post(route, body)).json().catch(unreachable);
+export async function call(route, body = null, patience = undefined) {
+  return (await post(route, body, patience)).json().catch(unreachable);
 }
 
 export async function download(route, body, fileName) {

@@ -18,7 +18,8 @@ async function invite(role, { user = "", uses = 1, group = "", seconds, until })
   const { invite, lines, notes } = await call("invite", request);
   return {
     title: role === "machine" ? "Invite for machines" : `Invite for ${request.user}`,
-    body: html`<p>Send it as you would a password. It is shown only now.</p>
+    body: html`<p>Send it as you would a password. It is shown only now.
+      ${role === "machine" ? "Run one of the lines on each machine, in the folder that holds its installer." : ""}</p>
       ${notes.map((note) => callout("amber", note))}
       ${copyable("The invite", invite)}
       ${lines.map(({ system, how, line }) => copyable(system, line, how))}`,
