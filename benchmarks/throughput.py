@@ -23,7 +23,8 @@ def measure(folder: Path) -> Iterator[Figure]:
         pool.manager.start()
         workstation = pool.workstation("desk", ALWAYS + "MinimumSandbox = full\nMaxJobCpus = 2\n")
         researcher = pool.researcher()
-        _run(_WARM_UP, researcher)
+        researcher.submit_script("true", "hold = true")  # Keeps the shadow here, so that its time can be read.
+        _release_and_wait(_submit_held(_WARM_UP, researcher), _WARM_UP, researcher)
         agent, manager = (psutil.Process(each.process.pid) for each in (workstation, pool.manager))
         shadow = researcher.shadow()
         spenders = {
@@ -39,11 +40,6 @@ def measure(folder: Path) -> Iterator[Figure]:
     yield Figure("Trivial jobs on 2 slots, with an input and an output file", _JOBS / seconds, "a second", least=80)
     for name, cost in costs.items():
         yield Figure(f"CPU per job: {name}", cost * 1000, "ms")
-
-
-def _run(jobs: int, researcher: Researcher) -> None:
-    researcher.submit_script("true", "hold = true")  # Keeps the shadow here, so that its time can be read.
-    _release_and_wait(_submit_held(jobs, researcher), jobs, researcher)
 
 
 def _submit_held(jobs: int, researcher: Researcher) -> int:

@@ -127,7 +127,7 @@ class Namespaces:
 
     async def _start_launcher(self, orders: Orders, nursery: Nursery | None) -> None:
         cgroup = Cgroup(Path(orders.cgroup)) if orders.cgroup else None
-        self._launcher = nursery and await nursery.copy(orders.inherited(), orders.cgroup)
+        self._launcher = await nursery.copy(orders.inherited(), orders.cgroup) if nursery else None
         if not self._launcher:
             self._launcher = Launcher.afresh(orders)
             if cgroup:

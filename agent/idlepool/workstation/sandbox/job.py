@@ -142,7 +142,7 @@ class Job:
             await asyncio.wait([first_ended])
             status, reaped = await self._enclosure.finish()
             # It finds any only if the job killed its keeper.
-            while not self._enclosure.is_airtight and await asyncio.to_thread(self._tree.signal, SIGKILL):
+            while not self._enclosure.is_airtight and await asyncio.to_thread(self._tree.signal, SIGKILL) > 0:
                 await asyncio.sleep(0.01)
             lifting.cancel()
             await self._patrol.last_look()
