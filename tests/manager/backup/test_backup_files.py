@@ -11,6 +11,7 @@ from contextlib import closing
 
 import pytest
 
+from idlepool.database import open_database
 from idlepool.errors import UserError
 from idlepool.home import Home
 from idlepool.locks import try_lock
@@ -18,6 +19,7 @@ from idlepool.manager.authority import Authority
 from idlepool.manager.backup import archive, keeping
 from idlepool.manager.backup.restoring import restore
 from idlepool.manager.backup.saving import save
+from idlepool.manager.schema import MIGRATIONS
 from idlepool.protocol.credentials import Credentials, save_credentials
 from rigs import kept_files
 from rigs.kept_release import RELEASES
@@ -71,6 +73,7 @@ def test_a_backup_and_what_is_restored_from_it_are_whole_and_private(old, new, f
     restored = restore(new, file)
     assert (restored.users, restored.machines, restored.set_aside) == (["researcher"], ["workstation"], None)
     assert stored(new) == stored(old) != {}
+    open_database(old.manager_folder / "queue.sqlite", MIGRATIONS).close()  # A restore brings it up to date too.
     for table in ("clusters", "history", "enrolments", "file_grants"):
         assert sql(new, f"SELECT * FROM {table}") == sql(old, f"SELECT * FROM {table}") != []
     assert not any(path.stat().st_mode & 0o077 for path in (file, new.manager_folder, *new.manager_folder.rglob("*")))
