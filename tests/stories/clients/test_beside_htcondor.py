@@ -53,11 +53,12 @@ t condor_status missing
 t condor_status -constraint false
 t condor_hold 1.0
 t condor_hold 1
-t condor_hold 1.0 99.0
 t condor_hold 99
 t condor_release 3.0
 t condor_release 3
 t condor_release 1.0
+t condor_hold 1.0 99.0
+t condor_hold 1.0
 t condor_rm -forcex 1.0
 t condor_rm -forcex 1
 t condor_rm 1.0

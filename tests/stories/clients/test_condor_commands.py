@@ -50,6 +50,7 @@ def test_scripts_submit_look_and_remove(pool, researcher, capsys):
     assert rows("condor_userprio")[-1][:3] == ["Number", "of", "users:"]
 
     assert run("condor_hold 1.0 2.0 99.0") == "Job 1.0 held\nJob 2.0 held\n"
+    assert run("condor_hold 2.0", 1) == "Job 2.0 already held\n"
     assert run("condor_release 2") == "All jobs in cluster 2 have been released\n"
     assert run("condor_release 2.0", 1) == "Job 2.0 not held to be released\n"
     assert run("condor_rm -forcex 1.0", 1) == "Job 1.0 not in `X' state to be forcibly removed\n"

@@ -11,17 +11,19 @@ from idlepool.cli.choosing import jobs_argument, selection_of
 from idlepool.cli.condor.tool import Tool
 from idlepool.home import Home
 from idlepool.protocol.api import Action, Selection
-from idlepool.protocol.ids import JobId, JobPattern
+from idlepool.protocol.ids import HoldCode, JobId, JobPattern, JobStatus
 from idlepool.protocol.pool_client import PoolClient
 from idlepool.submitter.summon import summon_shadow
 from idlepool.text import printable
+
+_HELD_OTHERWISE = f"JobStatus == {JobStatus.HELD:d} && HoldReasonCode != {HoldCode.USER_REQUEST:d}"
 
 
 class _Deed(NamedTuple):
     verb: Literal["remove", "expel", "hold", "release"]
     done: str
-    needless_in: str
-    """A job in this state needs nothing done, which is no failure."""
+    leads_to: str
+    """The state in which it has been done already."""
     otherwise: str
 
     @property
@@ -90,15 +92,18 @@ class _Doing(NamedTuple):
         return bool(self._act(selection)) or self._needs_nothing(selection)
 
     def _needs_nothing(self, selection: Selection) -> bool:
-        left = self.client.batches(selection)
-        if self.deed is _EXPEL:
+        if self.deed is _EXPEL and selection.patterns:
             # Scripts run this straight after a removal, and here a removed job leaves the queue at once.
             gone = replace(selection, attributes=["JobStatus"])
-            return not left and bool(selection.patterns and self.client.history(gone, 1))
-        return any(getattr(batch, self.deed.needless_in, 0) for batch in left)
+            return not self.client.batches(selection) and bool(self.client.history(gone, 1))
+        # HTCondor lets a user hold a job once, even if something else has held it.
+        held = replace(selection, constraint=all_of([selection.constraint or "true", _HELD_OTHERWISE]))
+        return self.deed is _HOLD and bool(self.client.batches(held))
 
     def _why_not(self, job: JobPattern) -> str:
-        return self.deed.otherwise if self.client.batches(Selection([job])) else "not found"
+        if not (left := self.client.batches(Selection([job]))):
+            return "not found"
+        return f"already {self.deed.done}" if getattr(left[0], self.deed.leads_to, 0) else self.deed.otherwise
 
     def _tell_of_group(self, words: str, is_done: bool) -> bool:
         if is_done:
