@@ -56,6 +56,10 @@ _WRITTEN = {
         '# /// script\n# requires-python = ">=3.11"\n# dependencies = [\n#   "a>=1", "./prog", "\\u0062",\n# ]\n'
         "# [tool.uv]\n# n = 1\n# ///\n"
     ],
+    "job_script": [
+        '#!/bin/sh\n# properties = {"rule": "a", "input": ["/d/i"], "threads": 2, "resources": {"mem_mb": 9}}\n'
+        "cd '/w x' && /env/bin/python -m snakemake --snakefile /w/S --runtime-source-cache-path '/c' && exit 0\n"
+    ],
     "packages": ["numpy=2.1, scipy >= 1 'a[b,c]' python=3.12 ./prog", "Rcpp conda-forge::r-x"],
 }
 _FILES = {

@@ -19,6 +19,7 @@ from idlepool.errors import UserError
 from idlepool.formats import arguments, dag, layers, policy_amounts, userlog
 from idlepool.formats.dag.dot import dot_lines
 from idlepool.formats.policy_hours import hours_expression
+from idlepool.formats.snakemake import read_job_script
 from idlepool.formats.software_wishes import read_packages, read_software_file
 from idlepool.formats.submit import checkpoint_rules, values
 from idlepool.formats.submit.file_lists import parse_remaps
@@ -249,8 +250,13 @@ def packages(data):
             msgspec.json.encode(read_packages(text, interpreter, Path.cwd(), str))
 
 
+def job_script(data):
+    with suppress(UserError):
+        read_job_script(_typed(data), Path("job.sh"), "/work", 0o022)
+
+
 PURE = (classad, classad_json, words, amounts, names, url, remaps, message, request, user_log)
 PURE += (image_document, image_layer)
 OF_FILES = (image_reference, policy, submit_file, dag_file, rescue_file)
-OF_FILES += (environment_yml, requirements_txt, inline_metadata, packages)
+OF_FILES += (environment_yml, requirements_txt, inline_metadata, packages, job_script)
 TARGETS = {target.__name__: target for target in PURE + OF_FILES}

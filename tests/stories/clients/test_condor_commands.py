@@ -49,6 +49,9 @@ def test_scripts_submit_look_and_remove(pool, researcher, capsys):
     assert "no workstation is connected" in run("condor_q -better-analyze 2")
     assert rows("condor_userprio")[-1][:3] == ["Number", "of", "users:"]
 
+    researcher.write("idle.log", "".join(f"005 (002.00{proc}.000) Of an earlier pool\n...\n" for proc in (0, 1)))
+    run("condor_wait -wait 1 idle.log", 1)
+
     assert run("condor_hold 1.0 2.0 99.0") == "Job 1.0 held\nJob 2.0 held\n"
     assert run("condor_hold 2.0", 1) == "Job 2.0 already held\n"
     assert run("condor_release 2") == "All jobs in cluster 2 have been released\n"

@@ -28,11 +28,11 @@ def condor_submit(words: tuple[str, ...], file: str | None, **given: Any) -> Non
     """Queue the jobs of a submit file."""
     words += () if file is None else (file,)
     clusters = click.get_current_context().invoke(submit, words=words, sums_up=given["terse"], **given)
-    if not given["dry_run"]:
-        logs.await_submissions(clusters)
     if not given["terse"]:
         # After the warnings, for a script that reads both streams and takes the last line.
         doing, done = ("Dry-Run", "dry-run") if given["dry_run"] else ("Submitting", "submitted")
         click.echo(f"{doing} job(s){'.' * sum(len(cluster.differences) for cluster in clusters)}")
         for cluster in clusters:
             click.echo(f"{len(cluster.differences)} job(s) {done} to cluster {cluster.id}.")
+    if not given["dry_run"]:
+        logs.await_submissions(clusters)

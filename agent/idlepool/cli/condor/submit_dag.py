@@ -48,7 +48,6 @@ def condor_submit_dag(file: Path, maxjobs: int | None, force: bool, batch_name: 
         max_jobs = max(len(dag.nodes), 1) if maxjobs == 0 else maxjobs
         with closing(PoolClient(home)) as client:
             number = launching.submit(home, client, dag, batch_name=batch_name, max_jobs=max_jobs, force=force)
-    logs.await_mentions({log: JobId(number, 0)})
     print_lines(
         [
             *([f"Running rescue DAG {int(rescue.suffix.removeprefix('.rescue'))}"] if rescue else []),
@@ -61,3 +60,4 @@ def condor_submit_dag(file: Path, maxjobs: int | None, force: bool, batch_name: 
             _RULE,
         ]
     )
+    logs.await_mentions({log: JobId(number, 0)})

@@ -3,7 +3,9 @@
 import math
 import os
 import time
+from collections.abc import Callable
 from contextlib import closing
+from functools import cache
 
 import click
 
@@ -15,12 +17,13 @@ from idlepool.cli.output import warn
 from idlepool.errors import UserError
 from idlepool.home import Home
 from idlepool.protocol.api import Selection
-from idlepool.protocol.ids import JobId, JobPattern
+from idlepool.protocol.ids import JobId, JobPattern, JobStatus
 from idlepool.protocol.pool_client import PoolClient
 from idlepool.submitter.summon import summon_shadow
 from idlepool.text import printable
 
 _SUMMON_SECONDS = 5
+_IS_UNENDED = f"JobStatus != {JobStatus.COMPLETED:d} && JobStatus != {JobStatus.REMOVED:d}"
 _IN_WORDS = {logs.SUBMITTED: "submitted", logs.TERMINATED: "completed", logs.ABORTED: "aborted"}
 
 
@@ -39,7 +42,8 @@ def condor_wait(log: str, job: str | None, seconds: int | None, num: int | None,
         return wanted is None or (each.cluster == wanted.cluster and wanted.proc in (None, each.proc))
 
     deadline, summoned = clock.steady() + (math.inf if seconds is None else seconds), -math.inf
-    unended, ended = set(filter(is_wanted, _queued_with(log))), 0
+    tell_once = cache(warn)
+    unended, ended = set(filter(is_wanted, _queued_with(log, "true", tell_once))), 0
     if not unended and not os.path.exists(log):
         raise UserError("there is no such log", file=log)
     reader = logs.LogReader(log)
@@ -53,6 +57,9 @@ def condor_wait(log: str, job: str | None, seconds: int | None, num: int | None,
                 ended += 1
         if not unended and not ended:
             raise UserError(f"this log does not mention {'that job' if job else 'any jobs'}", file=log)
+        if not unended and not num:
+            # What has ended may be an earlier pool's job of the same number.
+            unended = set(filter(is_wanted, _queued_with(log, _IS_UNENDED, tell_once)))
         if ended >= num if num else not unended:
             click.echo(f"Specified number of jobs ({num}) done." if num else "All jobs done.")
             return 0
@@ -67,9 +74,11 @@ def condor_wait(log: str, job: str | None, seconds: int | None, num: int | None,
         time.sleep(logs.LOOK_AGAIN_SECONDS)
 
 
-def _queued_with(log: str) -> list[JobId]:
+def _queued_with(log: str, condition: str, warn: Callable[[str], None]) -> list[JobId]:
     """The log may have yet to hear of them."""
-    writers = Selection(constraint=f"UserLog =?= {quote(os.path.abspath(log))}", attributes=["ClusterId"])
+    writers = Selection(
+        constraint=f"UserLog =?= {quote(os.path.abspath(log))} && {condition}", attributes=["ClusterId"]
+    )
     try:
         with closing(PoolClient(Home.current())) as client:
             return [JobId(job["ClusterId"], job["ProcId"]) for job in client.jobs(writers)]
