@@ -89,6 +89,9 @@ def seeds_of(target):
     if target == "image_layer":
         layer = images.tar(images.file("\xe9" * 60, b"text"), images.folder("d"), images.link("l", "d")).rstrip(b"\0")
         seeds += [layer + bytes(1024), images.gzipped(layer + bytes(1024))]
+    if target == "returned_archive":
+        made = images.file("work/\xe9", b"text"), images.folder("work/d"), images.link("work/l", "d")
+        seeds.append(images.tar(images.file("stdout", b"text"), *made))
     return seeds
 
 

@@ -26,10 +26,12 @@ from idlepool.formats.submit.file_lists import parse_remaps
 from idlepool.formats.submit.submit_file import read_submit_file
 from idlepool.manager.address_lists import parse_network, spelled
 from idlepool.manager.addresses import Endpoint
+from idlepool.manager.overflow import errands, parcels
 from idlepool.protocol import api, channel, versions
 from idlepool.protocol.decoding import decode
 from idlepool.protocol.group_policy import parse_group_policy, read_setting
 from idlepool.protocol.ids import AttemptId, JobPattern
+from idlepool.protocol.inputs import Inputs
 from idlepool.protocol.invite import Invite
 from idlepool.protocol.output_routes import OutputRoutes
 from idlepool.submitter.images import documents, references
@@ -187,6 +189,13 @@ def image_layer(data):
             assert content is None or len(content.read(1 << 16)) <= entry.size
 
 
+def returned_archive(data):
+    """Of a forwarded job. The manager can read whatever is made of it."""
+    fetch = errands.Fetch(1, errands.Expected(True, "kept", OutputRoutes(None, {})), Inputs(), with_files=True)
+    answer = parcels.unpack(fetch, _saved(parcels.OUTPUTS, data).parent)
+    assert msgspec.json.decode(msgspec.json.encode(answer), type=errands.Answer) == answer
+
+
 def image_reference(data):
     with suppress(UserError):
         found = references.locate(data.decode(errors="replace"), Path.cwd())
@@ -258,5 +267,5 @@ def job_script(data):
 PURE = (classad, classad_json, words, amounts, names, url, remaps, message, request, user_log)
 PURE += (image_document, image_layer)
 OF_FILES = (image_reference, policy, submit_file, dag_file, rescue_file)
-OF_FILES += (environment_yml, requirements_txt, inline_metadata, packages, job_script)
+OF_FILES += (environment_yml, requirements_txt, inline_metadata, packages, returned_archive, job_script)
 TARGETS = {target.__name__: target for target in PURE + OF_FILES}
