@@ -1,5 +1,6 @@
 """What the full and the reduced sandbox keep from a job. Every target is one that the test itself sets up."""
 
+import asyncio
 import os
 import socket
 import tempfile
@@ -181,7 +182,9 @@ def test_our_own_processes_take_under_two_mebibytes_for_a_job(bench, monkeypatch
     before = descendants(os.getpid())
     monkeypatch.setattr(nursery, "LINGER_SECONDS", 0.05)
     attempt = bench.start("", argv=["/bin/sleep", "600"])
-    bench.wait_until(lambda: len(descendants(os.getpid()) - before) == 4, "only bubblewrap, its two shells and the job")
+    tasks = asyncio.all_tasks(bench.runner.get_loop())
+    lingering = [task for task in tasks if task.get_coro().__qualname__.startswith("Nursery.")]
+    bench.wait_until(lambda: all(task.done() for task in lingering), "the shared launcher to leave")
     ours = descendants(os.getpid()) - before - set(bench.wait_until(attempt.pids, "the job"))
     rollups = [Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in ours]
     assert 0 < sum(int(rollup.partition("Pss:")[2].split()[0]) for rollup in rollups) <= 2048

@@ -15,7 +15,8 @@ pytestmark = [pytest.mark.needs("bubblewrap"), pytest.mark.parametrize("level", 
 
 
 @pytest.fixture(autouse=True)
-def lingering_long(monkeypatch):
+def patient(monkeypatch):
+    monkeypatch.setattr(nursery, "_PATIENCE_SECONDS", 600)
     monkeypatch.setattr(nursery, "LINGER_SECONDS", 600)
 
 
@@ -42,10 +43,11 @@ def has_ended(process):
 
 def circumstances(bench):
     """Of a job, its init and its bubblewrap, as the machine sees them."""
+    others = psutil.Process().children()
     attempt = bench.start("exec sleep 600")
     job = psutil.Process(attempt.job.first)
     bench.wait_until(lambda: job.name() == "sleep" and job.status() == psutil.STATUS_SLEEPING, "the job to settle")
-    [bubblewrap] = (each for each in psutil.Process().children() if each.name() == "bwrap")
+    [bubblewrap] = (each for each in psutil.Process().children() if each not in others and each.name() == "bwrap")
     seen = []
     for process in job, bubblewrap, *bubblewrap.children():
         lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
