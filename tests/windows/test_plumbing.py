@@ -1,6 +1,7 @@
-"""The control pipe, the one-agent claim and private files."""
+"""The control pipe, the one-agent claim, private files and shims."""
 
 import asyncio
+import subprocess
 import threading
 from contextlib import closing
 
@@ -8,6 +9,7 @@ import pytest
 import win32security
 
 from idlepool.accounts import ADMINISTRATORS, LOCAL_SYSTEM, this_account
+from idlepool.cli.condor.scripts import write_shims
 from idlepool.durable import write_file
 from idlepool.errors import UserError
 from idlepool.locks import try_lock
@@ -99,3 +101,14 @@ def test_a_secret_is_for_its_account_and_the_administrators(tmp_path):
     rules = security.GetSecurityDescriptorDacl()
     allowed = {win32security.ConvertSidToStringSid(rules.GetAce(index)[2]) for index in range(rules.GetAceCount())}
     assert allowed == {this_account(), LOCAL_SYSTEM, ADMINISTRATORS}
+
+
+def test_a_shim_passes_on_quoted_words_and_the_exit_code(tmp_path):
+    write_shims(folder := tmp_path / "my shims")
+    line = f'"{folder / "condor_q"}" -constraint "a && b < * |"'
+    done = subprocess.run(line, shell=True, input="", capture_output=True, text=True)
+    assert done.returncode == 1 and "ERROR: the constraint 'a && b < * |' is not" in done.stderr, done
+
+    (folder / "condor_rm.exe").touch()
+    with pytest.raises(UserError, match="not one of idlepool's shims"):
+        write_shims(folder)
