@@ -2,10 +2,12 @@
 
 from collections import Counter
 from functools import reduce
+from itertools import starmap
 
 import msgspec
 
 from idlepool.formats import userlog
+from idlepool.manager.batches import state_of
 from idlepool.manager.instructions import ArchiveJob, QueueEvent, SaveCluster, SaveJob
 from idlepool.manager.schedd.records import Job
 from idlepool.protocol.ids import JobId, JobStatus
@@ -162,6 +164,10 @@ class Promises:
         rows = self._pool.manager.store.database.execute("SELECT cluster, proc, record FROM jobs")
         saved = {(cluster, proc): _decode_job(record) for cluster, proc, record in rows}
         assert saved == jobs, "the store differs from the core"
+        batches = self._pool.manager.hub.core.batches
+        work = [(job, record) for job in jobs.values() if not (record := queue.cluster_of(job).record).is_dag]
+        assert Counter(starmap(state_of, work)) == +batches.totals, "the batches' counts have drifted"
+        assert {each for batch in batches.open.values() for each in batch.parts} == queue.clusters.keys()
         placed, claimed, cores = {}, {}, Counter()
         for key, job in jobs.items():
             is_waiting = job.status == JobStatus.IDLE and job.placement is None

@@ -223,6 +223,7 @@ def test_a_batch_is_followed_into_the_history_and_others_see_only_its_outline(ow
     story = browser.ask("overview/job", [ran, 0])[1]
     moments = [(each["kind"], each["machine"]) for each in story["moments"]]
     assert moments == [("submitted", ""), ("started", "desk"), ("failed", "desk")] and not story["actions"]
+    assert story["moments"][0]["detail"] == "from laptop"
     assert browser.ask("overview/job", [waits, 0])[1]["actions"] == ["hold", "remove"]
     newest = view(bob, "batches", {"everyone": True, "limit": 1})
     assert newest["rows"][0]["id"] == newest["next"] == ran

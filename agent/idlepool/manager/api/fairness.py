@@ -74,7 +74,9 @@ def _in_the_queue(
         if situation in found:
             found[situation].alike += 1
         elif len(found) < _MOST_SITUATIONS and (group is None or steps < MOST_STEPS_OF_A_LOOK):
-            survey = ready if ready and ready.job is job else group and Survey(core, job, now, reasons.long_look())
+            survey = ready if ready and ready.job is job else None
+            if group and not survey:
+                survey = Survey(core, job, now, reasons.long_look())
             found[situation] = reasons.explain(core, job, now, survey)
             steps += survey.look.steps if survey else 0
             found[situation].node = _node_name(queue.cluster_of(job).shared_ad)

@@ -33,6 +33,7 @@ def rewind(database: sqlite3.Connection, taken_at: float, now: float, last_known
         database.execute("INSERT INTO reservations VALUES (?, '', ?)", (restore.leapt_to, secrets.token_hex(16)))
         database.execute("DELETE FROM sqlite_sequence WHERE name = 'events'")
         database.execute("INSERT INTO sqlite_sequence VALUES ('events', ?)", (number_past(now),))
+        database.execute("DELETE FROM browsers")  # Any of them may have signed out since.
         store.remember("epoch", secrets.randbits(31))
     queue = store.load()
     moment = f"{datetime.fromtimestamp(taken_at, UTC):%Y-%m-%d %H:%M} UTC"

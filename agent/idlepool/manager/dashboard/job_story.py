@@ -38,7 +38,7 @@ def state_shown(state: JobState, is_open_book: bool) -> JobState:
 
 
 def job_row(job: Job, cluster: Cluster, is_open_book: bool) -> JobRow:
-    facts, record = job.facts | times_so_far(job, job.placement, time.time()), cluster.record
+    facts, record = job.facts, cluster.record
     return JobRow(
         id=job.id,
         state=state_shown(state_of(job, record), is_open_book),
@@ -46,7 +46,7 @@ def job_row(job: Job, cluster: Cluster, is_open_book: bool) -> JobRow:
         machine=facts.get("RemoteHost") or facts.get("LastRemoteHost", ""),
         since=facts.get("EnteredCurrentStatus", record.queued_at),
         starts=facts.get("NumJobStarts", 0),
-        seconds_run=facts.get("RemoteWallClockTime", 0),
+        seconds_run=(times_so_far(job, job.placement, time.time()) or facts).get("RemoteWallClockTime", 0),
         note=_note(job) if is_open_book else "",
     )
 

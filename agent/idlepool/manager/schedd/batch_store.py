@@ -22,6 +22,7 @@ class _Heading(msgspec.Struct):
     queued_at: int
     size: int
     ad: AdJson
+    host: str = ""
 
 
 class BatchStore:
@@ -122,4 +123,5 @@ class BatchStore:
         row = self._database.execute("SELECT record FROM clusters WHERE id = ?", (cluster,)).fetchone()
         if not (row and row[0]):
             return None
-        return ClusterRecord(cluster, *msgspec.structs.astuple(msgspec.json.decode(row[0], type=_Heading)), [])
+        it = msgspec.json.decode(row[0], type=_Heading)
+        return ClusterRecord(cluster, it.owner, it.home, it.queued_at, it.size, it.ad, [], it.host)
