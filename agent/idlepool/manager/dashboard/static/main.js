@@ -48,7 +48,10 @@ function paint() {
   } else if (path !== before.path) {
     forget((name) => name !== ME);
   }
-  render(watching(() => page(path)), document.getElementById("page"));
+  render(
+    watching(() => page(path)),
+    document.getElementById("page"),
+  );
   document.title = [document.querySelector("h1")?.textContent.trim(), "idlepool"].filter(Boolean).join(" · ");
   if (before.path !== undefined && path !== before.path) {
     document.querySelector("main").focus({ preventScroll: true });

@@ -44,7 +44,10 @@ async function post(route, body, patience = PATIENCE_SECONDS) {
 }
 
 function unreachable() {
-  throw new Failure(0, { cause: "the manager did not answer", fix: "See whether it has taken effect before you try again." });
+  throw new Failure(0, {
+    cause: "the manager did not answer",
+    fix: "See whether it has taken effect before you try again.",
+  });
 }
 
 function forgetToken(parting) {

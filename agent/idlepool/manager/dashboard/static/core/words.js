@@ -1,6 +1,11 @@
 // Numbers and times, as people say them.
 
-const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
+const UNITS = [
+  ["day", 86400],
+  ["hour", 3600],
+  ["minute", 60],
+  ["second", 1],
+];
 const formats = {
   whole: new Intl.NumberFormat("en", { maximumFractionDigits: 0 }),
   fine: new Intl.NumberFormat("en", { maximumFractionDigits: 1 }),

@@ -14,8 +14,12 @@ const POWERS_OF_TEN = { distr: 3, range: (_, least, most) => uPlot.rangeLog(leas
  * They are `stacked` from the first up, or drawn as `lines` on a scale of powers of ten.
  */
 export const chart = (label, times, series, form = "stacked") =>
-  html`<time-chart tabindex="0" role="group" aria-label="${label}. The arrow keys move through time."
-    .content=${{ times, series, form }}></time-chart>`;
+  html`<time-chart
+    tabindex="0"
+    role="group"
+    aria-label="${label}. The arrow keys move through time."
+    .content=${{ times, series, form }}
+  ></time-chart>`;
 
 class TimeChart extends HTMLElement {
   #content;
@@ -65,7 +69,9 @@ class TimeChart extends HTMLElement {
     const { times, series, form } = this.#content;
     if (form === "lines") return [times, ...series.map(({ values }) => values.map((value) => value || null)).reverse()];
     let below = times.map(() => 0);
-    const tops = series.map(({ values }) => (below = values.map((value, at) => (value === null ? null : below[at] + value))));
+    const tops = series.map(
+      ({ values }) => (below = values.map((value, at) => (value === null ? null : below[at] + value))),
+    );
     // The last step needs an end, or it would have no width.
     return [[...times, 2 * times.at(-1) - times.at(-2)], ...tops.reverse().map((top) => [...top, top.at(-1)])];
   }
@@ -90,7 +96,14 @@ class TimeChart extends HTMLElement {
       scales: { y: isStacked ? { range: (_, least, most) => [0, Math.max(most ?? 0, 1) * 1.05] } : POWERS_OF_TEN },
       axes: [
         { ...axis, grid: { show: false }, space: 80, size: 32, values: timeLabels },
-        { ...axis, grid: { stroke: colour("line"), width: 1 }, space: 40, size: 48, values: amountLabels, ...(isStacked || { splits: powersOfTen }) },
+        {
+          ...axis,
+          grid: { stroke: colour("line"), width: 1 },
+          space: 40,
+          size: 48,
+          values: amountLabels,
+          ...(isStacked || { splits: powersOfTen }),
+        },
       ],
       series: [{}, ...this.#content.series.map(isStacked ? area : line).reverse()],
       hooks: { setCursor: [() => this.#describe()] },
@@ -106,9 +119,11 @@ class TimeChart extends HTMLElement {
     const isPicked = at !== null && at < times.length;
     const when = isPicked && (times[1] - times[0] > 86400 ? `The week from ${day(times[at])}` : moment(times[at]));
     const amount = (value) => html` <b>${value === null ? "–" : number(value)}</b>`;
+    const entry = ({ label, tone, values }) =>
+      html`<li class=${tone}>${label}${isPicked ? amount(values[at]) : ""}</li>`;
     render(
       html`<ul class="legend">
-        ${series.map(({ label, tone, values }) => html`<li class=${tone}>${label}${isPicked ? amount(values[at]) : ""}</li>`)}
+        ${series.map(entry)}
         <li class="when">${isPicked ? when : ""}</li>
       </ul>`,
       this.#legend,
@@ -133,11 +148,15 @@ function powersOfTen(_, __, least, most) {
 
 function timeLabels(_, ticks, __, ___, seconds) {
   const parts =
-    seconds < 86400 ? { hour: "numeric", minute: "2-digit" }
-    : seconds < 28 * 86400 ? { month: "short", day: "numeric" }
-    : { month: "short" };
+    seconds < 86400
+      ? { hour: "numeric", minute: "2-digit" }
+      : seconds < 28 * 86400
+        ? { month: "short", day: "numeric" }
+        : { month: "short" };
   const midnight = (date) => seconds < 86400 && date.getHours() + date.getMinutes() === 0;
-  return ticks.map((at) => new Date(at * 1000)).map((date) => date.toLocaleString(undefined, midnight(date) ? { weekday: "short" } : parts));
+  return ticks
+    .map((at) => new Date(at * 1000))
+    .map((date) => date.toLocaleString(undefined, midnight(date) ? { weekday: "short" } : parts));
 }
 
 customElements.define("time-chart", TimeChart);

@@ -54,8 +54,7 @@ export function ask({ title, body, verb, isDestructive = false, deed }) {
     render(
       html`<form @submit=${submit}>
         <h2 id="dialog-title">${title}</h2>
-        ${body}
-        ${error ? html`<p class="callout bad" role="alert" tabindex="-1">${refusal(error)}</p>` : nothing}
+        ${body} ${error ? html`<p class="callout bad" role="alert" tabindex="-1">${refusal(error)}</p>` : nothing}
         <footer>
           <button type="button" ?autofocus=${isDestructive} @click=${close}>Cancel</button>
           <button class=${isDestructive ? "destructive" : "primary"} ?disabled=${isBusy}>${verb}</button>

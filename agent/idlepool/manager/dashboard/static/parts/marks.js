@@ -10,7 +10,9 @@ const present = (parts) => parts.filter(({ count }) => count > 0);
 /** Each part is `{tone, label, count}`. What `total` has beyond them is left empty. */
 export function bar(parts, total = 0) {
   const rest = total - sum(parts.map(({ count }) => count));
-  const words = present(parts).map(({ count, label }) => `${number(count)} ${label.toLowerCase()}`).join(", ");
+  const words = present(parts)
+    .map(({ count, label }) => `${number(count)} ${label.toLowerCase()}`)
+    .join(", ");
   // The page's policy forbids a style attribute, but not the property.
   const piece = (tone, count) => html`<span class=${tone} .style=${`flex-grow: ${count}`}></span>`;
   return html`<span class="bar" role="img" aria-label=${words || "none"} title=${words}>
@@ -18,7 +20,9 @@ export function bar(parts, total = 0) {
   </span>`;
 }
 
+const entry = ({ tone, label, count }) => html`<li class=${tone}><b>${number(count)}</b> ${label.toLowerCase()}</li>`;
+
 export const legend = (parts) =>
   html`<ul class="legend">
-    ${present(parts).map(({ tone, label, count }) => html`<li class=${tone}><b>${number(count)}</b> ${label.toLowerCase()}</li>`)}
+    ${present(parts).map(entry)}
   </ul>`;

@@ -21,8 +21,11 @@ export function pager(total) {
   if (last === 1) return nothing;
   const turn = (label, to) => turning(label, to === page, to);
   return html`<nav class="pager" aria-label="Pages">
-    <span class="quiet">${number(pageOffset() + 1)}–${number(Math.min(page * PAGE_ROWS, total))} of ${number(total)}</span>
-    ${turn("First", 1)}${turn("Previous", Math.max(page - 1, 1))}${turn("Next", Math.min(page + 1, last))}${turn("Last", last)}
+    <span class="quiet"
+      >${number(pageOffset() + 1)}–${number(Math.min(page * PAGE_ROWS, total))} of ${number(total)}</span
+    >
+    ${turn("First", 1)}${turn("Previous", Math.max(page - 1, 1))}
+    ${turn("Next", Math.min(page + 1, last))}${turn("Last", last)}
   </nav>`;
 }
 
@@ -35,7 +38,8 @@ export const cursor = () => cursors().at(-1)?.split(".").map(Number) ?? null;
 export function cursorPager(next) {
   const trail = cursors();
   if (next === null && !trail.length) return nothing;
-  const onward = next === null || trail.at(-1) === [next].flat().join(".") ? trail : [...trail, [next].flat().join(".")];
+  const onward =
+    next === null || trail.at(-1) === [next].flat().join(".") ? trail : [...trail, [next].flat().join(".")];
   const turn = (label, to) => turning(label, to.length === trail.length, to.join("_"));
   return html`<nav class="pager" aria-label="Pages">
     <span class="quiet">Page ${number(trail.length + 1)}</span>
@@ -44,4 +48,5 @@ export function cursorPager(next) {
 }
 
 // A button that is truly disabled would drop the focus.
-const turning = (label, isVain, page) => html`<button aria-disabled=${isVain} @click=${() => amend({ page })}>${label}</button>`;
+const turning = (label, isVain, page) =>
+  html`<button aria-disabled=${isVain} @click=${() => amend({ page })}>${label}</button>`;

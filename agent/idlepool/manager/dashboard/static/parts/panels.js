@@ -38,10 +38,22 @@ export const tiles = (...each) => html`<dl class="tiles">${each}</dl>`;
 
 export const facts = (pairs) =>
   html`<dl class="facts">
-    ${pairs.filter(([, value]) => value).map(([label, value]) => html`<div><dt>${label}</dt><dd>${value}</dd></div>`)}
+    ${pairs
+      .filter(([, value]) => value)
+      .map(
+        ([label, value]) =>
+          html`<div>
+            <dt>${label}</dt>
+            <dd>${value}</dd>
+          </div>`,
+      )}
   </dl>`;
 
-export const empty = (title, advice) => html`<div class="empty"><strong>${title}</strong><p>${advice}</p></div>`;
+export const empty = (title, advice) =>
+  html`<div class="empty">
+    <strong>${title}</strong>
+    <p>${advice}</p>
+  </div>`;
 
 export const callout = (tone, text) => (text ? html`<p class="callout ${tone}">${prose(sentence(text))}</p>` : nothing);
 

@@ -17,11 +17,19 @@ export const periodChoice = () => choice("Period", "period", PERIODS);
 /** A year is drawn as weekly means: day by day, its weekends hide all else. */
 export function historyChart(what, times, series, form) {
   const isDaily = times[1] - times[0] === 86400;
-  const weeks = (days) => Array.from({ length: Math.floor(days.length / 7) }, (_, at) => days.slice(days.length % 7).slice(7 * at, 7 * at + 7));
+  const weeks = (days) =>
+    Array.from({ length: Math.floor(days.length / 7) }, (_, at) =>
+      days.slice(days.length % 7).slice(7 * at, 7 * at + 7),
+    );
   const label = `${what} over the last ${period()}`;
   if (!isDaily) return chart(label, times, series, form);
   const means = series.map((each) => ({ ...each, values: weeks(each.values).map(mean) }));
-  return chart(label, weeks(times).map(([first]) => first), means, form);
+  return chart(
+    label,
+    weeks(times).map(([first]) => first),
+    means,
+    form,
+  );
 }
 
 function mean(values) {

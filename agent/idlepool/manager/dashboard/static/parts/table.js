@@ -6,14 +6,28 @@ import { html, repeat } from "../core/html.js";
 export function table(columns, rows, keyOf) {
   const shown = columns.filter(Boolean);
   const head = ({ label, kind = "" }) => html`<th scope="col" class=${kind}><span>${label}</span></th>`;
-  const cells = (row) => shown.map(({ label, cell, kind = "" }) => html`<td class=${kind} data-label=${label}>${cell(row)}</td>`);
+  const cells = (row) =>
+    shown.map(({ label, cell, kind = "" }) => html`<td class=${kind} data-label=${label}>${cell(row)}</td>`);
   // Two machines may share a name.
   const seen = new Map();
   const keys = rows.map(keyOf).map((key) => `${key} ${seen.set(key, (seen.get(key) ?? 0) + 1).get(key)}`);
   return html`<div class="rows">
     <table>
-      <thead><tr>${shown.map(head)}</tr></thead>
-      <tbody>${repeat(rows, (_, at) => keys[at], (row) => html`<tr>${cells(row)}</tr>`)}</tbody>
+      <thead>
+        <tr>
+          ${shown.map(head)}
+        </tr>
+      </thead>
+      <tbody>
+        ${repeat(
+          rows,
+          (_, at) => keys[at],
+          (row) =>
+            html`<tr>
+              ${cells(row)}
+            </tr>`,
+        )}
+      </tbody>
     </table>
   </div>`;
 }

@@ -10,11 +10,16 @@ const SECTIONS = { pool: "Pool", jobs: "Jobs", people: "People", admin: "Adminis
 
 export const isAdmin = (reader) => reader?.role === "admin";
 
-const brand = html`<span class="brand"><img src="static/icon.svg" alt="" width="24" height="24">idlepool</span>`;
+export const tabs = (places, current) =>
+  places.map(
+    ([path, name]) => html`<a href=${link(path)} aria-current=${path === current ? "page" : nothing}>${name}</a>`,
+  );
+
+const brand = html`<span class="brand"><img src="static/icon.svg" alt="" width="24" height="24" />idlepool</span>`;
 
 const outOfReach = html`<p class="callout bad">
-  <strong>The manager is out of reach</strong>, so what you see may be old. This page keeps trying.
-  Check that the manager is running, and if <code>idlepool dashboard</code> has ended, run it again.
+  <strong>The manager is out of reach</strong>, so what you see may be old. This page keeps trying. Check that the
+  manager is running, and if <code>idlepool dashboard</code> has ended, run it again.
 </p>`;
 
 export function frame(reader, section, content) {
@@ -22,15 +27,14 @@ export function frame(reader, section, content) {
   const sections = Object.entries(SECTIONS).filter(([path]) => path !== "admin" || isAdmin(reader));
   const pulse = isCutOff
     ? html`<span class="pulse red">Disconnected</span>`
-    : html`<span class="pulse live green">Live</span><span class="pulse paused amber">Paused while text is selected</span>`;
+    : html`<span class="pulse live green">Live</span
+        ><span class="pulse paused amber">Paused while text is selected</span>`;
   return html`<div class=${isCutOff ? "disconnected" : ""}>
     <button class="skip" @click=${() => document.querySelector("main").focus()}>Skip to the content</button>
     <header class="top">
       <div>
         ${brand}
-        <nav aria-label="Views">
-          ${sections.map(([path, name]) => html`<a href=${link(path)} aria-current=${path === section ? "page" : nothing}>${name}</a>`)}
-        </nav>
+        <nav aria-label="Views">${tabs(sections, section)}</nav>
         <div class="reader">
           ${pulse}
           <span class="name">${reader?.name}</span>
@@ -50,7 +54,9 @@ export const signedOut = () =>
       <h1>Sign in</h1>
       ${callout("amber", session.parting)}
       <p>On a computer where you use this pool, run <code>idlepool dashboard</code>. It opens this page, signed in.</p>
-      <p class="quiet">Not in the pool yet? Ask its administrator for an invite, and run <code>idlepool join INVITE</code>.</p>
+      <p class="quiet">
+        Not in the pool yet? Ask its administrator for an invite, and run <code>idlepool join INVITE</code>.
+      </p>
     </section>
   </main>`;
 

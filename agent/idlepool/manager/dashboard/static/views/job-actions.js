@@ -25,5 +25,8 @@ export function jobButtons(verbs, what, patterns) {
     const title = `${capital(verb)} ${what}?`;
     return ask({ title, body: html`<p>${WARNINGS[verb]}</p>`, verb: capital(verb), isDestructive: true, deed });
   }
-  return verbs.map((verb) => html`<button class=${verb === "remove" ? "risky" : ""} @click=${() => begin(verb)}>${capital(verb)}</button>`);
+  return verbs.map(
+    (verb) =>
+      html`<button class=${verb === "remove" ? "risky" : ""} @click=${() => begin(verb)}>${capital(verb)}</button>`,
+  );
 }

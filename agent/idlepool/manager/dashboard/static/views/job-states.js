@@ -21,6 +21,8 @@ export const jobParts = (counts) =>
 
 export const batchName = ({ id, name, dag }) => name || dag?.file || `Cluster ${id}`;
 
+export const batchNumber = ({ id, dag }) => `${dag ? "DAG" : "Cluster"} ${id}`;
+
 /** A DAG counts nodes, most of which have no job yet. */
 export function progress({ jobs, total, dag }) {
   const { running, suspended, held, idle } = jobs;
@@ -37,6 +39,7 @@ export function progress({ jobs, total, dag }) {
 
 export function timeLeft(left) {
   if (!left) return "–";
-  const words = left.seconds === null ? "Not known" : left.seconds < 120 ? "Under 2 minutes" : `About ${duration(left.seconds)}`;
+  const words =
+    left.seconds === null ? "Not known" : left.seconds < 120 ? "Under 2 minutes" : `About ${duration(left.seconds)}`;
   return html`<span title=${left.basis}>${words}</span>`;
 }

@@ -16,15 +16,15 @@ export function jobView(reader, cluster, proc) {
   const id = [Number(cluster), Number(proc)];
   const answer = watch("overview/job", id);
   const story = answer.value;
-  const batch = story?.batch ? html` / <a href=${link(`jobs/${story.batch}`)}>${story.batch_name || `Cluster ${story.batch}`}</a>` : nothing;
+  const batch = story?.batch
+    ? html` / <a href=${link(`jobs/${story.batch}`)}>${story.batch_name || `Cluster ${story.batch}`}</a>`
+    : nothing;
   const title = heading(html`Job ${jobId(id)} ${story ? jobBadge(story.job.state) : nothing}`, {
     above: html`<a href=${link("jobs")}>Jobs</a>${batch}`,
     tools: story && jobButtons(story.actions, `job ${jobId(id)}`, [id]),
   });
-  const draw = (story) => html`
-    ${whyCard(id, story.job.state)}
-    ${card("Details", details(story))}
-    ${card("Timeline", timeline(story))}
+  const draw = (story) =>
+    html` ${whyCard(id, story.job.state)} ${card("Details", details(story))} ${card("Timeline", timeline(story))}
     ${outputCard(id)}`;
   return html`${title}${answered(answer, draw)}`;
 }
@@ -46,17 +46,30 @@ function details({ job, owner, command, cores, memory_mib, seconds_kept, seconds
 function whyCard(id, state) {
   // It takes the manager a pass over the machines, so it is asked seldom, but at once when the state changes.
   const why = watch("why", id, { seconds: 10, name: `why ${state}` });
-  return card(state === "idle" ? "Why it waits" : "Where it stands", answered(why, ([first]) => explanation(first)));
+  return card(
+    state === "idle" ? "Why it waits" : "Where it stands",
+    answered(why, ([first]) => explanation(first)),
+  );
 }
 
 function explanation({ job, summary, absence, verdicts, clauses, nearest_miss, line }) {
   const section = (title, rows) =>
-    rows.length ? html`<div class="tight"><h3>${title}</h3><ul class="tight">${rows.map((row) => html`<li>${row}</li>`)}</ul></div>` : nothing;
+    rows.length
+      ? html`<div class="tight">
+          <h3>${title}</h3>
+          <ul class="tight">
+            ${rows.map((row) => html`<li>${row}</li>`)}
+          </ul>
+        </div>`
+      : nothing;
   return html`<p>Job ${jobId(job)} ${prose(summary)}</p>
     ${callout("amber", absence)}
     ${section("Machines that it fits", verdicts.filter(({ passing }) => passing).map(verdict))}
     ${section("Machines that it does not fit", verdicts.filter(({ passing }) => !passing).map(verdict))}
-    ${section("What rules machines out", clauses.map(({ text, rules_out }) => html`<b>${countOf(rules_out, "machine")}:</b> ${text}`))}
+    ${section(
+      "What rules machines out",
+      clauses.map(({ text, rules_out }) => html`<b>${countOf(rules_out, "machine")}:</b> ${text}`),
+    )}
     ${section("Nearest miss", nearest_miss ? [prose(nearest_miss)] : [])}
     ${section("In line for the same machines, next first", line)}`;
 }

@@ -10,10 +10,16 @@ import { PAGE_ROWS, cursor, cursorPager } from "../parts/paging.js";
 import { answered, card, empty, heading, prose } from "../parts/panels.js";
 import { table } from "../parts/table.js";
 import { isAdmin } from "./frame.js";
-import { batchName, progress, timeLeft } from "./job-states.js";
+import { batchName, batchNumber, progress, timeLeft } from "./job-states.js";
 
-const WHOSE = [{ value: "mine", label: "Mine" }, { value: "all", label: "Everyone's" }];
-const STAGES = [{ value: "queued", label: "In the queue" }, { value: "finished", label: "Finished" }];
+const WHOSE = [
+  { value: "mine", label: "Mine" },
+  { value: "all", label: "Everyone's" },
+];
+const STAGES = [
+  { value: "queued", label: "In the queue" },
+  { value: "finished", label: "Finished" },
+];
 
 export function jobsView(reader) {
   const whose = isAdmin(reader) ? WHOSE.toReversed() : WHOSE;
@@ -28,13 +34,14 @@ export function jobsView(reader) {
       : { label: "Time left", cell: ({ left }) => timeLeft(left) },
     { label: "Submitted", cell: ({ queued_at }) => moment(queued_at) },
   ];
-  const list = ({ rows, next }) => html`${rows.length ? table(columns, rows, ({ id }) => id) : none(finished)}${cursorPager(next)}`;
+  const list = ({ rows, next }) =>
+    html`${rows.length ? table(columns, rows, ({ id }) => id) : none(finished)}${cursorPager(next)}`;
   const filters = html`${choice("Stage", "stage", STAGES)}${choice("Whose", "whose", whose)}`;
   return html`${heading("Jobs", { tools: goToJob })}${card("Batches and DAGs", answered(batches, list), filters)}`;
 }
 
 const named = (batch) =>
-  html`<a href=${link(`jobs/${batch.id}`)}>${batchName(batch)}</a><small>${batch.dag ? "DAG" : "Cluster"} ${batch.id}</small>`;
+  html`<a href=${link(`jobs/${batch.id}`)}>${batchName(batch)}</a><small>${batchNumber(batch)}</small>`;
 
 function progressCell(batch) {
   const { parts, all, share, words } = progress(batch);
@@ -45,7 +52,10 @@ function progressCell(batch) {
 const none = (finished) =>
   finished
     ? empty("Nothing has finished yet", "A batch comes here once its last job has left the queue.")
-    : empty("Nothing is in the queue", prose("Queue jobs with `idlepool submit FILE`, or a workflow with `idlepool dag submit FILE`."));
+    : empty(
+        "Nothing is in the queue",
+        prose("Queue jobs with `idlepool submit FILE`, or a workflow with `idlepool dag submit FILE`."),
+      );
 
 function go(event) {
   event.preventDefault();
@@ -53,7 +63,15 @@ function go(event) {
 }
 
 const goToJob = html`<form class="tools" @submit=${go}>
-  <input name="job" aria-label="Job or cluster" placeholder="Job, such as 12.0" inputmode="decimal" autocomplete="off" required
-    pattern="\\s*\\d{1,15}(\\.\\d{1,15})?\\s*" title="A cluster, such as 12, or one job, such as 12.0">
+  <input
+    name="job"
+    aria-label="Job or cluster"
+    placeholder="Job, such as 12.0"
+    inputmode="decimal"
+    autocomplete="off"
+    required
+    pattern="\\s*\\d{1,15}(\\.\\d{1,15})?\\s*"
+    title="A cluster, such as 12, or one job, such as 12.0"
+  />
   <button>Open</button>
 </form>`;

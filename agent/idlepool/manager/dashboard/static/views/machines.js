@@ -9,7 +9,7 @@ import { act, ask } from "../parts/dialog.js";
 import { tick } from "../parts/fields.js";
 import { badge, bar } from "../parts/marks.js";
 import { answered, card, empty, prose } from "../parts/panels.js";
-import { choice, chosen, search, sought } from "../parts/filters.js";
+import { choice, chosen, noMatch, search, sought } from "../parts/filters.js";
 import { PAGE_ROWS, pageOffset, pager } from "../parts/paging.js";
 import { rowButton, table } from "../parts/table.js";
 import { isAdmin } from "./frame.js";
@@ -25,11 +25,22 @@ const STATES = {
   incompatible: { tone: "pink", label: "Incompatible" },
   offline: { tone: "pale", label: "Offline" },
 };
-const TROUBLES = { benched: "Benched", sensor: "Sensor", sandbox: "Sandbox", policy: "Policy", token: "Token", release: "Release" };
+const TROUBLES = {
+  benched: "Benched",
+  sensor: "Sensor",
+  sandbox: "Sandbox",
+  policy: "Policy",
+  token: "Token",
+  release: "Release",
+};
 const TROUBLED = "attention";
 const MOST_TROUBLED = 4;
 
-const filter = () => chosen("state", ["", TROUBLED, ...Object.keys(STATES)].map((value) => ({ value }))).value;
+const filter = () =>
+  chosen(
+    "state",
+    ["", TROUBLED, ...Object.keys(STATES)].map((value) => ({ value })),
+  ).value;
 
 export function watchMachines() {
   const [state, troubled] = [filter() in STATES ? filter() : null, filter() === TROUBLED];
@@ -41,22 +52,39 @@ export function attentionCard(reader, { troubled }) {
   const worst = watch("overview/machines", { troubled: true, limit: MOST_TROUBLED }, { name: "troubled", seconds: 10 });
   const columns = [
     { label: "Machine", kind: "name", cell: ({ name }) => name },
-    { label: "Trouble", kind: "state", cell: ({ troubles }) => troubles.map(({ kind }) => html`${badge("red", TROUBLES[kind])} `) },
-    { label: "Reason", kind: "words", cell: ({ troubles }) => prose(troubles.map((each) => sentence(each.sentence)).join(" ")) },
+    {
+      label: "Trouble",
+      kind: "state",
+      cell: ({ troubles }) => troubles.map(({ kind }) => html`${badge("red", TROUBLES[kind])} `),
+    },
+    {
+      label: "Reason",
+      kind: "words",
+      cell: ({ troubles }) => prose(troubles.map((each) => sentence(each.sentence)).join(" ")),
+    },
   ];
   function showAll() {
     amend({ state: TROUBLED, find: "" });
     document.querySelector("[aria-label=Machines] input").focus();
   }
-  const more = troubled > MOST_TROUBLED && html`<button class="small" @click=${showAll}>Show all ${number(troubled)}</button>`;
-  return card("Needs attention", answered(worst, ({ rows }) => table(columns, rows, ({ name }) => name)), more);
+  const more =
+    troubled > MOST_TROUBLED && html`<button class="small" @click=${showAll}>Show all ${number(troubled)}</button>`;
+  return card(
+    "Needs attention",
+    answered(worst, ({ rows }) => table(columns, rows, ({ name }) => name)),
+    more,
+  );
 }
 
 export function machinesCard(reader, { states, troubled, matching, rows }) {
   const all = sum(Object.values(states));
   if (!all) return card("Machines", noMachines(reader));
   const parts = Object.entries(STATES).map(([value, look]) => ({ value, ...look, count: states[value] ?? 0 }));
-  const options = [{ value: "", label: "All", count: all }, ...parts, { value: TROUBLED, label: "Needs attention", count: troubled }];
+  const options = [
+    { value: "", label: "All", count: all },
+    ...parts,
+    { value: TROUBLED, label: "Needs attention", count: troubled },
+  ];
   const columns = [
     { label: "Machine", kind: "name", cell: ({ name }) => name },
     { label: "State", kind: "state", cell: ({ state }) => badge(STATES[state].tone, STATES[state].label) },
@@ -69,14 +97,19 @@ export function machinesCard(reader, { states, troubled, matching, rows }) {
     isAdmin(reader) && { label: "Actions", kind: "actions", cell: drainButton },
   ];
   const content = html`${bar(parts)}
-    ${choice("State", "state", options.filter(({ value, count }) => count || value === filter()))}
-    ${matching ? table(columns, rows, ({ name }) => name) : empty("No machine matches", "Clear the search, or choose another state.")}
-    ${pager(matching)}`;
+  ${choice(
+    "State",
+    "state",
+    options.filter(({ value, count }) => count || value === filter()),
+  )}
+  ${matching ? table(columns, rows, ({ name }) => name) : noMatch("machine")} ${pager(matching)}`;
   return card("Machines", content, search("Find a machine"));
 }
 
 function reason({ reason, troubles, jobs }) {
-  const told = [reason, ...troubles.map((each) => each.sentence).filter((each) => !reason.includes(each))].filter(Boolean);
+  const told = [reason, ...troubles.map((each) => each.sentence).filter((each) => !reason.includes(each))].filter(
+    Boolean,
+  );
   return told.length ? prose(told.map(sentence).join(" ")) : jobs ? `It runs ${countOf(jobs, "job")}.` : nothing;
 }
 
@@ -98,8 +131,9 @@ const drain = (name) =>
   ask({
     title: `Drain ${name}?`,
     body: html`<p>It takes no more jobs until you put it back to work. Those that it has finish there.</p>
-      ${tick("now", "Send its jobs away now. They run again elsewhere, and lose the work since their last checkpoint.")}`,
+      ${tick("now", "Send its jobs away now. They start again elsewhere, from their last checkpoint.")}`,
     verb: "Drain",
     isDestructive: true,
-    deed: ({ now }) => call("machines/drain", { machine: name, now: Boolean(now) }).then(() => `${name} takes no more jobs.`),
+    deed: ({ now }) =>
+      call("machines/drain", { machine: name, now: Boolean(now) }).then(() => `${name} takes no more jobs.`),
   });

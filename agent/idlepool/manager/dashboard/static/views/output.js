@@ -6,25 +6,37 @@ import { jobId, sentence } from "../core/words.js";
 import { choice, chosen } from "../parts/filters.js";
 import { answered, card } from "../parts/panels.js";
 
-const STREAMS = [{ value: "stdout", label: "Standard output" }, { value: "stderr", label: "Standard error" }];
+const STREAMS = [
+  { value: "stdout", label: "Standard output" },
+  { value: "stderr", label: "Standard error" },
+];
 const COLOURS = /\x1b\[[0-9;]*m/g;
 const UNPRINTABLE = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
 
 export function outputCard(job) {
   const stream = chosen("stream", STREAMS).value;
   const tail = watch("jobs/tail", { job, stream });
-  return card("Output", answered(tail, (answer) => output(job, answer)), choice("Stream", "stream", STREAMS));
+  return card(
+    "Output",
+    answered(tail, (answer) => output(job, answer)),
+    choice("Stream", "stream", STREAMS),
+  );
 }
 
 function output(job, { state, situation, path, data }) {
   if (state === "running" && data) {
-    return html`<div class="output" tabindex="0" role="region" aria-label="Its last lines"><pre>${readable(data)}</pre></div>`;
+    return html`<div class="output" tabindex="0" role="region" aria-label="Its last lines">
+      <pre>${readable(data)}</pre>
+    </div>`;
   }
   const where =
-    state === "running" ? "It has written nothing here yet."
-    : state === "waiting" ? "Its last lines appear here while it runs."
-    : path ? html`The whole is delivered to <code>${path}</code>, on the computer that submitted it.`
-    : "";
+    state === "running"
+      ? "It has written nothing here yet."
+      : state === "waiting"
+        ? "Its last lines appear here while it runs."
+        : path
+          ? html`The whole is delivered to <code>${path}</code>, on the computer that submitted it.`
+          : "";
   return html`<p class="quiet">${sentence(`Job ${jobId(job)} ${situation}`)} ${where}</p>`;
 }
 

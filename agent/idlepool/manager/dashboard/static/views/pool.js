@@ -11,20 +11,23 @@ import { attentionCard, machinesCard, watchMachines } from "./machines.js";
 export function poolView(reader) {
   const machines = watchMachines();
   const trend = watch("trends/pool", { period: period() }, { seconds: HISTORY_SECONDS });
-  const draw = (pool) => html`
-    ${figures(pool, trend.value)}
-    <div class="beside">
-      ${card("Cores", answered(trend, coresChart))}
-      ${card("Work kept and lost", answered(trend, keptAndLost))}
-    </div>
-    ${attentionCard(reader, pool)}
-    ${machinesCard(reader, pool)}`;
-  return html`${heading("Pool", { below: `Its manager is at ${reader.manager}.`, tools: periodChoice() })}${answered(machines, draw)}`;
+  const draw = (pool) =>
+    html` ${figures(pool, trend.value)}
+      <div class="beside">
+        ${card("Cores", answered(trend, coresChart))} ${card("Work kept and lost", answered(trend, keptAndLost))}
+      </div>
+      ${attentionCard(reader, pool)} ${machinesCard(reader, pool)}`;
+  const below = `Its manager is at ${reader.manager}.`;
+  return html`${heading("Pool", { below, tools: periodChoice() })}${answered(machines, draw)}`;
 }
 
 function figures({ states, troubled, cores, cores_working, cores_free, jobs }, trend) {
   const offline = states.offline ?? 0;
-  const others = [["idle", "waiting"], ["suspended", "suspended"], ["held", "held"]]
+  const others = [
+    ["idle", "waiting"],
+    ["suspended", "suspended"],
+    ["held", "held"],
+  ]
     .filter(([state]) => jobs[state] || state === "idle")
     .map(([state, word]) => `${number(jobs[state] ?? 0)} ${word}`);
   const health = troubled ? `${countOf(troubled, "needs", "need")} attention` : "none needs attention";
@@ -61,7 +64,10 @@ function keptAndLost({ total }) {
       <p class="figure">${percent(kept, kept + lost)} kept</p>
       <p class="quiet">in finished runs and checkpoints</p>
     </div>
-    ${bar([{ tone: "green", label: "core-hours kept", count: kept }, { tone: "red", label: "lost", count: lost }])}
+    ${bar([
+      { tone: "green", label: "core-hours kept", count: kept },
+      { tone: "red", label: "lost", count: lost },
+    ])}
     <ul class="list">
       ${line("Core-hours kept", number(kept), "green")} ${line("Lost to evictions", number(lost), "red")}
       ${line("Runs finished", number(total.runs_finished))} ${line("Evictions", number(total.evictions))}

@@ -46,28 +46,49 @@ function pieces(moments, now) {
 
 export function timeline({ moments, moments_dropped, now }) {
   const drawn = pieces(moments, now);
+  const dropped = `${countOf(moments_dropped, "older event")} can be found only in the job's log.`;
   const told = ({ at, kind, machine, detail }) =>
     html`<li>
       <time>${preciseMoment(at)}</time><span class="toned ${MOMENTS[kind].tone}"></span>
-      <span><b>${capital(kind)}</b>${machine ? ` on ${machine}` : ""} <span class="quiet">${detail && `· ${detail}`}</span></span>
+      <span
+        ><b>${capital(kind)}</b>${machine ? ` on ${machine}` : ""}
+        <span class="quiet">${detail && `· ${detail}`}</span></span
+      >
     </li>`;
   return html`${drawn.length ? lanes(drawn) : nothing}
-    <ol class="story" tabindex="0" aria-label="What has happened, newest first">${moments.toReversed().map(told)}</ol>
-    ${moments_dropped ? html`<small>${countOf(moments_dropped, "older event")} can be found only in the job's log.</small>` : nothing}`;
+    <ol class="story" tabindex="0" aria-label="What has happened, newest first">
+      ${moments.toReversed().map(told)}
+    </ol>
+    ${moments_dropped ? html`<small>${dropped}</small>` : nothing}`;
 }
 
 function lanes(drawn) {
-  const [start, end] = [Math.min(...drawn.map(({ from }) => from)), Math.max(...drawn.map(({ from, to }) => to ?? from))];
+  const [start, end] = [
+    Math.min(...drawn.map(({ from }) => from)),
+    Math.max(...drawn.map(({ from, to }) => to ?? from)),
+  ];
   const share = (seconds) => `${(100 * seconds) / (end - start || 1)}%`;
   const piece = ({ tone, label, from, to }) =>
     to === undefined
-      ? html`<span class="instant ${tone}" title="${label} at ${preciseMoment(from)}" .style=${`left: ${share(from - start)}`}></span>`
-      : html`<span class=${tone} title="${label} for ${duration(to - from)}" .style=${`left: ${share(from - start)}; width: ${share(to - from)}`}></span>`;
-  const lane = (name) => html`<span title=${name}>${name}</span><div class="lane">${drawn.filter((each) => each.lane === name).map(piece)}</div>`;
+      ? html`<span
+          class="instant ${tone}"
+          title="${label} at ${preciseMoment(from)}"
+          .style=${`left: ${share(from - start)}`}
+        ></span>`
+      : html`<span
+          class=${tone}
+          title="${label} for ${duration(to - from)}"
+          .style=${`left: ${share(from - start)}; width: ${share(to - from)}`}
+        ></span>`;
+  const lane = (name) =>
+    html`<span title=${name}>${name}</span>
+      <div class="lane">${drawn.filter((each) => each.lane === name).map(piece)}</div>`;
   const looks = new Map(drawn.map(({ label, tone }) => [label, tone]));
   return html`<div class="lanes" role="img" aria-label="The job's runs on each machine. The list below says the same.">
       ${[...new Set(drawn.map((each) => each.lane))].map(lane)}
       <div class="pair"><span>${moment(start)}</span><span>${duration(end - start)} later</span></div>
     </div>
-    <ul class="legend">${[...looks].map(([label, tone]) => html`<li class=${tone}>${label}</li>`)}</ul>`;
+    <ul class="legend">
+      ${[...looks].map(([label, tone]) => html`<li class=${tone}>${label}</li>`)}
+    </ul>`;
 }

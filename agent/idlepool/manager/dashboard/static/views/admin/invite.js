@@ -3,13 +3,23 @@
 import { html, nothing } from "../../core/html.js";
 import { call } from "../../core/manager.js";
 import { ask } from "../../parts/dialog.js";
-import { copyable, field, menu } from "../../parts/fields.js";
+import { copyable, field, menu, nameInput } from "../../parts/fields.js";
 import { callout } from "../../parts/panels.js";
 
-const LIFETIMES = [[3600, "An hour"], [86400, "A day"], [7 * 86400, "A week"], [30 * 86400, "30 days"]];
+const LIFETIMES = [
+  [3600, "An hour"],
+  [86400, "A day"],
+  [7 * 86400, "A week"],
+  [30 * 86400, "30 days"],
+];
 
+const lastDay = html`<input name="until" type="date" max="2999-12-31" />`;
+const uses = html`<input name="uses" type="number" min="1" max="1000000" value="1" required />`;
 const terms = html`${field("The invite is good for", menu("seconds", LIFETIMES, 86400))}
-  ${field("Last day in the pool", html`<input name="until" type="date" max="2999-12-31">`, "Leave it empty for no end.")}`;
+${field("Last day in the pool", lastDay, "Leave it empty for no end.")}`;
+
+export const groupMenu = (groups, selected) =>
+  menu("group", [["", "None"], ...groups.map(({ name }) => [name, name])], selected);
 
 async function invite(role, { user = "", uses = 1, group = "", seconds, until }) {
   // A day lasts until its midnight here, as with `idlepool invite --until`.
@@ -18,10 +28,11 @@ async function invite(role, { user = "", uses = 1, group = "", seconds, until })
   const { invite, lines, notes } = await call("invite", request);
   return {
     title: role === "machine" ? "Invite for machines" : `Invite for ${request.user}`,
-    body: html`<p>Send it as you would a password. It is shown only now.
-      ${role === "machine" ? "Run one of the lines on each machine, in the folder that holds its installer." : ""}</p>
-      ${notes.map((note) => callout("amber", note))}
-      ${copyable("The invite", invite)}
+    body: html`<p>
+        Send it as you would a password. It is shown only now.
+        ${role === "machine" ? "Run one of the lines on each machine, in the folder that holds its installer." : ""}
+      </p>
+      ${notes.map((note) => callout("amber", note))} ${copyable("The invite", invite)}
       ${lines.map(({ system, how, line }) => copyable(system, line, how))}`,
   };
 }
@@ -29,9 +40,8 @@ async function invite(role, { user = "", uses = 1, group = "", seconds, until })
 export const inviteMachines = (groups = []) =>
   ask({
     title: "Invite machines",
-    body: html`${field("How many may use it", html`<input name="uses" type="number" min="1" max="1000000" value="1" required>`)}
-      ${groups.length ? field("Group", menu("group", [["", "None"], ...groups.map(({ name }) => [name, name])])) : nothing}
-      ${terms}`,
+    body: html`${field("How many may use it", uses)} ${groups.length ? field("Group", groupMenu(groups)) : nothing}
+    ${terms}`,
     verb: "Create the invite",
     deed: (fields) => invite("machine", fields),
   });
@@ -39,8 +49,7 @@ export const inviteMachines = (groups = []) =>
 export const inviteUser = () =>
   ask({
     title: "Invite a user",
-    body: html`${field("Name", html`<input name="user" maxlength="64" autocomplete="off" autocapitalize="off" required>`, "Letters, digits and . _ - @")}
-      ${terms}`,
+    body: html`${field("Name", nameInput("user"), "Letters, digits and . _ - @")} ${terms}`,
     verb: "Create the invite",
     deed: (fields) => invite("user", fields),
   });
@@ -48,7 +57,8 @@ export const inviteUser = () =>
 export const inviteDevice = (user) =>
   ask({
     title: `Another device for ${user}`,
-    body: html`<p>Whoever uses this invite acts as ${user}, and can see and remove their jobs.</p>${terms}`,
+    body: html`<p>Whoever uses this invite acts as ${user}, and can see and remove their jobs.</p>
+      ${terms}`,
     verb: "Create the invite",
     deed: (fields) => invite("user", { ...fields, user }),
   });
@@ -58,7 +68,13 @@ export const cancelInvite = () =>
     title: "Cancel an invite",
     body: field(
       "The invite",
-      html`<input name="invite" autocomplete="off" required pattern="\\s*idlepool\\d+-.*" title="An invite begins with idlepool1-">`,
+      html`<input
+        name="invite"
+        autocomplete="off"
+        required
+        pattern="\\s*idlepool\\d+-.*"
+        title="An invite begins with idlepool1-"
+      />`,
       "Nobody else can then use it. Those who have used it stay in the pool.",
     ),
     verb: "Revoke",

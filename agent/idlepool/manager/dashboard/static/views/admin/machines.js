@@ -5,12 +5,13 @@ import { html, nothing } from "../../core/html.js";
 import { call } from "../../core/manager.js";
 import { countOf, day, number } from "../../core/words.js";
 import { ask } from "../../parts/dialog.js";
-import { field, menu } from "../../parts/fields.js";
-import { choice, chosen, matching, search, sought } from "../../parts/filters.js";
+import { field } from "../../parts/fields.js";
+import { choice, chosen, matching, noMatch, search, sought } from "../../parts/filters.js";
 import { badge } from "../../parts/marks.js";
 import { pageOf, pager } from "../../parts/paging.js";
 import { answered, card, empty } from "../../parts/panels.js";
 import { rowButton, table } from "../../parts/table.js";
+import { groupMenu } from "./invite.js";
 import { forget, revoke } from "./parting.js";
 import { administration, byName, formerBadge, watchMembers } from "./section.js";
 
@@ -19,19 +20,28 @@ const isMember = ({ standing }) => standing === "member";
 const filters = (version) => [
   { value: "", label: "In the pool", admits: isMember },
   { value: "offline", label: "Offline", admits: (machine) => isMember(machine) && !machine.connected },
-  { value: "version", label: "Another version", admits: (machine) => isMember(machine) && machine.version && machine.version !== version },
+  {
+    value: "version",
+    label: "Another version",
+    admits: (machine) => isMember(machine) && machine.version && machine.version !== version,
+  },
   { value: "former", label: "Revoked or expired", admits: (machine) => !isMember(machine) },
 ];
 
 export const machinesView = (reader) =>
   administration(reader, "admin", (groups) =>
-    card("Machines", answered(watchMembers(), (members) => list(reader, members, groups.value ?? [])), search("Name, group or version")),
+    card(
+      "Machines",
+      answered(watchMembers(), (members) => list(reader, members, groups.value ?? [])),
+      search("Name, group or version"),
+    ),
   );
 
 function list(reader, members, groups) {
   const { group } = here().query;
   const all = members.filter((member) => member.role === "machine" && (!group || member.group === group));
-  if (!all.length && !group) return empty("No machine has joined yet", "Choose Invite machines, and run the line that it gives on each.");
+  if (!all.length && !group)
+    return empty("No machine has joined yet", "Choose Invite machines, and run the line that it gives on each.");
   const options = filters(reader.version).map((option) => ({ ...option, count: all.filter(option.admits).length }));
   const filter = chosen("show", options);
   const found = matching(all.filter(filter.admits), ({ name, group, version }) => `${name}\n${group}\n${version}`);
@@ -47,13 +57,19 @@ function list(reader, members, groups) {
     { label: "Actions", kind: "actions", cell: (machine) => buttons(machine, groups) },
   ];
   const movable = groups.length && sought() && found.length > 1 && filter.value !== "former";
+  const moveAll = html`<button @click=${() => regroup(found, groups)}>
+    Move these ${number(found.length)} to a group
+  </button>`;
+  const onlyGroup = html`<p>Only those in <span class="tag">${group}</span> <a href=${link("admin")}>Show all</a></p>`;
   return html`<div class="tools">
-      ${choice("Show", "show", options.filter((option) => option.count || option === filter || !option.value))}
-      ${movable ? html`<button @click=${() => regroup(found, groups)}>Move these ${number(found.length)} to a group</button>` : nothing}
-      ${group ? html`<p>Only those in <span class="tag">${group}</span> <a href=${link("admin")}>Show all</a></p>` : nothing}
+      ${choice(
+        "Show",
+        "show",
+        options.filter((option) => option.count || option === filter || !option.value),
+      )}
+      ${movable ? moveAll : nothing} ${group ? onlyGroup : nothing}
     </div>
-    ${found.length ? table(columns, pageOf(found), ({ id }) => id) : empty("No machine matches", "Clear the search, or choose another filter.")}
-    ${pager(found.length)}`;
+    ${found.length ? table(columns, pageOf(found), ({ id }) => id) : noMatch("machine")} ${pager(found.length)}`;
 }
 
 function standing(machine) {
@@ -78,10 +94,9 @@ function buttons(machine, groups) {
 
 function regroup(machines, groups) {
   const what = machines.length === 1 ? machines[0].name : countOf(machines.length, "machine");
-  const options = [["", "None"], ...groups.map(({ name }) => [name, name])];
   ask({
     title: `Group of ${what}`,
-    body: field("Group", menu("group", options, machines[0].group || groups[0].name), "The group's policy applies at once."),
+    body: field("Group", groupMenu(groups, machines[0].group || groups[0].name), "The group's policy applies at once."),
     verb: "Move",
     async deed({ group }) {
       const ids = (among) => among.map(({ id }) => id);

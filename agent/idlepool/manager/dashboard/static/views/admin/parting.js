@@ -4,7 +4,7 @@ import { html, nothing } from "../../core/html.js";
 import { call } from "../../core/manager.js";
 import { sentence } from "../../core/words.js";
 import { announce, ask } from "../../parts/dialog.js";
-import { field } from "../../parts/fields.js";
+import { field, nameInput } from "../../parts/fields.js";
 import { prose, refusal } from "../../parts/panels.js";
 
 /** `name` may be an id, which stands for one machine or device. */
@@ -26,13 +26,15 @@ export async function forget(id) {
   ask({
     title: `${verb} ${going.name}?`,
     body: html`<p>${prose(going.summary)}</p>
-      ${isUser ? field(`Type ${going.name} to confirm`, html`<input name="typed" autocomplete="off" autocapitalize="off" required>`) : nothing}`,
+      ${isUser ? field(`Type ${going.name} to confirm`, nameInput("typed")) : nothing}`,
     verb,
     isDestructive: true,
     async deed({ typed }) {
       if (isUser && typed.trim() !== going.name) throw new Error(`that is not ${going.name}, so nothing was removed`);
       const { finished } = await call("forget", { name: going.id, confirmed: true });
-      return finished ? `${isUser ? "Removed" : "Forgot"} ${going.name}.` : `The manager goes on removing ${going.name} by itself.`;
+      return finished
+        ? `${isUser ? "Removed" : "Forgot"} ${going.name}.`
+        : `The manager goes on removing ${going.name} by itself.`;
     },
   });
 }
