@@ -7,6 +7,7 @@ from idlepool.manager.events import AgentLeft
 from idlepool.protocol import channel
 from idlepool.protocol.fairness import Clause, SetFactor, Verdict
 from rigs.manager_bench import FINISHED, advert
+from rigs.startd_bench import StartdBench
 
 IN_USE = 'Available = false; Start = false; Reason = "its owner is using it"'
 
@@ -38,6 +39,7 @@ def test_each_clause_is_counted_and_the_nearest_miss_says_what_must_change(bench
         ("", "Requirements = HasMatlab", "the requirement HasMatlab would have to go (it has no HasMatlab)"),
         ("", "Requirements = false", "the requirement false would have to go"),
         ("", "WantJobNetworking = true", "its owner would have to allow more (does not grant the network)"),
+        ("AcceptsOthersJobs = false", "", "it would need a better sandbox, or a lower MinimumSandbox"),
         (
             "Start = false; StartWhenOwnerAway = false",
             "",
@@ -48,6 +50,26 @@ def test_each_clause_is_counted_and_the_nearest_miss_says_what_must_change(bench
 def test_every_kind_of_miss_names_its_change(bench, machine, job, change):
     bench.connect("desk", advert(machine))
     assert bench.explain(*bench.submit(job)).nearest_miss == f"desk: {change}"
+
+
+@pytest.mark.parametrize("idle", [0, 3600])
+@pytest.mark.parametrize(
+    ("owners", "groups", "whose", "change"),
+    [
+        ("", {"RefusedUsers": "alice"}, "group", "the administrator would have to let its group"),
+        ("", {"AllowedUsers": "bob", "StartIdleTime": "2h"}, "group", "the administrator would have to let its group"),
+        ("", {"WorkingHours": "daily"}, "group", "its group's working hours would have to be over"),
+        ("RefusedUsers = alice", {"RefusedUsers": "bob", "StartIdleTime": "2h"}, "owner", "its owner's START"),
+        ("WorkingHours = daily", {"MaxJobCpus": "1"}, "owner", "its owner's START"),
+    ],
+)
+def test_a_groups_refusal_is_told_from_the_owners(bench, idle, owners, groups, whose, change):
+    desk = StartdBench(owners, idle=idle)
+    desk.tell(channel.GroupPolicy("lab", groups))
+    bench.connect("desk", desk.adverts[-1])
+    told = bench.explain(*bench.submit())
+    assert told.summary == f"is waiting: 1 machine: ruled out by its {whose}'s policy"
+    assert told.nearest_miss.startswith(f"desk: {change}")
 
 
 def test_machines_in_use_or_offline_are_named_with_who_is_ahead_in_line(bench):

@@ -19,6 +19,7 @@ from idlepool.protocol.grants import Grants
 from idlepool.protocol.resources import Resources, requested
 
 TOO_COSTLY = "the job takes too long to evaluate against the pool's machines"
+NO_SANDBOX = "no full sandbox, so only its owner's own jobs run"
 _OWNER_TOO_COSTLY = "its owner's policy takes too long to evaluate for this job"
 _OWNER_AWAY = {
     **dict.fromkeys(("KeyboardIdle", "ConsoleIdle"), 1 << 20),
@@ -162,8 +163,9 @@ def weigh_if_empty(job: Applicant, machine: Machine, now: float) -> Resources | 
     if isinstance(claim, str) or (machine.is_available and is_true(_ask_owner(job, machine, machine.ad, "Start", now))):
         return claim
     if not starts_with_owner_away(job, machine, now):
-        is_costly = job.cluster.kin.number in machine.too_costly_for
-        return _OWNER_TOO_COSTLY if is_costly else "ruled out by its owner's policy"
+        if job.cluster.kin.number in machine.too_costly_for:
+            return _OWNER_TOO_COSTLY
+        return f"ruled out by its {'group' if refused_by_group(job, machine, now) else 'owner'}'s policy"
     return str(machine.ad.get("Reason") if not machine.is_available else "waiting for its owner to be away")
 
 
@@ -173,6 +175,11 @@ def suits_with_owner_away(job: Applicant, machine: Machine, now: float) -> bool:
 
 def starts_with_owner_away(job: Applicant, machine: Machine, now: float) -> bool:
     return is_true(_ask_owner(job, machine, ClassAd(_OWNER_AWAY, machine.ad), "StartWhenOwnerAway", now))
+
+
+def refused_by_group(job: Applicant, machine: Machine, now: float) -> bool:
+    """Only to explain a refusal: `StartWhenOwnerAway` includes the group's condition."""
+    return "GroupStart" in machine.ad and _ask_owner(job, machine, machine.ad, "GroupStart", now) is False
 
 
 def _weigh_for_good(job: Applicant, machine: Machine, now: float) -> Resources | str:
@@ -199,7 +206,7 @@ def whole_ad(machine: Machine) -> ClassAd:
 
 def withheld_by_owner(job: Applicant, machine: Machine) -> str | None:
     if machine.ad.get("AcceptsOthersJobs") is not True and machine.home != job.cluster.record.home:
-        return "no full sandbox, so only its owner's own jobs run"
+        return NO_SANDBOX
     if any(job.asks) and (lacking := machine.grants.lacks(job.asks)):
         return f"does not grant {lacking}"
     return None

@@ -8,7 +8,14 @@ from typing import NamedTuple
 from idlepool.classad import UNDEFINED, ClassAd, Expr, parse
 from idlepool.classad.analysis import clauses, compared, is_true, references
 from idlepool.manager.collector import Machine
-from idlepool.manager.fit import Applicant, starts_with_owner_away, whole_ad, withheld_by_owner
+from idlepool.manager.fit import (
+    NO_SANDBOX,
+    Applicant,
+    refused_by_group,
+    starts_with_owner_away,
+    whole_ad,
+    withheld_by_owner,
+)
 from idlepool.manager.platform_fit import PLATFORM_NEED, Lack, is_about_platform, lack_behind
 from idlepool.protocol.fairness import Clause
 from idlepool.protocol.resources import requested
@@ -68,11 +75,21 @@ def _misses(job: Applicant, parts: list[Expr], machine: Machine, now: float) -> 
             change = f"{command} would have to fall from {wanted} to {has}{unit}"
             yield _Miss(f"{command} = {wanted}{unit}", change, 1 - has / wanted)
     yield from dict.fromkeys(_unmet(job.lack_on(machine), parts, job.ad, whole_ad(machine), now))
-    if withheld := withheld_by_owner(job, machine):
+    if (withheld := withheld_by_owner(job, machine)) == NO_SANDBOX:
+        yield _Miss(withheld, "it would need a better sandbox, or a lower MinimumSandbox")
+    elif withheld:
         yield _Miss(withheld, f"its owner would have to allow more ({withheld})")
     if not starts_with_owner_away(job, machine, now):
+        yield _refusal(job, machine, now)
+
+
+def _refusal(job: Applicant, machine: Machine, now: float) -> _Miss:
+    if not refused_by_group(job, machine, now):
         start = _shown(machine.ad.get("StartWhenOwnerAway", False))
-        yield _Miss("the owner's START", f"its owner's START would have to accept the job (it is {start})")
+        return _Miss("the owner's START", f"its owner's START would have to accept the job (it is {start})")
+    if machine.ad["GroupStart"] is False:  # Nothing else in a group's policy refuses everyone.
+        return _Miss("the group's working hours", "its group's working hours would have to be over")
+    return _Miss("the group's policy", "the administrator would have to let its group take this user's jobs")
 
 
 def _unmet(lack: Lack | None, parts: list[Expr], job: ClassAd, machine: ClassAd, now: float) -> Iterator[_Miss]:

@@ -123,6 +123,12 @@ def test_only_users_whom_both_allow_start():
     assert [user for user in "abcd" if bench.evaluate("Start", Owner=user) is True] == ["b"]
 
 
+def test_a_refusal_says_whose_it_is():
+    bench = in_group("RefusedUsers = a", {"RefusedUsers": "b"})
+    for user, whose in (("a", "owner"), ("b", "group")):
+        assert not starts(bench, Owner=user) and bench.news[-1] == Declined(f"its {whose}'s policy refuses the job")
+
+
 def test_a_group_can_ask_for_a_better_sandbox():
     assert starts(in_group("MinimumSandbox = none", {"MinimumSandbox": "reduced"}, sandbox=Level.REDUCED))
     assert not starts(in_group("MinimumSandbox = none", {"MinimumSandbox": "full"}, sandbox=Level.REDUCED))

@@ -29,9 +29,18 @@ class Availability(NamedTuple):
     reason: str = ""
     """Empty when available."""
     for_owner: str = "Available, and waiting for a job."
+    groups_start: Expr | None = None
+    """The group's part in `start_when_away`."""
 
 
 def assess(machine: Machine, ad: ClassAd, now: Instant) -> Availability:
+    found = _assess(machine, ad, now)
+    if machine.policy is None or machine.policy.group_condition is None:
+        return found
+    return found._replace(groups_start=settle(machine.policy.group_condition, _owner_gone(ad), now=now.wall))
+
+
+def _assess(machine: Machine, ad: ClassAd, now: Instant) -> Availability:
     policy = machine.policy
     if policy is None:
         return Availability(_NEVER, _NEVER, NO_POLICY, "No job runs until the policy is mended.")

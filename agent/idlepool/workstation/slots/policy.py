@@ -53,6 +53,11 @@ class Policy:
     def in_groups_hours(self, machine: ClassAd, now: float) -> bool:
         return self.group_hours is not None and self.group_hours.evaluate(machine, now=now) is True
 
+    def refuser(self, machine: ClassAd, job: ClassAd, now: float) -> str:
+        """Of a job that may not start."""
+        by_group = self.group_condition is not None and self.group_condition.evaluate(machine, job, now=now) is not True
+        return "group" if by_group else "owner"
+
     def value(self, knob: str, machine: ClassAd, job: ClassAd | None, now: float) -> object:
         """The knob's ClassAd value; for a vanilla job, that of its _VANILLA variant if there is one."""
         if knob.upper() == "IS_OWNER":

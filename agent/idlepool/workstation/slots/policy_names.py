@@ -50,7 +50,7 @@ MACHINE_ATTRIBUTES = (
     *("HasSoftware", "HasContainer", "HasDocker", "HasMpich", "GlibcVersion"),
 )
 RESERVED_ATTRIBUTES = (
-    *("Requirements", "MyType", "TargetType"),
+    *("Requirements", "MyType", "TargetType", "GroupStart"),
     *("Available", "Reason", "StartWhenOwnerAway", "AcceptsOthersJobs", "NumJobs", "ExpectedFreeSeconds"),
 )
 """What the startd advertises beyond the machine attributes. The policy cannot read or set these."""

@@ -166,7 +166,9 @@ class Startd:
         start = meter.evaluate(self.machine.policy.start_expression(), ad, job)
         if meter.is_spent:
             return thrift.TOO_COSTLY.reason
-        return "" if is_true(start) else "its owner's policy refuses the job"
+        return (
+            "" if is_true(start) else f"its {self.machine.policy.refuser(ad, job, now.wall)}'s policy refuses the job"
+        )
 
     def _carve(self, offer: channel.Offer, job: ClassAd, now: Instant) -> Slot:
         standing = Standing("Claimed", "Idle", now.steady, now.steady)

@@ -30,7 +30,7 @@ _GOING_DOWN = {
 _ON_BATTERY = Halt(_by_owner("the workstation went on battery"), 60, "the machine is on battery")
 _TOO_HOT = Halt(_by_owner("the workstation stayed too hot"), 600, "the machine is hot")
 _CORES_IN_USE = Halt(_by_owner("the owner's programs kept its cores"), 600, "your programs are using the cores")
-_OVER_CAP = Halt(_by_owner("the owner now lends less of the machine"), 0, "you lend less now")
+_OVER_CAP = Halt(_by_owner("less of the workstation is lent now"), 0, "less of the machine is lent now")
 _OTHER_AGENT = Halt(_by_owner("another agent is lending the workstation"), 0, "another agent has the machine")
 
 

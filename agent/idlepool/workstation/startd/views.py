@@ -58,6 +58,8 @@ def advert(machine: Machine, ad: ClassAd, availability: Availability, slots: Col
         },
         machine.fixed_ad,
     )
+    if availability.groups_start is not None:
+        shown["GroupStart"] = availability.groups_start
     if not availability.reason and machine.expected_free_seconds is not None:
         shown["ExpectedFreeSeconds"] = machine.expected_free_seconds
     # A START that weighs the machine's numbers against the job's cannot be tried without them.
