@@ -98,7 +98,7 @@ def _moments(job: Job, cluster: Cluster, state: JobState) -> Iterator[Moment]:
 
 
 def _number(ad: ClassAd, name: str) -> int | None:
-    return value if type(value := ad.get(name)) is int else None
+    return value if type(value := ad.get(name)) is int and value else None
 
 
 ROUTES = (Route("/v1/overview/job", SUBMITTERS, _story),)
