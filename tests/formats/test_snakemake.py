@@ -19,10 +19,15 @@ def read(properties, ending=" && exit 0 || exit 1"):
 
 def test_a_rule_gives_its_job_folders_and_requests():
     files = {"input": ["near.txt", "/data/far.txt"], "output": ["/results/out.txt"], "log": ["/lab/my work/log/a"]}
-    job = read({"rule": "fit $(x)", "threads": 4, "resources": {"mem_mb": 700, "runtime": 2}, **files})
+    job = read({"rule": "fit $(x)", "threads": 4, "resources": {"mem_mb": 700, "disk_mb": 3, "runtime": 2}, **files})
     assert job.readable == ["/data", "/lab/a", "/lab/b", "/lab/code", "/lab/env", "/var"]
     assert job.writable == ["/lab/my work", "/results"]
-    assert job.requests == {"request_cpus": 4, "request_memory": 700, "allowed_execute_duration": 120}
+    assert job.requests == {
+        "request_cpus": 4,
+        "request_memory": 700,
+        "request_disk": 3072,
+        "allowed_execute_duration": 120,
+    }
     assert job.name == "fit___x_"
     assert job.text.startswith('#!/bin/sh\numask 002\nexport PATH=/lab/env/bin:"$PATH"\n')
     assert "two.yml --mode 'remote' && exit 0" in job.text

@@ -60,6 +60,7 @@ def _requests(properties: dict[str, Any]) -> dict[str, int]:
     amounts = {
         "request_cpus": (properties.get("threads"), 1),
         "request_memory": (resources.get("mem_mb", _DEFAULT_MEMORY_MIB), 1),
+        "request_disk": (resources.get("disk_mb"), 1024),
         "allowed_execute_duration": (resources.get("runtime"), 60),
     }
     return {command: value * unit for command, (value, unit) in amounts.items() if type(value) is int and value > 0}
