@@ -11,6 +11,8 @@ import pytest
 if sys.platform != "linux":
     pytest.skip("this build is Linux's", allow_module_level=True)
 
+from installer.contents import DASHBOARD
+from installer.project import ROOT
 from rigs.desktop import Desktop
 from rigs.waiting import wait_until
 
@@ -58,3 +60,21 @@ def test_it_holds_the_examples_the_licences_and_the_lgpl_code_as_source(built):
     terms = " ".join(file.read_text(errors="replace") for file in built.glob("licences/*/*"))
     for name in "Python Software Foundation", "OpenSSL", "Tcl", "GNU LESSER GENERAL PUBLIC LICENSE":
         assert name in terms
+
+
+def test_its_shims_run_with_no_python(built, tmp_path):
+    environment = {"PATH": str(tmp_path / "my shims"), "IDLEPOOL_HOME": str(tmp_path / "home")}
+    subprocess.run([built / "idlepool", "shims", environment["PATH"]], env=environment, check=True)
+    assert b" BuildID: idlepool-" in subprocess.check_output(["condor_version"], env=environment)
+    (tmp_path / "job.sub").write_text("executable = /bin/true\nqueue\n")
+    dry_run = subprocess.check_output(["condor_submit", "-dry-run", "job.sub"], env=environment, cwd=tmp_path)
+    assert dry_run.endswith(b"1 job(s) dry-run to cluster 1.\n")
+
+
+def test_it_holds_the_dashboard_and_the_licences_of_its_libraries(built):
+    def files(root):
+        return {file.relative_to(root) for file in (root / DASHBOARD).rglob("*") if file.is_file()}
+
+    assert files(built / "_internal") == files(ROOT / "agent") != set()
+    for library in "lit-html", "uplot":
+        assert "Copyright" in (built / "licences" / library / "LICENSE").read_text()
