@@ -29,6 +29,8 @@ def test_a_wait_is_seconds_or_a_time(text):
         ("if true", "not `Name = value`"),
         ("MaxJobCpus = $ENV(HOME)", "macro"),
         ("RunOnBattery = True", "only be false"),
+        ("RunOnBattery = yes", "only be false"),
+        ('AllowedUsers = ""', "lists nobody"),
         ("MinimumSandbox = none", "only be full or reduced"),
         ("MaxJobCpus = 0", "remove the line"),
         ("MaxTemperature = none", "remove the line"),
@@ -44,6 +46,11 @@ def test_anything_else_is_refused_with_its_line(line, word):
     with pytest.raises(UserError) as refusal:
         parse_group_policy(f"MaxJobDisk = 1GB\n{line}\n", "lab.conf")
     assert str(refusal.value).startswith("lab.conf:2: ") and word in str(refusal.value)
+
+
+@pytest.mark.parametrize("word", ["False", "no", "OFF", "0"])
+def test_the_battery_is_spared_in_any_of_an_owners_words(word):
+    assert parse_group_policy(f"RunOnBattery = {word}") == {"RunOnBattery": word}
 
 
 def test_a_huge_policy_is_refused():

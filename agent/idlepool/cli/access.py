@@ -4,10 +4,12 @@ from datetime import datetime
 
 import click
 
+from idlepool.cli.groups import group_called
 from idlepool.cli.output import json_option, print_json, print_lines, table
 from idlepool.home import Home
 from idlepool.protocol.access import AccessChange, AuditQuery, Membership, audit_entries, change_access
 from idlepool.protocol.access import members as list_members
+from idlepool.protocol.administration import groups
 from idlepool.protocol.api import Role
 from idlepool.protocol.pool_client import PoolClient
 from idlepool.text import parse_duration
@@ -27,7 +29,10 @@ def _when(at: float) -> str:
 @json_option
 def members(with_former: bool, group: str | None, as_json: bool) -> None:
     """List the pool's machines, and each device of its users."""
-    found = [each for each in list_members(_admin()) if with_former or each.standing == "member"]
+    client = _admin()
+    if group:
+        group_called(group, groups(client))
+    found = [each for each in list_members(client) if with_former or each.standing == "member"]
     found = [each for each in found if group in (None, each.group)]
     if as_json:
         print_json(found)

@@ -36,11 +36,12 @@ def doctor(as_json: bool) -> None:
 def _examine() -> Iterator[Finding]:
     from idlepool.workstation.doctor.checkup import examine_machine
 
-    yield from examine_machine(agents_home())
-    if ((home := Home.current()).manager_folder / "queue.sqlite").exists():
-        from idlepool.app.hosting import examine_manager
+    home, lent = Home.current(), agents_home()
+    if (home.manager_folder / "queue.sqlite").exists():
+        from idlepool.app.hosting import examine_host
 
-        yield from examine_manager(home)
+        return examine_host(home, lent)
+    return examine_machine(lent)
 
 
 def _line(finding: Finding) -> str:

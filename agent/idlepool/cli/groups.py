@@ -1,5 +1,6 @@
 """The command that shows and changes groups of machines."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -27,21 +28,38 @@ def group(
 ) -> None:
     """List the groups of machines, or show or change one. A change creates it."""
     client, is_change = PoolClient(Home.current(), Role.ADMIN), add or remove or policy or delete
-    if not is_change:
-        found = groups(client)
-    elif name is None:
-        raise click.UsageError("Give the NAME of the group to change.")
-    else:
+    found = before = groups(client)
+    if is_change:
+        if name is None:
+            raise click.UsageError("Give the NAME of the group to change.")
         text = _checked(policy) if policy else None
         found = change_group(client, GroupChange(name, list(add), list(remove), text, delete))
-    if name is not None and not (found := [each for each in found if each.name == name]) and not delete:
-        raise UserError(f"the pool has no group {name!r}", fix="`idlepool group` lists them.")
+        for note in _side_effects(name, before, found):
+            click.echo(f"idlepool: note: {note}", err=True)
+    if name is not None:
+        found = [] if delete else [group_called(name, found)]
     if as_json:
         print_json(found)
     elif delete:
         click.echo(f"Deleted the group {name}.")
     else:
         print_lines(_listing(found) if name is None else _described(found[0]))
+
+
+def group_called(name: str, known: list[Group]) -> Group:
+    if found := next((each for each in known if each.name == name), None):
+        return found
+    raise UserError(f"the pool has no group {name!r}", fix="`idlepool group` lists them.")
+
+
+def _side_effects(name: str, before: list[Group], after: list[Group]) -> Iterator[str]:
+    """What would betray a mistyped name."""
+    sizes = {each.name: each.machines for each in before}
+    if name not in sizes:
+        yield f"The group {name} is new."
+    for each in after:
+        if each.name != name and (gone := sizes.get(each.name, 0) - each.machines) > 0:
+            yield f"{count_of(gone, 'machine')} left the group {each.name}, and its policy."
 
 
 def _checked(path: Path) -> str:

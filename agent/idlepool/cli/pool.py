@@ -157,6 +157,12 @@ def forget(name: str, yes: bool) -> None:
 
     client = PoolClient(Home.current(), Role.ADMIN)
     what = administration.forget(client, administration.Forgetting(name))
+    if yes and what.devices and name != what.name:
+        # To `revoke` an id is one device, and a script that tidies away old ones must not take their user's work.
+        raise UserError(
+            f"that is one device of {what.name}, who is still in the pool, so nothing was changed",
+            fix=f"`idlepool revoke {name}` puts the device out. To remove the user, give their name, or no --yes.",
+        )
     click.echo(what.summary)
     if not yes and not (sys.stdin and sys.stdin.isatty()):
         raise UserError("nothing was changed, since there is no terminal to ask at", fix="To go ahead, add --yes.")

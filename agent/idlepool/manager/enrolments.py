@@ -58,9 +58,14 @@ def _only_one(name: str, found: list[Member], kind: str) -> Member:
     if not found:
         raise UserError(f"no {kind} in this pool is called {name[:80]!r}", fix="`idlepool members --all` lists them.")
     if len(found) > 1:
-        choices = ", ".join(f"{member.id} ({member.role})" for member in found[:_MOST_CHOICES])
-        raise UserError(f"several members are called {name!r}", fix=f"Give one of their ids: {choices}.")
+        raise _namesakes(name, found)
     return found[0]
+
+
+def _namesakes(name: str, found: list[Member]) -> UserError:
+    choices = ", ".join(f"{each.id} ({'revoked ' * each.revoked}{each.role})" for each in found[:_MOST_CHOICES])
+    fix = f"Give one of their ids: {choices}. `idlepool members --all` says when each machine was last seen."
+    return UserError(f"several members are called {name!r}", fix=fix)
 
 
 class Enrolments:
@@ -187,8 +192,7 @@ class Enrolments:
         )
         found = [member for member in found if member.standing(now) == "member"] or found
         if len(found) > 1 and any(member.role in _NOT_PEOPLE for member in found):
-            choices = ", ".join(f"{member.id} ({member.role})" for member in found)
-            raise UserError(f"several members are called {name!r}", fix=f"Give one of their ids: {choices}.")
+            raise _namesakes(name, found)
         user = name if not found else found[0].name if found[0].role not in _NOT_PEOPLE else None
         with transaction(self._database) as database:
             database.executemany("UPDATE enrolments SET revoked = 1 WHERE id = ?", [(member.id,) for member in found])

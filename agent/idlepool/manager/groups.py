@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection
 
 from idlepool.database import transaction
+from idlepool.errors import UserError
 from idlepool.protocol.administration import Group
 from idlepool.protocol.channel import GroupPolicy
 from idlepool.protocol.group_policy import parse_group_policy
@@ -25,6 +26,12 @@ class Groups:
 
     def exists(self, name: str) -> bool:
         return self._database.execute("SELECT 1 FROM machine_groups WHERE name = ?", (name,)).fetchone() is not None
+
+    def refuse_near_namesake(self, name: str) -> None:
+        """A slip of the shift key would make a group with no policy, and move machines out of the one meant."""
+        names = [row[0] for row in self._database.execute("SELECT name FROM machine_groups")]
+        if name not in names and (meant := next((it for it in names if it.casefold() == name.casefold()), None)):
+            raise UserError(f"the pool has no group {name!r}", fix=f"Did you mean {meant}?")
 
     def machines_in(self, name: str) -> set[str]:
         return {row[0] for row in self._database.execute("SELECT id FROM enrolments WHERE machine_group = ?", (name,))}

@@ -39,9 +39,15 @@ def _amount(measure: amounts.Measure) -> Callable[[str], float]:
     return read
 
 
-def _one_of(*words: str) -> Callable[[str], str]:
+def _users(text: str) -> str:
+    if not (condition := among_users(text)):
+        raise UserError("it lists nobody", fix="Name some users, or remove the line.")
+    return condition
+
+
+def _one_of(*words: str, also: tuple[str, ...] = ()) -> Callable[[str], str]:
     def read(text: str) -> str:
-        if (word := text.strip('"').lower()) not in words:
+        if (word := text.strip('"').lower()) not in (*words, *also):
             raise UserError(f"it can only be {' or '.join(words)} here, but is {excerpt(text)}", fix=_ONLY_TIGHTENS)
         return word
 
@@ -52,8 +58,8 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "StartIdleTime": _seconds,
     "LockedIdleTime": _seconds,
     "WorkingHours": hours_expression,
-    "AllowedUsers": among_users,
-    "RefusedUsers": among_users,
+    "AllowedUsers": _users,
+    "RefusedUsers": _users,
     "MaxJobCpus": _amount(amounts.CORES),
     "MaxJobMemory": _amount(amounts.SIZE),
     "MaxJobDisk": _amount(amounts.SIZE),
@@ -63,7 +69,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "MaxTemperature": _amount(amounts.CELSIUS),
     "NoHeatSensorCpuPercent": _amount(amounts.PERCENT),
     "MinBatteryPercent": _amount(amounts.PERCENT),
-    "RunOnBattery": _one_of("false"),
+    "RunOnBattery": _one_of("false", also=("no", "off", "0")),
     "MinimumSandbox": _one_of("full", "reduced"),
 }
 _SPELLINGS = {name.lower(): name for name in _READERS}

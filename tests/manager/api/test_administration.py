@@ -73,6 +73,25 @@ def test_a_change_with_any_mistake_changes_nothing(own):
     assert groups(admin) == before
 
 
+def test_a_mistyped_group_is_refused_or_pointed_out(own):
+    admin, desk = own.admin.client, own.member(Role.MACHINE)
+    change_group(admin, GroupChange("physics", add=[desk.name]))
+    assert refusal(change_group, admin, GroupChange("Physics", add=[desk.name])).fix == "Did you mean physics?"
+    assert "no group" in refusal(invitation, admin, InviteRequest(Role.MACHINE, "", 1, 60, group="PHYSICS")).cause
+    assert "no group 'fysics'" in own.manager.refused("members", "--group", "fysics")
+    notes = own.manager.attempt("group", "fysics", "--add", desk.name).stderr
+    assert "The group fysics is new" in notes and "1 machine left the group physics" in notes
+
+
+def test_a_script_that_forgets_an_old_device_does_not_remove_its_user(own):
+    admin, old = own.admin.client, own.member(Role.USER)
+    admin.revoke(device := listed(own, old.name)[0].id)
+    submit((new := own.member(Role.USER, old.name)).client)
+    assert f"one device of {old.name}" in own.manager.refused("forget", device, "--yes")
+    assert len(new.client.jobs(Selection())) == 1
+    assert forget(admin, Forgetting(old.name, confirmed=True)).finished
+
+
 def test_a_machine_is_last_seen_on_a_day_until_it_is_forgotten(own):
     admin, desk = own.admin.client, own.member(Role.MACHINE)
     assert listed(own, desk.name)[0].last_seen == ""
@@ -91,7 +110,8 @@ def test_a_machine_is_last_seen_on_a_day_until_it_is_forgotten(own):
 def test_namesakes_are_told_apart_by_id_and_an_administrator_is_not_forgotten(own):
     admin, user = own.admin.client, own.member(Role.USER)
     own.member(Role.MACHINE, user.name)
-    assert "several members" in refusal(forget, admin, Forgetting(user.name, confirmed=True)).cause
+    admin.revoke(machine := listed(own, user.name)[0].id)
+    assert f"{machine} (revoked machine)" in refusal(forget, admin, Forgetting(user.name, confirmed=True)).fix
     forget(admin, Forgetting(listed(own, user.name)[0].id, confirmed=True))
     assert [(each.role, each.standing) for each in listed(own, user.name)] == [("user", "member")]
     chief = next(each for each in members(admin) if each.role is Role.ADMIN)

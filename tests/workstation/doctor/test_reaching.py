@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from msgspec.structs import replace
 
+from idlepool.app.hosting import examine_host
 from idlepool.home import Home
 from idlepool.manager import authority
 from idlepool.manager.authority import Authority
@@ -19,6 +20,7 @@ from idlepool.protocol.credentials import Credentials, load_credentials
 from idlepool.protocol.invite import Invite
 from idlepool.workstation.doctor import checkup
 from idlepool.workstation.doctor.reaching import examine_reach
+from idlepool.workstation.findings import Verdict
 from idlepool.workstation.waiting_invite import leave_invite
 from rigs.impostor import impostor
 from rigs.own_manager import DAY, own_manager
@@ -149,6 +151,16 @@ def test_a_machine_that_has_yet_to_join_is_told_whether_the_way_is_open(tmp_path
     with socket.create_server(("127.0.0.1", 0)) as listener:
         leave_invite(home, Invite((deaf, address_of(listener)), b"", "secret"))
         assert [each.fix for each in checkup._examine_pool(home, None)] == ["Start its agent."]
+
+
+def test_a_healthy_server_that_runs_no_jobs_is_not_faulted_for_its_sensors(own):
+    findings = list(examine_host(own.manager.home, own.manager.home))
+    assert [(each.topic, each.verdict) for each in findings] == [
+        ("Agent", Verdict.ABSENT),
+        ("Pool", Verdict.HOLDS),
+        ("Manager", Verdict.HOLDS),
+        ("Manager", Verdict.WEAK),
+    ]
 
 
 def test_what_a_real_manager_answers(own, deaf, monkeypatch):

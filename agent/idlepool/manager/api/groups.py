@@ -16,6 +16,7 @@ async def _groups(call: Call) -> list[Group]:
 async def _change(call: Call) -> list[Group]:
     change, groups = await call.body(GroupChange), call.pool.groups
     before = groups.machines_in(checked_name(change.name))
+    groups.refuse_near_namesake(change.name)
     if change.delete:
         if change != GroupChange(change.name, delete=True):
             raise UserError("a group cannot be both changed and deleted")

@@ -26,6 +26,7 @@ async def _authority(call: Call) -> bytes:
 
 async def _invite(call: Call) -> Invitation:
     request, now = await call.body(InviteRequest), time.time()
+    call.pool.groups.refuse_near_namesake(request.group)
     notes = _notes_on(call.pool, request, now)
     secret = call.pool.enrolments.new_invite_secret(request, now)
     whom = "a machine" if request.role is Role.MACHINE else f"the {request.role} {request.user}"
