@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shlex
 
 import pytest
@@ -114,6 +115,7 @@ def test_a_job_takes_its_files_there_and_brings_its_results_home(pool, condor):
     assert not os.path.lexists(alice.folder / "link")
     log = alice.read("job.log")
     assert "return value 3" in log and "Forwarded to htcondor:htcondor.test as" in log and "link (a link)" in log
+    assert re.search(r"\b2097\d{4}  -  Run Bytes Received By Job", log)
     assert "finished with exit code 3 on htcondor:htcondor.test" in alice.run("why", cluster)
     wait_until_empty(condor)
     assert '"$ENV(HOME)"' in condor.run("condor_history -limit 1 -af:r IdlepoolRequirements")
@@ -257,6 +259,33 @@ def test_the_administrator_can_give_up_on_it(pool, condor):
     wait_until(lambda: pool.manager.run("overflow") == "Overflow is off.\n", "the link to close", interval=0.5)
 
 
+def test_a_restored_manager_takes_up_its_copies_and_removes_later_ones(pool, condor):
+    alice = pool.researcher("alice")
+    alice.submit_script(COUNTED, OPTED_IN)
+    alice.wait_for_job(JobStatus=2)
+    pool.manager.run("backup", "pool.zip")
+    later = alice.submit_script(COUNTED, f"{OPTED_IN}\nlog = later.log\noutput = later.out")
+    wait_until(lambda: runs_in(condor) == 2, "both to start")
+    pool.manager.kill()
+    pool.manager.run("restore", "pool.zip", "--replace")
+    pool.manager.start()
+    wait_until(lambda: len(condor.jobs()) == 1, "the later copy to be removed", interval=0.5)
+    let_go(condor)
+    alice.wait_for_events(SUBMITTED, EXECUTING, TERMINATED)
+    assert (runs_in(condor), alice.read("out.0")) == (2, "done\n")
+    assert "lost when the pool was restored" in alice.run("history", later)
+
+
+def test_an_edit_reaches_one_that_waits_there(pool, condor):
+    alice = pool.researcher("alice")
+    let_go(condor)
+    cluster = alice.submit_script(COUNTED, f"{OPTED_IN}\nrequest_cpus = 64")
+    wait_for_why(alice, cluster, "waits for a machine there")
+    alice.run("qedit", cluster, "RequestCpus", 1)
+    alice.run("wait", cluster)
+    assert runs_in(condor) == 1 and "it was edited" in alice.read("job.log")
+
+
 @pytest.mark.needs("landlock")
 def test_a_schedd_cannot_choose_where_the_manager_writes(pool, condor):
     alice = pool.researcher("alice")
@@ -275,3 +304,9 @@ def test_a_wrong_name_or_no_token_is_told_at_once(pool, condor, tmp_path):
     pool.manager.env["_CONDOR_SEC_TOKEN_DIRECTORY"] = str(tmp_path / "none")
     pool.manager.start()
     assert "does not let this manager in" in turn_on(pool, condor)
+    (tmp_path / "none").mkdir(mode=0o700)
+    (tmp_path / "none" / "token").touch(mode=0o600)
+    (tmp_path / "none" / "token").write_text(condor.run("condor_token_fetch -authz READ") + "\n")
+    pool.manager.stop()
+    pool.manager.start()
+    assert "has no token with which to submit there" in turn_on(pool, condor)

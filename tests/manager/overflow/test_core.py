@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from idlepool.manager import reasons
+from idlepool.manager.events import UserActed
 from idlepool.manager.overflow import events, words
 from idlepool.manager.overflow.core import (
     LONGEST_WAIT_THERE,
@@ -234,6 +235,39 @@ def test_turning_off_recalls_the_waiting_and_abandoning_requeues_all(bench, atte
     show(bench)
     bench.restart()
     assert bench.core.overflow.setting is None
+
+
+def test_one_that_started_unseen_before_overflow_was_turned_off_runs_on(bench, attempt):
+    show(bench, copy_of(attempt, IDLE))
+    bench.tell(events.Unreachable(FAR, "no route"))
+    bench.tell(events.TurnedOff())
+    show(bench, copy_of(attempt, RUNNING))
+    bench.restart()
+    assert not bench.core.overflow.to_remove() and bench.story(attempt.job)[-1] == "Executing"
+
+
+@pytest.mark.parametrize(
+    ("status", "changes", "comes_back"),
+    [(IDLE, {"Go": False}, True), (IDLE, {"JobPrio": 5}, False), (RUNNING, {"Go": False}, False)],
+)
+def test_an_edit_brings_back_one_that_still_waits_there(bench, attempt, status, changes, comes_back):
+    bench.tell(UserActed("edit", [attempt.job], "alice", changes=changes))
+    bench.restart()
+    show(bench, copy_of(attempt, status))
+    assert bool(bench.core.overflow.to_remove()) == comes_back
+    if comes_back:
+        show(bench)
+        assert bench.ad_of(attempt.job)["JobStatus"] == IDLE and forward(bench) is None
+
+
+def test_only_a_schedd_that_was_ever_reached_is_watched_once_overflow_is_off(bench):
+    turn_on(bench)
+    for schedd in FAR, "mistyped":
+        bench.tell(events.TurnedOn(Rule("other.example", schedd, "Go", 1)))
+        bench.tell(events.Unreachable(schedd, "no route"))
+        bench.tell(events.TurnedOff())
+        bench.restart()
+        assert (bench.core.overflow.setting is not None) == (schedd == FAR)
 
 
 def test_a_pool_that_is_gone_is_not_watched_for_ever(bench, attempt):

@@ -89,6 +89,32 @@ def test_a_script_needs_its_interpreter_there(trip, monkeypatch):
     assert trip.run("1", name="a.jl") == Unstarted("the machine has no no-such-julia")
 
 
+@pytest.mark.parametrize(
+    ("line", "path", "lacked"),
+    [
+        ("/home/alice/conda/bin/python", {}, "/home/alice/conda/bin/python"),
+        (" /usr/bin/env -S no-such-node --fast", {}, "no-such-node"),
+        ("/usr/bin/env sh", {"PATH": "/no such folder"}, "sh"),
+        ("/usr/bin/env sh", {}, None),
+        ("/usr/bin/env -S A=1 sh", {}, None),
+    ],
+)
+def test_a_machine_that_lacks_what_the_first_line_names_gives_the_job_back(trip, line, path, lacked):
+    result = trip.run(f"#!{line}\necho ran", environment=path)
+    assert (
+        result == Unstarted(f"the machine has no {lacked}") if lacked else trip.text(result.outputs.stdout) == "ran\n"
+    )
+
+
+@pytest.mark.parametrize("remaps", [{}, {".cache/model": "model"}])
+def test_a_cache_in_the_jobs_home_travels_only_if_it_is_asked_for(trip, remaps):
+    script = "#!/bin/sh\nmkdir ~/.cache real; echo 1 >~/.cache/model; echo 2 >real/.a; ln -s real .link"
+    result = trip.run(script, expected=Expected(False, "dropped", OutputRoutes(None, remaps)))
+    assert trip.texts(result) == {"real/.a": "2\n"} | dict.fromkeys(remaps, "1\n")
+    assert ".cache (hidden)" in result.left_behind and ".link (hidden)" in result.left_behind
+    assert (b".cache/model" in (trip.there / parcels.OUTPUTS).read_bytes()) == bool(remaps)
+
+
 def test_a_damaged_input_is_not_sent(trip):
     entry = trip.stored("data", "whole")
     os.truncate(trip.files[entry.sha256], 1)

@@ -16,6 +16,7 @@ from functools import partial
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from idlepool.classad import parse
 from idlepool.classad.analysis import is_true
@@ -52,6 +53,8 @@ _STEPS_TO_PACK = 2000
 class Setting(Struct, frozen=True):
     rule: Rule
     is_on: bool = True
+    was_reached: bool = False
+    """Until then nothing can have gone there, as when its name is mistyped."""
 
 
 class Link(NamedTuple):
@@ -89,10 +92,11 @@ class Overflow:
             return
         match event:
             case events.TurnedOn(rule):
-                self._keep(Setting(rule))
+                earlier = self.setting if self.setting and self.setting.rule.schedd == rule.schedd else Setting(rule)
+                self._keep(replace(earlier, rule=rule, is_on=True))
                 self._when, self.link, self.resting, self._strays = parse(rule.when), Link(), {}, []
             case events.TurnedOff() if self.setting:
-                self._keep(Setting(self.setting.rule, is_on=False))
+                self._keep(replace(self.setting, is_on=False) if self.setting.was_reached else None)
                 self._turn_off(event.abandon, now)
             case events.Listed():
                 self._take_list(event, now)
@@ -225,6 +229,8 @@ class Overflow:
             self._keep(None)
 
     def _take_list(self, event: events.Listed, now: Instant) -> None:
+        if self.setting and not self.setting.was_reached:
+            self._keep(replace(self.setting, was_reached=True))
         if self.link.is_up is False:
             self.resting.clear()  # The link was to blame.
         self.resting = {kin: rest for kin, rest in self.resting.items() if rest.until > now.steady}
@@ -241,6 +247,8 @@ class Overflow:
             if sighting is None or sighting.job.status != seen.status:
                 sighting = Sighting(seen, now.steady)
             sighting.job, self.sightings[run.attempt] = seen, sighting
+            if seen.status in runs.STARTED:
+                runs.let_run(run)
             if not runs.is_withdrawn(run):
                 self._follow(job, run, sighting, now)
         self._strays = [each.cluster for each in listed.values()]

@@ -63,6 +63,12 @@ class Envoy:
                 raise ConnectionError(f"{cause} ({failure})") from None
             if ad is None:
                 raise LookupError(f"the collector {errand.collector} knows no schedd named {errand.schedd}")
+            try:
+                # Most pools let anyone list their jobs, which says nothing of submitting, fetching or removing.
+                htcondor.ping(ad, "WRITE")
+            except htcondor.HTCondorException as failure:
+                cause = f"{errand.schedd} does not answer, or this manager has no token with which to submit there"
+                raise ConnectionError(f"{cause} ({failure})") from None
             self._located = (errand.collector, errand.schedd), htcondor.Schedd(ad)
         return self._located[1]
 

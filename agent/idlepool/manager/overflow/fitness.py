@@ -21,9 +21,10 @@ _LONGEST_REQUIREMENTS = 2000
 _ON_LINUX = ClassAd({"OpSys": LINUX})
 _NEEDS_AN_INTERPRETER = re.compile(r'stringListMember\("\w+", ?TARGET\.Interpreters\)')
 """Submit adds this. No machine there says which it has, so the job looks when it arrives."""
-_ONLY_ADVERTISED_HERE = frozenset(
-    ("interpreters", "cpufeatures", "hasmpich", "hassoftware", "glibcversion", "expectedfreeseconds")
-)
+_ONLY_ADVERTISED_HERE = {
+    *("interpreters", "cpufeatures", "hasmpich", "hassoftware", "glibcversion", "expectedfreeseconds"),
+    *("sandbox", "readablefolders", "writablefolders"),
+}
 _TRAVEL = frozenset(map(str.lower, REQUEST_NAMES))
 
 

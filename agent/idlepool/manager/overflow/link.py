@@ -105,7 +105,9 @@ class RemoteLink:
             if self._removed != earlier:
                 self._busy_at = clock.steady()
             if self._removed:
-                await self._ask(rule, errands.Remove(self._removed))
+                answer = await self._ask(rule, errands.Remove(self._removed))
+                if isinstance(answer, Failed) and self._removed != earlier:
+                    log.warning("Jobs at %s could not be removed yet: %s", rule.schedd, answer.reason)
 
     async def _forward(self, rule: Rule) -> bool:
         self._tell(events.ReadyToForward(rule.schedd))

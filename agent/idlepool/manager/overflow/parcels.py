@@ -8,6 +8,7 @@ import errno
 import hashlib
 import io
 import posixpath
+import re
 import shlex
 import tarfile
 from collections.abc import Mapping
@@ -27,6 +28,10 @@ _PIECE_BYTES = 1 << 18
 _LONGEST_LACK = 500
 _MOST_MEMBERS = 4 * MAX_FILES_PER_JOB
 _PATH = 'PATH="${PATH:+$PATH:}/usr/local/bin:/usr/bin:/bin"; export PATH'
+_EMPTY_HIDDEN_FOLDERS = f"""for name in {_WORK}/.[!.]* {_WORK}/..?*; do
+    if [ -d "$name" ] && ! [ -L "$name" ]; then rm -rf "$name" && mkdir "$name"; fi
+done"""
+"""They are left behind in any case, and the job's home is there, with its caches."""
 _DAMAGE = (tarfile.TarError, IsADirectoryError, MemoryError, OverflowError, RecursionError, ValueError)
 
 
@@ -85,24 +90,39 @@ def _start_script(shipment: Shipment, header: bytes) -> str:
     stdin = f"../{_STDIN}" if shipment.inputs.stdin else "/dev/null"
     stdout = f"../{_STDOUT}" if shipment.expected.keeps_stdout else "/dev/null"
     stderr = {"kept": f"../{_STDERR}", "merged": "&1", "dropped": "/dev/null"}[shipment.expected.stderr]
+    first_line = _check_first_line(header, shipment.environment) if not interpreter else ""
     return f"""#!/bin/sh
 {_PATH}
 top=$PWD
 lacks() {{ printf %s "$1" >"$top/{_LACK}"; exit 127; }}
 tar -xf {INPUTS} && rm {INPUTS} && cd {_WORK} || lacks "its inputs could not be unpacked"
 program=$(command -v -- {shlex.quote(program)}) || lacks {shlex.quote(f"the machine has no {program}")}
+{first_line}
 export HOME="$PWD" _CONDOR_SCRATCH_DIR="$PWD" LANG=C.UTF-8
 exec env -- {shlex.join([*variables, *through])} "$program" {shlex.join([*rest, *shipment.arguments])} \\
     <{stdin} >{stdout} 2>{stderr}
 """
 
 
+def _check_first_line(header: bytes, environment: Mapping[str, str]) -> str:
+    """Or a machine's lack of what `#!` names would pass for the job's own exit code of 127."""
+    line = header[2:].partition(b"\n")[0] if header.startswith(b"#!") else b""
+    needed, *rest = line.decode(errors="replace").split() or [""]
+    if posixpath.basename(needed) == "env":
+        needed = next((word for word in rest if word != "-S"), "")
+    if not re.fullmatch(r"[\w./][\w./+@-]*", needed):
+        return ""
+    path = f"PATH={shlex.quote(environment['PATH'])}; " if "PATH" in environment else ""
+    return f'({path}command -v {needed}) >/dev/null || lacks "the machine has no {needed}"'
+
+
 def _pack_script(shipment: Shipment, laid_out: list[FileEntry]) -> str:
-    wanted, unchanged = shipment.expected.routes.wanted, ""
+    (wanted, remaps, _), unwanted = shipment.expected.routes, ""
     names = [posixpath.normpath(f"{_WORK}/{name}") for name in wanted or ()]
     if wanted is None:
         checks = (f"same {at} {shlex.quote(each.name)}\n" for at, each in enumerate(laid_out) if not each.is_folder)
-        unchanged = f"{{ :\n{''.join(checks)}}} | xargs -0 rm -f --"
+        unwanted = f"{{ :\n{''.join(checks)}}} | xargs -0 rm -f --\n"
+        unwanted += "" if any(name.startswith(".") for name in remaps) else _EMPTY_HIDDEN_FOLDERS
     # GNU tar reads a backslash in a name as an escape.
     if wanted is None or any("\\" in name or not name.startswith(f"{_WORK}/") for name in names):
         names = [_WORK]
@@ -112,7 +132,7 @@ same() {{
     file={_WORK}/$2 twin={_STAMPS}/$1
     [ -f "$file" ] && ! [ "$file" -nt "$twin" ] && ! [ "$file" -ot "$twin" ] && printf '%s\\0' "$file"
 }}
-{unchanged}
+{unwanted}
 set -- {PACK}
 for name in {shlex.join([_LACK, _STDOUT, _STDERR, *names])}; do
     if [ -e "$name" ]; then set -- "$@" "$name"; fi

@@ -1,5 +1,7 @@
 """A forwarded attempt's life in the queue. It is told as a workstation's reports are, and takes the same course."""
 
+from collections.abc import Iterable
+
 from idlepool.formats import userlog
 from idlepool.formats.userlog import RunUsage
 from idlepool.manager.overflow.errands import Fetched, RemoteJob, Unfit
@@ -8,7 +10,7 @@ from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Job, Placement, Remote
 from idlepool.manager.schedd.transitions import fit_for_an_ad
 from idlepool.protocol import channel
-from idlepool.protocol.files import Outputs
+from idlepool.protocol.files import FileEntry
 from idlepool.protocol.ids import HoldCode, JobStatus, VacateCode
 
 _MOST_CODE = 1 << 31
@@ -39,6 +41,12 @@ def withdraw(queue: JobQueue, job: Job, run: Placement, ending: channel.Evicted 
     if not is_withdrawn(run):
         remote_of(run).ending = ending
         queue.save(job)
+
+
+def let_run(run: Placement) -> None:
+    """Of a job that has started there. One that was recalled as waiting may have been running for hours by now."""
+    if run.started_at is None and isinstance(remote_of(run).ending, channel.Evicted):
+        remote_of(run).ending = None
 
 
 def evicted(reason: str, code: int = VacateCode.STARTER_ERROR) -> channel.Evicted:
@@ -86,7 +94,8 @@ def held_there(run: Placement, seen: RemoteJob) -> channel.Faulted:
 def finish(queue: JobQueue, job: Job, run: Placement, seen: RemoteJob, result: Fetched | Unfit, now: float) -> None:
     if run.started_at is None and not run.cancelled:
         report(queue, job, run, channel.Started(), now, seen.seconds_since_start)
-    usage = _usage(seen, result.outputs)
+    inputs = queue.cluster_of(job).record.input_sets[job.input_set]
+    usage = _usage(seen, _size(result.outputs.stored()), _size(inputs.staged()))
     outcome: channel.Outcome
     if isinstance(result, Unfit):
         outcome = channel.Faulted(result.reason, HoldCode.TRANSFER_OUTPUT_ERROR, result.subcode, usage, result.outputs)
@@ -98,6 +107,9 @@ def finish(queue: JobQueue, job: Job, run: Placement, seen: RemoteJob, result: F
     report(queue, job, run, outcome, now, seen.seconds_since_end)
 
 
-def _usage(seen: RemoteJob, outputs: Outputs | None = None) -> RunUsage:
-    sent = sum(entry.size for entry in outputs.stored()) if outputs else 0
-    return RunUsage(seen.user_seconds, seen.system_seconds, int(seen.memory_kib), int(seen.disk_kib), sent)
+def _usage(seen: RemoteJob, sent: int = 0, received: int = 0) -> RunUsage:
+    return RunUsage(seen.user_seconds, seen.system_seconds, int(seen.memory_kib), int(seen.disk_kib), sent, received)
+
+
+def _size(entries: Iterable[FileEntry]) -> int:
+    return sum(entry.size for entry in entries)

@@ -6,7 +6,8 @@ from idlepool.errors import UserError
 from idlepool.formats import userlog
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import STARTING_VALUES, Job
-from idlepool.protocol.channel import AdJson
+from idlepool.protocol.channel import AdJson, Evicted
+from idlepool.protocol.ids import VacateCode
 from idlepool.protocol.resources import REQUEST_NAMES
 
 _THE_SCHEDDS = frozenset(
@@ -88,6 +89,10 @@ def apply(queue: JobQueue, job: Job, changes: AdJson, now: float) -> None:
         # A DAG's progress, which its shadow reports every second, would drown the log.
         for name in (name for name in changes if not (cluster.is_dag and name.startswith("DAG_"))):
             queue.log(job, userlog.AttributeChanged(name, _spelled(before, name), _spelled(after, name)), now)
+    run = job.placement
+    if run and run.remote and run.started_at is None and names != {"jobprio"}:
+        # Its copy in the pool to which it was forwarded would start as it was.
+        run.remote.ending = run.remote.ending or Evicted("it was edited", VacateCode.STARTER_ERROR, userlog.RunUsage())
 
 
 def _spelled(ad: ClassAd, name: str) -> str:
