@@ -154,6 +154,16 @@ def test_a_hold_there_comes_back_with_its_reason(bench, attempt):
     assert (ad["HoldReasonCode"], ad["HoldReasonSubCode"]) == (34, 104)
 
 
+@pytest.mark.parametrize("subcode", [0, 102])
+def test_one_that_outgrows_its_memory_there_goes_again_with_more(bench, subcode):
+    turn_on(bench)
+    (job,) = bench.submit("Go = true; RequestMemory = 100; RetryRequestMemory = {400}")
+    show(bench, copy_of(forward(bench), HELD, hold_reason="over its memory limit", hold_code=34, hold_subcode=subcode))
+    show(bench)
+    assert bench.story(job) == ["Submitted", "Remark", "Executing", "Evicted"]
+    assert bench.core.overflow.current(forward(bench))[1].claim.memory_mib == 400
+
+
 def test_one_that_vanishes_there_is_held_and_not_run_again(bench, attempt):
     show(bench)
     assert "It may have run" in bench.ad_of(attempt.job)["HoldReason"] and forward(bench) is None

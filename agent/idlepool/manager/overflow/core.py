@@ -261,6 +261,8 @@ class Overflow:
         if seen.status in runs.STARTED:
             runs.follow(self.queue, job, run, seen, now.wall)
         elif seen.status == JobStatus.HELD and seen.hold_code != _AWAITS_INPUTS:
+            if seen.hold_code == HoldCode.JOB_OUT_OF_RESOURCES:  # It ran, if only between two looks.
+                runs.note_start(self.queue, job, run, seen, now.wall)
             ending = runs.held_there(run, seen)
         elif seen.status == JobStatus.HELD and lasted >= SECONDS_TO_NOTICE_INPUTS:
             ending = runs.evicted("its inputs did not get there")

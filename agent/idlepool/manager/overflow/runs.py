@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from idlepool.formats import userlog
 from idlepool.formats.userlog import RunUsage
 from idlepool.manager.overflow.errands import Fetched, RemoteJob, Unfit
-from idlepool.manager.schedd import attempts
+from idlepool.manager.schedd import attempts, memory
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Job, Placement, Remote
 from idlepool.manager.schedd.transitions import fit_for_an_ad
@@ -72,10 +72,14 @@ def ending_once_gone(run: Placement) -> channel.Evicted | channel.Faulted:
     return channel.Faulted(reason, HoldCode.SYSTEM_POLICY, 0, RunUsage())
 
 
+def note_start(queue: JobQueue, job: Job, run: Placement, seen: RemoteJob, now: float) -> None:
+    if run.started_at is None and not run.cancelled:
+        report(queue, job, run, channel.Started(), now, seen.seconds_since_start)
+
+
 def follow(queue: JobQueue, job: Job, run: Placement, seen: RemoteJob, now: float) -> None:
     """Of a job that is running or suspended there."""
-    if run.started_at is None:
-        report(queue, job, run, channel.Started(), now, seen.seconds_since_start)
+    note_start(queue, job, run, seen, now)
     if (is_suspended := seen.status == JobStatus.SUSPENDED) != (job.status == JobStatus.SUSPENDED):
         report(queue, job, run, channel.Suspended(1) if is_suspended else channel.Resumed(), now)
     if (usage := _usage(seen)) != run.usage:
@@ -87,13 +91,14 @@ def held_there(run: Placement, seen: RemoteJob) -> channel.Faulted:
     is_plain = 0 < seen.hold_code < _MOST_CODE and seen.hold_code != HoldCode.USER_REQUEST
     code = seen.hold_code if is_plain else HoldCode.SYSTEM_POLICY
     subcode = seen.hold_subcode if abs(seen.hold_subcode) < _MOST_CODE else 0
+    if (code, subcode) == (HoldCode.JOB_OUT_OF_RESOURCES, 0) and "memory" in seen.hold_reason:
+        subcode = memory.MEMORY_SUBCODE  # Older releases of HTCondor give none.
     reason = fit_for_an_ad(f"Held at {run.machine_name}: {seen.hold_reason}")
     return channel.Faulted(reason, code, subcode, _usage(seen))
 
 
 def finish(queue: JobQueue, job: Job, run: Placement, seen: RemoteJob, result: Fetched | Unfit, now: float) -> None:
-    if run.started_at is None and not run.cancelled:
-        report(queue, job, run, channel.Started(), now, seen.seconds_since_start)
+    note_start(queue, job, run, seen, now)
     inputs = queue.cluster_of(job).record.input_sets[job.input_set]
     usage = _usage(seen, _size(result.outputs.stored()), _size(inputs.staged()))
     outcome: channel.Outcome

@@ -7,12 +7,12 @@ from idlepool.manager.schedd.records import Job, Placement
 from idlepool.protocol import channel
 from idlepool.protocol.ids import HoldCode
 
-_MEMORY_SUBCODE = 102
+MEMORY_SUBCODE = 102
 _GROWTH = 4
 
 
 def ran_out(fault: channel.Faulted) -> bool:
-    return (fault.code, fault.subcode) == (HoldCode.JOB_OUT_OF_RESOURCES, _MEMORY_SUBCODE)
+    return (fault.code, fault.subcode) == (HoldCode.JOB_OUT_OF_RESOURCES, MEMORY_SUBCODE)
 
 
 def grow(queue: JobQueue, job: Job, run: Placement, now: float) -> int | None:
