@@ -90,11 +90,12 @@ def situation(core: ManagerCore, job: Job) -> str:
         progress = DagProgress.of(ad)
         doing = "was removed, and has yet to clear up after" if job.is_over else "is running"
         return f"{doing} {progress.file}: {progress.under_way()}"
+    left_there = words.left_there(core.overflow, placement)
     if job.is_over:
         awaited = "its results wait for the computer that submitted it" if not job.is_delivered else ""
-        return "; ".join(filter(None, (ending(ad), job.facts.get("DeliveryProblem") or awaited)))
+        return "; ".join(filter(None, (ending(ad), job.facts.get("DeliveryProblem") or awaited))) + left_there
     if job.status == JobStatus.HELD:
-        return f"is held: {ad.get('HoldReason')}; `idlepool release {job.id}` lets it go on"
+        return f"is held: {ad.get('HoldReason')}; `idlepool release {job.id}` lets it go on{left_there}"
     if placement and placement.remote:
         return words.whereabouts(core.overflow, job, placement)
     if placement and placement.is_local:

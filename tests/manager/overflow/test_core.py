@@ -145,6 +145,14 @@ def test_a_removed_job_is_not_sent_its_inputs_and_its_result_is_not_fetched(benc
     assert bench.core.queue.find(attempt.job) is None
 
 
+@pytest.mark.parametrize("verb", ["hold", "remove"])
+def test_why_says_when_a_job_cannot_be_stopped_there(bench, attempt, verb):
+    bench.act(verb, attempt.job)
+    assert "cannot be stopped" not in situation(bench, attempt)
+    bench.tell(events.Unreachable(FAR, "no route"))
+    assert f"cannot be stopped on htcondor:{FAR} until that can be reached (no route)" in situation(bench, attempt)
+
+
 def test_a_hold_there_comes_back_with_its_reason(bench, attempt):
     show(bench, copy_of(attempt, HELD, hold_reason="too much\x1b disk", hold_code=34, hold_subcode=104))
     bench.restart()

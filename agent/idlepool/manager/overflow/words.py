@@ -65,6 +65,13 @@ def whereabouts(overflow: Overflow, job: Job, run: Placement) -> str:
     return f"is {job.status.name.lower()} on {where}"
 
 
+def left_there(overflow: Overflow, run: Placement | None) -> str:
+    """To follow the words that a job is held or removed."""
+    if not (run and run.remote and overflow.link.is_up is False):
+        return ""
+    return f"; it cannot be stopped on {run.machine_name} until that can be reached ({overflow.link.trouble})"
+
+
 def standing(overflow: Overflow, now: Instant) -> Standing:
     if overflow.setting is None:
         return Standing(is_on=False, rule=None)
