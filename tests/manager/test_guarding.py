@@ -43,7 +43,7 @@ def test_a_manager_that_has_run_for_decades_renews_its_certificate_unnoticed(tmp
             wait_until(lambda: certificate() != before, "a new certificate", interval=0.2)
             ends = [ssl.cert_time_to_seconds(each["notAfter"]) for each in (before, certificate())]
             assert ends[1] - ends[0] >= 31 * DAY
-            assert agent.socket.ping().wait(20) and desk.name in own.manager.machines()
+            assert agent.socket.round_trip() > 0 and desk.name in own.manager.machines()
         assert desk.client.machines() is not None
 
 

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 
 import msgspec
 import pytest
-from websockets.sync.client import connect
 
 from idlepool.classad import ClassAd
 from idlepool.formats.userlog import RunUsage
@@ -19,6 +18,7 @@ from idlepool.protocol.files import FileEntry
 from idlepool.protocol.https import Refused
 from idlepool.protocol.inputs import Inputs
 from idlepool.protocol.tls import MANAGER_NAME, client_context
+from rigs.blocking_websocket import connected
 from rigs.manager_bench import advert
 
 
@@ -80,7 +80,7 @@ class PlayedAgent:
 def played_agent(workstation, attributes=""):
     """It is offered the jobs that were submitted with `runs_on` set to its name."""
     credentials = load_credentials(workstation.home)
-    with connect(
+    with connected(
         f"wss://{credentials.addresses[0]}{channel.CHANNEL_PATH}",
         ssl=client_context(credentials.authority),
         server_hostname=MANAGER_NAME,

@@ -36,7 +36,7 @@ class _Player(threading.Thread):
 
     def run(self):
         with suppress(ConnectionClosed):
-            for frame in self._agent.socket:
+            while frame := self._agent.socket.recv():
                 match msgspec.json.decode(frame, type=channel.FromManager | channel.Peek):
                     case channel.Offer(attempt, ad):
                         self._play(attempt, ad)
