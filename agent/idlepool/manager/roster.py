@@ -39,12 +39,14 @@ class Roster:
         self.entries = entries
         self._offline: dict[str, Machine] = {}
         self._unsaved: set[str] = set()
+        self._stirred = set(entries)
 
     def note(self, machine: Machine, now: float, *, leaving: bool = False) -> None:
         earlier = self.entries.get(machine.id)
         advert = msgspec.structs.replace(machine.advert, holds=())
         entry = Entry(machine.home, machine.name, advert, now, self.drain_of(machine.id))
         self.entries[machine.id] = entry
+        self._stirred.add(machine.id)
         self._offline.pop(machine.id, None)
         if leaving or earlier is None or _lasting(earlier) != _lasting(entry):
             self._unsaved.add(machine.id)
@@ -52,6 +54,7 @@ class Roster:
     def strike_off(self, machine_id: str) -> None:
         self._offline.pop(machine_id, None)
         if self.entries.pop(machine_id, None):
+            self._stirred.add(machine_id)
             self._unsaved.add(machine_id)
 
     def tidy(self, connected: dict[str, Machine], now: float) -> None:
@@ -76,6 +79,11 @@ class Roster:
             machine = self._offline[machine_id] = Machine(machine_id, entry.home, entry.name)
             machine.update(entry.advert, f"offline, and {entry.drain.reason}" if entry.drain else "offline")
         return sorted(self._offline.values(), key=lambda machine: machine.name)
+
+    def take_stirred(self) -> set[str]:
+        """The machines that have come, gone or changed their ad since the last call."""
+        stirred, self._stirred = self._stirred, set()
+        return stirred
 
     def take_writes(self) -> Iterator[Keep]:
         ids, self._unsaved = self._unsaved, set()

@@ -1,39 +1,87 @@
 """Routes for the Pool view. Of a machine's owner they tell only what `status` does: the present state, and why."""
 
 import time
-from collections.abc import Iterator
 from functools import cache
 from importlib import metadata
-from typing import NamedTuple, get_args
+from typing import get_args
 
 from idlepool.manager.api.releases import RELEASES
 from idlepool.manager.api.routing import SUBMITTERS, Call, Route
 from idlepool.manager.batches import UNFINISHED
-from idlepool.manager.collector import Machine
-from idlepool.manager.trends.census import count_cores
+from idlepool.manager.dashboard.standings import standings_of
 from idlepool.manager.trends.monitor import MONITOR
 from idlepool.protocol.api import Role
-from idlepool.protocol.channel import NO_POLICY, NO_SENSOR, Advert
-from idlepool.protocol.overview import MachineQuery, MachineRow, Machines, MachineState, Me, Trouble
+from idlepool.protocol.channel import Advert
+from idlepool.protocol.overview import MachineQuery, MachineRow, Machines, MachineState, Me, Trouble, TroubleKind
 from idlepool.protocol.resources import Resources
 
 _LONGEST_TEXT = 1000
 _ASK_THE_DOCTOR = "Run `idlepool doctor` there."
-_TROUBLE_BEHIND = {
-    NO_SENSOR: Trouble("sensor", f"It cannot tell whether its owner is there, so it runs nothing. {_ASK_THE_DOCTOR}"),
-    NO_POLICY: Trouble(
-        "policy", "Its policy file has a mistake, so it runs nothing. Run `idlepool policy check` there."
-    ),
-}
 _UNWELL = "The manager cannot save, so it takes no jobs or results. Its disk may be full: see its log."
 
 
-class _Seen(NamedTuple):
-    name: str
-    id: str
-    state: MachineState
-    advert: Advert
-    troubles: list[Trouble]
+class Roll:
+    """The machines, by id, at one moment."""
+
+    def __init__(self, call: Call) -> None:
+        self._call, self._core = call, call.pool.hub.core
+        self.standings, connected = standings_of(self._core), self._core.collector.machines
+        turned_away = call.request.app[RELEASES].turned_away()
+        self._turned_away = {machine: ad for machine, ad in turned_away.items() if machine not in connected}
+        self.names = self.standings.names | {each: ad["Name"].casefold() for each, ad in self._turned_away.items()}
+        self.by_state = self.standings.by_state(self._core)
+        self.by_state["incompatible"] = set(self._turned_away)
+        self.by_state["offline"] -= self.by_state["incompatible"]
+        self.by_trouble: dict[TroubleKind, set[str]] = {
+            **{kind: self.standings.troubled[kind] for kind in get_args(TroubleKind)},
+            "token": {machine for machine, each in call.pool.connections.items() if each.twin and machine in connected},
+            "release": self.by_state["incompatible"],
+        }
+
+    def row(self, machine_id: str) -> MachineRow:
+        core, drain = self._core, self._core.roster.drain_of(machine_id)
+        state: MachineState = next(state for state, machines in self.by_state.items() if machine_id in machines)
+        if machine := core.collector.machines.get(machine_id):
+            name, advert, reason = machine.name, machine.advert, machine.ad.get("Reason")
+        elif ad := self._turned_away.get(machine_id):
+            name, advert, reason = ad["Name"], Advert(ad, Resources()), ad["Reason"]
+        else:
+            entry = core.roster.entries[machine_id]
+            name, advert, reason = entry.name, entry.advert, f"offline, and {drain.reason}" if drain else "offline"
+        kinds = [kind for kind, machines in self.by_trouble.items() if machine_id in machines]
+        return MachineRow(
+            name=name,
+            state=state,
+            reason=_text(reason),
+            platform=" ".join(filter(None, (_text(advert.ad.get("OpSys")), _text(advert.ad.get("Arch"))))),
+            sandbox=_text(advert.ad.get("Sandbox")),
+            cores=advert.total.cpus,
+            cores_working=core.ledger.usage.working_on.get(machine_id, 0),
+            cores_free=self.standings.free_on(core, machine_id),
+            memory_mib=advert.total.memory_mib,
+            gpus=advert.total.gpus,
+            jobs=len(core.queue.placed.get(machine_id, ())),
+            drained=drain is not None,
+            troubles=[Trouble(kind, self._in_words(kind, machine_id, advert)) for kind in kinds],
+        )
+
+    def _in_words(self, kind: TroubleKind, machine_id: str, advert: Advert) -> str:
+        match kind:
+            case "benched":
+                return f"It is {self._core.bench_reason(machine_id)}."
+            case "sensor":
+                return f"It cannot tell whether its owner is there, so it runs nothing. {_ASK_THE_DOCTOR}"
+            case "policy":
+                return "Its policy file has a mistake, so it runs nothing. Run `idlepool policy check` there."
+            case "token":
+                twin = self._call.pool.connections[machine_id].twin
+                return f"Its token is also in use at {twin}. Run `idlepool join` there with a new invite."
+            case "release":
+                return _text(advert.ad["Reason"])
+        lack = "It has no sandbox" if advert.ad["Sandbox"] == "none" else "It has only the reduced sandbox"
+        whose = "which its owner accepts" if advert.ad.get("AcceptsOthersJobs") else "so it runs only its owner's jobs"
+        advice = _text(advert.sandbox_advice) if self._call.caller.role is Role.ADMIN else ""
+        return f"{lack}, {whose}. {advice or _ASK_THE_DOCTOR}"
 
 
 @cache
@@ -49,85 +97,20 @@ async def _me(call: Call) -> Me:
 
 
 async def _machines(call: Call) -> Machines:
-    query, core = await call.body(MachineQuery), call.pool.hub.core
-    states: dict[MachineState, int] = dict.fromkeys(get_args(MachineState), 0)
-    matching, troubled, text = [], 0, query.text.strip().casefold()
-    for each in every_machine(call):
-        states[each.state] += 1
-        troubled += bool(each.troubles)
-        if query.state in (None, each.state) and (each.troubles or not query.troubled) and text in each.name.casefold():
-            matching.append(each)
-    matching.sort(key=lambda each: (each.name.casefold(), each.id))
-    rows = [_row(call, each) for each in matching[query.offset : query.offset + query.limit]]
-    cores, jobs = count_cores(core), {state: core.batches.totals[state] for state in UNFINISHED}
-    return Machines(states, troubled, sum(cores), cores.working, cores.free, jobs, len(matching), rows)
-
-
-def every_machine(call: Call) -> Iterator[_Seen]:
-    core, turned_away = call.pool.hub.core, call.request.app[RELEASES].turned_away()
-    connected = core.collector.machines
-    for machine in connected.values():
-        yield _Seen(machine.name, machine.id, _state(call, machine), machine.advert, _troubles(call, machine))
-    for machine_id in turned_away.keys() - connected.keys():
-        ad = turned_away[machine_id]
-        yield _Seen(ad["Name"], machine_id, "incompatible", Advert(ad, Resources()), [Trouble("release", ad["Reason"])])
-    for machine_id in core.roster.entries.keys() - connected.keys() - turned_away.keys():
-        entry = core.roster.entries[machine_id]
-        yield _Seen(entry.name, machine_id, "offline", entry.advert, [])
-
-
-def _state(call: Call, machine: Machine) -> MachineState:
-    core = call.pool.hub.core
-    if core.roster.drain_of(machine.id):
-        return "drained"
-    if core.bench_reason(machine.id):
-        return "benched"
-    if machine.id in core.ledger.usage.working_on:
-        return "working"
-    if machine.id in core.queue.placed:
-        return "suspended"
-    return "free" if machine.is_available else "owner"
-
-
-def _troubles(call: Call, machine: Machine) -> list[Trouble]:
-    found, ad = [], machine.advert.ad
-    if benched := call.pool.hub.core.bench_reason(machine.id):
-        found.append(Trouble("benched", f"It is {benched}."))
-    if isinstance(reason := ad.get("Reason"), str) and reason in _TROUBLE_BEHIND:
-        found.append(_TROUBLE_BEHIND[reason])
-    if (level := ad.get("Sandbox")) in ("reduced", "none"):
-        lack = "It has no sandbox" if level == "none" else "It has only the reduced sandbox"
-        whose = "which its owner accepts" if ad.get("AcceptsOthersJobs") else "so it runs only its owner's jobs"
-        advice = machine.advert.sandbox_advice[:_LONGEST_TEXT] if call.caller.role is Role.ADMIN else ""
-        found.append(Trouble("sandbox", f"{lack}, {whose}. {advice or _ASK_THE_DOCTOR}"))
-    if (connection := call.pool.connections.get(machine.id)) and connection.twin:
-        fix = "Run `idlepool join` there with a new invite."
-        found.append(Trouble("token", f"Its token is also in use at {connection.twin}. {fix}"))
-    return found
-
-
-def _row(call: Call, seen: _Seen) -> MachineRow:
-    core, ad, total = call.pool.hub.core, seen.advert.ad, seen.advert.total
-    machine, drain = core.collector.machines.get(seen.id), core.roster.drain_of(seen.id)
-    if machine:
-        reason = machine.ad.get("Reason", "")
-    else:
-        reason = f"offline{f', and {drain.reason}' if drain else ''}" if seen.state == "offline" else ad["Reason"]
-    claimed = core.queue.claimed.get(seen.id, Resources()).cpus
-    return MachineRow(
-        name=seen.name,
-        state=seen.state,
-        reason=_text(reason),
-        platform=" ".join(filter(None, (_text(ad.get("OpSys")), _text(ad.get("Arch"))))),
-        sandbox=_text(ad.get("Sandbox")),
-        cores=total.cpus,
-        cores_working=core.ledger.usage.working_on.get(seen.id, 0),
-        cores_free=max(total.cpus - machine.resting_cpus - claimed, 0) if machine and machine.is_available else 0,
-        memory_mib=total.memory_mib,
-        gpus=total.gpus,
-        jobs=len(core.queue.placed.get(seen.id, ())),
-        drained=drain is not None,
-        troubles=seen.troubles,
+    query, core, roll = await call.body(MachineQuery), call.pool.hub.core, Roll(call)
+    names, troubled, text = roll.names, set[str]().union(*roll.by_trouble.values()), query.text.strip().casefold()
+    chosen = roll.by_state[query.state] if query.state else names.keys()
+    matching = [each for each in (troubled.intersection(chosen) if query.troubled else chosen) if text in names[each]]
+    matching.sort(key=names.__getitem__)
+    return Machines(
+        states={state: len(roll.by_state[state]) for state in get_args(MachineState)},
+        troubled=len(troubled),
+        cores=roll.standings.cores(core),
+        cores_working=core.ledger.usage.working_on.total(),
+        cores_free=roll.standings.cores_free(core),
+        jobs={state: core.batches.totals[state] for state in UNFINISHED},
+        matching=len(matching),
+        rows=[roll.row(each) for each in matching[query.offset : query.offset + query.limit]],
     )
 
 

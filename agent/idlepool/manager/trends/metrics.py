@@ -3,17 +3,15 @@
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from importlib.metadata import version
-from typing import get_args
 
 from prometheus_client import ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from idlepool.manager.api.routing import Call
-from idlepool.manager.dashboard.pool_view import every_machine
+from idlepool.manager.dashboard.pool_view import Roll
 from idlepool.manager.trends.census import count_cores
 from idlepool.manager.trends.monitor import MONITOR
-from idlepool.protocol.overview import MachineState, TroubleKind
 
 _PROCESS = ProcessCollector(registry=None)
 
@@ -28,11 +26,9 @@ class Metrics(Collector):
     def _of_the_pool(self) -> Iterator[Metric]:
         core = self._hub.core
         yield _split("cores", "Cores, by who has them.", "state", count_cores(core)._asdict())
-        states, troubles = (dict.fromkeys(get_args(labels), 0) for labels in (MachineState, TroubleKind))
-        for machine in every_machine(self._call):
-            states[machine.state] += 1
-            for trouble in machine.troubles:
-                troubles[trouble.kind] += 1
+        roll = Roll(self._call)
+        states = {str(state): len(machines) for state, machines in roll.by_state.items()}
+        troubles = {str(kind): len(machines) for kind, machines in roll.by_trouble.items()}
         yield _split("machines", "Machines that were seen in the last 30 days.", "state", states)
         yield _split("troubled_machines", "Machines that need someone to look at them.", "trouble", troubles)
         tally, idle = core.ledger.usage, core.ledger.idle_jobs()
