@@ -55,8 +55,8 @@ def measure(folder: Path) -> Iterator[Figure]:
             _wait_for_jobs(ask, suspended=_MACHINES // 10 * _SLOTS)
             _queue_the_rest(pool)
             overview = ask("overview/machines", {})
-            yield Figure("Machines connected", sum(overview["states"].values()), "")
-            yield Figure("Jobs in the queue", sum(overview["jobs"].values()) / 1000, "thousand")
+            yield Figure("Machines connected", sum(overview["states"].values()) / 1000, "thousand")
+            yield Figure("Jobs in the queue", sum(overview["jobs"].values()) / 1e6, "million")
             manager = psutil.Process(pool.manager.process.pid)
             views = _views(large, finished)
             for name, calls in views.items():
@@ -88,7 +88,7 @@ def _timed(name: str, calls: list[tuple[str, object]], ask, manager: psutil.Proc
         waits.append((time.perf_counter() - began) * 1000)
         cpu += sum(manager.cpu_times()[:2]) - cpu_before
     yield Figure(f"{name}: median wait", statistics.median(waits), "ms")
-    yield Figure(f"{name}: longest wait", max(waits), "ms", 1000)
+    yield Figure(f"{name}: longest wait", max(waits) / 1000, "s", 1)
     yield Figure(f"{name}: the manager's CPU", cpu / _LOADS * 1000, "ms")
 
 
