@@ -1,4 +1,4 @@
-"""HTCondor's commands against a real manager and shadow. They run in this process, which spares their start-up."""
+"""HTCondor's commands against a real pool. The first test runs them in this process, which spares their start-up."""
 
 import json
 import shlex
@@ -8,6 +8,8 @@ from click.testing import CliRunner
 
 from idlepool.cli.condor.__main__ import main
 from idlepool.cli.snakemake import snakemake
+from rigs.clients import give_shims, shell
+from rigs.pool import ALWAYS
 from rigs.waiting import wait_until
 
 HELD = "executable = /bin/sleep\narguments = 600\nlog = held.log\nhold = true\nqueue 2\n"
@@ -81,3 +83,35 @@ def test_scripts_submit_look_and_remove(pool, researcher, capsys):
     assert "was removed: enough" in for_snakemake("status", "4.0").stderr
     pool.manager.stop()
     assert for_snakemake("status", "4.0").stdout == "running\n"
+
+
+@pytest.mark.slow
+@pytest.mark.needs("gcc")
+def test_machines_users_and_suspended_jobs_are_shown(pool, researcher):
+    def rows(script):
+        done = shell(researcher, script)
+        assert done.returncode == 0, done.stderr
+        return [row.split() for row in done.stdout.splitlines() if row]
+
+    give_shims(researcher)
+    desk = pool.workstation("desk", f"{ALWAYS}MaxJobCpus = 2\n")
+    researcher.submit_script("sleep 600", queue='queue\n+SubmittingClient = "Parsl"\nqueue')
+    wait_until(lambda: researcher.events().count(1) == 2, "both jobs to start")
+    desk.set_policy(f"{ALWAYS}MaxJobCpus = 2\nSUSPEND = True\nCONTINUE = False\n")
+    wait_until(lambda: [job["JobStatus"] for job in researcher.jobs()] == [7, 7], "both jobs to be suspended")
+    assert rows("condor_q -af:jr JobStatus") == [["1.0", "7"], ["1.1", "2"]]
+
+    heading, row, states, _, total = rows("condor_status")
+    assert len(heading) == len(row) and (row[0], row[3]) == ("desk", "Claimed")
+    assert dict(zip(states, total[1:], strict=True)).items() >= {"Total": "1", "Claimed": "1", "Owner": "0"}.items()
+    assert rows("condor_status -total")[-1] == total and rows("condor_status -avail") == []
+    assert rows("condor_status -claimed desk")[1][4] == "ada"
+    assert [len(row) for row in rows("condor_status -server")[:2]] == [8, 8]
+
+    as_admin = f"IDLEPOOL_HOME={pool.manager.env['IDLEPOOL_HOME']}"
+    assert rows(f"{as_admin} condor_userprio -setfactor ada 20")[0][-1] == "20.000000"
+    assert rows("condor_userprio -af Name PriorityFactor") == [["ada", "20.0"]]
+    assert "administrator" in shell(researcher, "condor_userprio -resetusage ada").stderr
+
+    researcher.write("hello.c", '#include <stdio.h>\nint main(void) { puts("hello"); }\n')
+    assert rows("condor_compile gcc hello.c -o hello && ./hello") == [["hello"]]
