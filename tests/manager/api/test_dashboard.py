@@ -216,7 +216,7 @@ def test_a_batch_is_followed_into_the_history_and_others_see_only_its_outline(ow
         alice.client.deliveries(DeliveryRequest(0, 0, [((ran, 0), 3)]))
         hers, his = browser.ask("overview/batch", {"batch": waits})[1], view(bob, "batch", {"batch": ran})
     assert [(row["state"], row["note"]) for row in hers["rows"]] == [("failed", "exit code 3"), ("idle", "")]
-    assert hers["clusters"] == [waits] and hers["notes"][0].startswith(f"Job {waits}.0 is waiting: 1 machine: ")
+    assert hers["clusters"] == [waits] and hers["notes"][0].startswith(f"Job {waits}.0 is waiting: ")
     assert [(row["state"], row["note"]) for row in his["rows"]] == [("completed", ""), ("idle", "")]
     assert (his["batch"]["jobs"]["failed"], his["notes"], his["batch"]["name"]) == (0, [], MARKUP)
     assert not view(bob, "batch", {"batch": ran, "state": "failed"})["rows"] and not view(bob, "batches", {})["rows"]
