@@ -21,7 +21,7 @@ export const jobParts = (counts) =>
 
 export const batchName = ({ id, name, dag }) => name || dag?.file || `Cluster ${id}`;
 
-export const batchNumber = ({ id, dag }) => `${dag ? "DAG" : "Cluster"} ${id}`;
+export const batchNumber = ({ id, dag }) => `${dag ? "DAG" : "Batch"} ${id}`;
 
 /** A DAG counts nodes, most of which have no job yet. */
 export function progress({ jobs, total, dag }) {

@@ -17,8 +17,10 @@ export function poolView(reader) {
         ${card("Cores", answered(trend, coresChart))} ${card("Work kept and lost", answered(trend, keptAndLost))}
       </div>
       ${attentionCard(reader, pool)} ${machinesCard(reader, pool)}`;
+  const isNew = (pool) => !sum(Object.values(pool.states)) && !trend.value?.ever.core_hours;
   const below = `Its manager is at ${reader.manager}.`;
-  return html`${heading("Pool", { below, tools: periodChoice() })}${answered(machines, draw)}`;
+  const content = answered(machines, (pool) => (isNew(pool) ? machinesCard(reader, pool) : draw(pool)));
+  return html`${heading("Pool", { below, tools: periodChoice() })}${content}`;
 }
 
 function figures({ states, troubled, cores, cores_working, cores_free, jobs }, trend) {
@@ -33,7 +35,7 @@ function figures({ states, troubled, cores, cores_working, cores_free, jobs }, t
   const health = troubled ? `${countOf(troubled, "needs", "need")} attention` : "none needs attention";
   return tiles(
     tile("Machines online", number(sum(Object.values(states)) - offline), `${number(offline)} offline, ${health}`),
-    tile("Cores working", number(cores_working), `of ${number(cores)}, with ${number(cores_free)} more free`),
+    tile("Cores working", number(cores_working), `of ${number(cores)}; ${number(cores_free)} free`),
     tile("Jobs running", number(jobs.running ?? 0), others.join(", ")),
     tile(
       "Core-hours given",
