@@ -30,7 +30,7 @@ def examine_host(home: Home, agents_home: Home) -> Iterator[Finding]:
         sentence = "None has run in this home, so sensors and the sandbox are not tried."
         yield Finding("Agent", Verdict.ABSENT, sentence, "To lend this machine too, run `idlepool up`.")
         try:
-            yield from examine_reach(load_credentials(home), Role.ADMIN)
+            yield from examine_reach(load_credentials(home), Role.ADMIN) if manager_is_running(home) else ()
         except UserError as mistake:
             yield failure_of("Pool", mistake)
     yield from _examine_manager(home)
