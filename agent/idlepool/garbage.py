@@ -2,8 +2,11 @@
 
 import atexit
 import gc
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_LONGEST_SEARCH_SECONDS = 0.1
 
 
 @contextmanager
@@ -16,6 +19,27 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def keep_searches_short() -> None:
+    """What has outlived a long search is left out of later ones, until `thaw`. A million jobs take seconds to search.
+
+    Such objects are still freed once nothing refers to them. Only those in a cycle must wait.
+    """
+    began = 0.0
+
+    def watch(phase: str, details: dict[str, int]) -> None:
+        nonlocal began
+        if phase == "start":
+            began = time.thread_time()
+        elif time.thread_time() - began > _LONGEST_SEARCH_SECONDS:
+            gc.freeze()
+
+    gc.callbacks.append(watch)
+
+
+def thaw() -> None:
+    gc.unfreeze()
 
 
 def skip_last_collection() -> None:

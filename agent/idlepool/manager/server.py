@@ -18,6 +18,7 @@ from aiohttp import web
 from idlepool.daemon import sole_instance, stop_requests
 from idlepool.database import open_database
 from idlepool.durable import private_folder
+from idlepool.garbage import keep_searches_short, thaw
 from idlepool.home import Home
 from idlepool.manager.addresses import DEFAULT_LISTEN, Endpoint, listen, public_endpoints
 from idlepool.manager.api import (
@@ -88,6 +89,7 @@ ROUTES += forgetting.ROUTES + groups.ROUTES
 ROUTES += signing_in.ROUTES + pool_view.ROUTES + jobs_view.ROUTES + job_story.ROUTES
 ROUTES += overflow.ROUTES
 _SWEEP_SECONDS = 3600
+_THAW_SECONDS = 86400
 _DISCARD_SECONDS = 5
 
 
@@ -110,6 +112,7 @@ def run_manager(
         credentials = own_credentials(home, find_credentials(home), authority)
         with closing(open_database(home.manager_folder / "queue.sqlite", MIGRATIONS)) as database:
             store = QueueStore(database)
+            keep_searches_short()
             wanted = wanted or Endpoint.parse(store.setting("listen") or DEFAULT_LISTEN)
             listener = listen(wanted)
             endpoint = wanted._replace(port=listener.getsockname()[1])
@@ -194,6 +197,8 @@ async def _sweep(pool: Pool) -> None:
     pool.clearance.recall_unreported(pool.hub.core.queue, _named_by_jobs(pool.hub))
     for turn in itertools.count():
         try:
+            if turn and turn % (_THAW_SECONDS // _DISCARD_SECONDS) == 0:
+                thaw()
             is_short = pool.room.review()
             pool.clearance.stop_awaiting_the_late(time.time())
             pool.hub.commit()
