@@ -7,6 +7,7 @@ be had in turns. So nobody who has their share is served, and of the rest the on
 Only the steady clock is read, and the time for which the manager is stopped does not count.
 """
 
+from bisect import insort
 from collections import Counter
 from collections.abc import Collection, Iterator
 
@@ -50,6 +51,8 @@ class Accountant:
         self._last_turn: Counter[str] = Counter()
         self._turns = 0
         self._as_of = self._saved_at = now
+        self._ahead: dict[str, float] = {}
+        """The accounts that have been brought up to a later time than the rest."""
         self._drifted: set[str] = set()
         self._unsaved: set[str] = set()
 
@@ -59,23 +62,18 @@ class Accountant:
         return self.accounts[name]
 
     def advance(self, now: float) -> None:
-        seconds, self._as_of = now - self._as_of, now
-        if seconds <= 0:
+        if now == self._as_of:
             return
-        kept = 0.5 ** (seconds / self.half_life)
-        for name, account in self.accounts.items():
-            if (cores := self.cores[name]) or account.real > _LEAST_REAL:
-                account.lead += cores * seconds * account.effective
-                account.core_seconds += cores * seconds
-                account.real = max(kept * account.real + (1 - kept) * cores, _LEAST_REAL)
-                self._drifted.add(name)
+        for name in self.accounts:
+            self._advance_one(name, now)
+        self._as_of, self._ahead = now, {}
         if now - self._saved_at >= min(_SAVE_SECONDS, self.half_life / 100):
             self._unsaved |= self._drifted
             self._drifted, self._saved_at = set(), now
 
     def charge(self, job: JobId, name: str, cores: int, now: float) -> None:
-        self.advance(now)
         self.account(name)
+        self._advance_one(name, now)
         self._charged[job] = name, cores
         self.cores[name] += cores
         self._turns += 1
@@ -85,8 +83,8 @@ class Accountant:
         return job in self._charged
 
     def discharge(self, job: JobId, now: float) -> None:
-        self.advance(now)
         name, cores = self._charged.pop(job)
+        self._advance_one(name, now)
         self.cores[name] -= cores
         self._unsaved.add(name)
 
@@ -98,13 +96,13 @@ class Accountant:
     def turns(self, names: Collection[str]) -> dict[str, tuple[bool, float, int]]:
         """Among these users the next core goes to the one with the lowest value."""
         divided = sum(self.cores[name] for name in names) + 1
-        turns = {}
-        for name, share in self.shares(names).items():
-            account, cores = self.accounts[name], self.cores[name]
-            # Looking a second ahead settles a tie in favour of the larger share.
-            lead = account.lead + (cores + 1) * account.effective
-            turns[name] = cores >= share * divided, lead, self._last_turn[name]
-        return turns
+        shares = self.shares(names).items()
+        return {name: (self.cores[name] >= share * divided, *self.standing(name)) for name, share in shares}
+
+    def standing(self, name: str) -> tuple[float, int]:
+        account = self.accounts[name]
+        # Looking a second ahead settles a tie in favour of the larger share.
+        return account.lead + (self.cores[name] + 1) * account.effective, self._last_turn[name]
 
     def level(self, waiting: Collection[str]) -> None:
         """Whoever is not waiting for a core saves up no turns for later."""
@@ -130,7 +128,45 @@ class Accountant:
         names, self._unsaved = self._unsaved, set()
         return (Keep("account", name, self.accounts.get(name)) for name in sorted(names))
 
+    def _advance_one(self, name: str, now: float) -> None:
+        seconds, self._ahead[name] = now - self._ahead.get(name, self._as_of), now
+        account, cores = self.accounts.get(name), self.cores[name]
+        if account and seconds > 0 and (cores or account.real > _LEAST_REAL):
+            kept = 0.5 ** (seconds / self.half_life)
+            account.lead += cores * seconds * account.effective
+            account.core_seconds += cores * seconds
+            account.real = max(kept * account.real + (1 - kept) * cores, _LEAST_REAL)
+            self._drifted.add(name)
+
     def _start_afresh(self) -> None:
         """Turns that were owed under the old priorities are void."""
         self.level(())
         self._unsaved.update(self.accounts)
+
+
+class Rota:
+    """The order of `turns` among the same users at one instant, kept up as they are served one by one."""
+
+    def __init__(self, accountant: Accountant, names: Collection[str]) -> None:
+        self._accountant, self._shares = accountant, accountant.shares(names)
+        self._cores = {name: accountant.cores[name] for name in names}
+        self._order = sorted((accountant.standing(name), name) for name in names)
+
+    def __len__(self) -> int:
+        return len(self._order)
+
+    def next_up(self) -> list[str]:
+        """Those with the lowest turn. Their shares add up to one more core than they have, so somebody has too few."""
+        divided, found, best = sum(self._cores.values()) + 1, list[str](), None
+        for standing, name in self._order:
+            if found and standing != best:
+                break
+            if self._cores[name] < self._shares[name] * divided:
+                best = standing
+                found.append(name)
+        return found
+
+    def note_served(self, name: str) -> None:
+        del self._order[next(at for at, (_, each) in enumerate(self._order) if each == name)]
+        self._cores[name] = self._accountant.cores[name]
+        insort(self._order, (self._accountant.standing(name), name))

@@ -81,8 +81,7 @@ class Batches:
                 self._join(self.open.get(record.id) or self._begin(record), cluster.record, len(cluster.jobs))
             else:
                 self._admit(cluster.record, len(cluster.jobs))
-            for job in cluster.jobs.values():
-                self._recount(job, now)
+            self._count_afresh(self._parts[number], cluster.jobs, now)
 
     def follow(self, instructions: list[Instruction], now: float) -> list[Instruction]:
         """Takes note of what the queue is about to write, and gives what must be written along with it."""
@@ -117,6 +116,16 @@ class Batches:
     def _join(self, batch: Batch, cluster: ClusterRecord, queued: int) -> None:
         part = Part(batch, cluster, queued, bytearray(0 if cluster.is_dag else cluster.size))
         self._parts[cluster.id] = batch.parts[cluster.id] = part
+
+    def _count_afresh(self, part: Part, jobs: dict[int, Job], now: float) -> None:
+        codes, idle = part.codes, CODES["idle"]
+        for proc, job in jobs.items() if codes else ():
+            if job.status is JobStatus.IDLE:
+                codes[proc] = idle
+            else:
+                self._recount(job, now)
+        if waiting := codes.count(idle):
+            self._count(part.batch, "idle", waiting)
 
     def _recount(self, job: Job, now: float) -> None:
         number, proc = job.id

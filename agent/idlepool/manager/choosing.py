@@ -1,8 +1,15 @@
-"""The machine that one waiting job should have."""
+"""The machine that one waiting job should have.
+
+A job goes down a list of the machines, best first, and takes the first that will have it. Within a pass room only
+shrinks, so the list serves the like jobs that follow, and no machine that has refused one of them is asked again.
+"""
 
 import heapq
-import math
+from bisect import bisect_left, insort
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import partial
 
+from idlepool.classad import Expr
 from idlepool.clock import Instant
 from idlepool.manager.collector import Machine
 from idlepool.manager.effort import Look
@@ -11,6 +18,7 @@ from idlepool.manager.fit import (
     Match,
     bytes_saved,
     free,
+    free_cores,
     rank_of,
     usable,
     weigh,
@@ -18,43 +26,148 @@ from idlepool.manager.fit import (
     welcome_of,
 )
 from idlepool.manager.ledger import Ledger
-from idlepool.manager.outlook import Outlook
+from idlepool.manager.outlook import Need, Outlook
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.waiting import Group
 
+_STEPS_OF_A_COSTLY_TRIAL = 20_000
+_Merit = tuple[float, ...]
 
-def best_match(
-    queue: JobQueue, ledger: Ledger, outlook: Outlook, group: Group, machines: list[Machine], now: Instant, look: Look
-) -> Match | None:
-    job = group.first()
-    applicant = Applicant.of(group.cluster, job, look)
-    if ledger.limits.obstacle(applicant.ad):
+
+class _Shortlist:
+    """Machines, best first. Their free cores may have fallen since they were listed."""
+
+    def __init__(self, seen: int) -> None:
+        self.seen = seen
+        """How many of the machines that have been given baggage it has listed anew."""
+        self._order: list[tuple[_Merit, int, int, Machine]] = []
+        self._entries: dict[str, tuple[_Merit, int, int, Machine]] = {}
+
+    def put(self, machine: Machine, merit: _Merit | None, cores: int, position: int) -> None:
+        """Among equals the emptiest comes first, so that one owner's return costs least."""
+        if earlier := self._entries.pop(machine.id, None):
+            del self._order[bisect_left(self._order, earlier[:-1])]
+        if merit is not None and cores > 0:
+            entry = self._entries[machine.id] = tuple(-each for each in merit), -cores, position, machine
+            insort(self._order, entry)
+
+    def best_first(self, cores: dict[str, int], relist: Callable[[Machine], None]) -> Iterator[Machine]:
+        at = 0
+        while at < len(self._order):
+            _, listed, _, machine = self._order[at]
+            if -listed == cores.get(machine.id):
+                at += 1
+                yield machine
+            else:
+                relist(machine)
+                # By chance, as with a rank of random(), it may have gone up the list.
+                at = (
+                    min(at, bisect_left(self._order, self._entries[machine.id][:-1]))
+                    if machine.id in self._entries
+                    else at
+                )
+
+
+class Vacancies:
+    """The machines that have a free core, during one pass."""
+
+    def __init__(self, queue: JobQueue, ledger: Ledger, outlook: Outlook, machines: Iterable[Machine]) -> None:
+        self._queue, self._ledger, self._outlook = queue, ledger, outlook
+        self.machines = {each.id: each for each in machines if each.is_available and free_cores(queue, each) > 0}
+        self._cores = {each.id: free_cores(queue, each) for each in self.machines.values()}
+        self._positions = {each: position for position, each in enumerate(self.machines)}
+        self._stretches = list({each.expected_free_seconds: each for each in self.machines.values()}.values())
+        """One machine for each length of time that some expect to stay free."""
+        self._any_ranks_jobs = any(each.ranks_jobs for each in self.machines.values())
+        self._shortlists: dict[Hashable, _Shortlist] = {}
+        self._refusals: dict[Group, set[str]] = {}
+        self._given_baggage: dict[str, list[Machine]] = {}
+        """By user. Such a machine has become better for that user's jobs, and no other change makes one better."""
+
+    def recount(self, machine: Machine) -> None:
+        """After it has been given a job, or has begun to keep room."""
+        if machine.id in self.machines:
+            self._cores[machine.id] = free_cores(self._queue, machine)
+            if self._cores[machine.id] <= 0:
+                del self.machines[machine.id], self._cores[machine.id]
+
+    def note_start(self, match: Match) -> None:
+        self.recount(match.machine)
+        cluster = self._queue.clusters.get(match.job.id.cluster)
+        if cluster and cluster.baggage_of(match.job):
+            self._given_baggage.setdefault(cluster.record.owner, []).append(match.machine)
+
+    def best_match(self, group: Group, now: Instant, look: Look) -> Match | None:
+        job = group.first()
+        applicant = Applicant.of(group.cluster, job, look)
+        if self._ledger.limits.obstacle(applicant.ad):
+            return None
+        need, refusals = self._outlook.need_of(applicant, now), self._refusals.setdefault(group, set())
+        for machine in self._best_first(group, need):
+            if machine.id not in refusals and not need.passes_over(machine):
+                before, claim = look.steps, weigh(self._queue, applicant, machine, now)
+                if not isinstance(claim, str):
+                    # Whether a costly job is held must not depend on which machine happens to come first.
+                    for other in self.machines.values() if look.steps - before > _STEPS_OF_A_COSTLY_TRIAL else ():
+                        if other is not machine and other.id not in refusals:
+                            weigh(self._queue, applicant, other, now)
+                    return Match(job, machine, claim)
+                refusals.add(machine.id)
+        del self._refusals[group]
+        self._shortlists.pop((group, None), None)
         return None
-    need = outlook.need_of(applicant, now)
-    baggage, warmth = applicant.baggage, (False, 0)
-    best, best_score = None, (-math.inf, 0.0, warmth, (False, 0.0), 0)
-    for machine in machines:
-        if need.passes_over(machine):
-            continue
-        claim = weigh(queue, applicant, machine, now)
-        if isinstance(claim, str):
-            continue
-        if baggage:
+
+    def _best_first(self, group: Group, need: Need) -> Iterator[Machine]:
+        baggage, has_rank = need.job.baggage, isinstance(need.job.ad.get("Rank"), Expr)
+        if baggage or has_rank or self._any_ranks_jobs:
+            taste: Hashable = group, baggage and tuple(baggage.large_inputs)
+            merit = partial(self._merit, need, has_rank=has_rank)
+        else:
+            # Most jobs care only how long a machine will stay free, and many agree on that.
+            likings = sorted({need.liking(each) for each in self._stretches})
+            places = {each.expected_free_seconds: likings.index(need.liking(each)) for each in self._stretches}
+            taste = tuple(places.values())
+            merit = partial(_place_by_stretch, places)
+        warmed = self._given_baggage.get(group.cluster.record.owner, []) if baggage else []
+
+        def relist(machine: Machine) -> None:
+            cores = self._cores.get(machine.id, 0)
+            shortlist.put(machine, merit(machine) if cores else None, cores, self._positions.get(machine.id, 0))
+
+        is_new = taste not in self._shortlists
+        shortlist = self._shortlists.setdefault(taste, _Shortlist(len(warmed)))
+        for machine in self.machines.values() if is_new else warmed[shortlist.seen :]:
+            relist(machine)
+        shortlist.seen = len(warmed)
+        return shortlist.best_first(self._cores, relist)
+
+    def _merit(self, need: Need, machine: Machine, *, has_rank: bool) -> _Merit | None:
+        """After the job's rank, a machine that prefers the job wins, then one that has what it brings, then the one
+        whose free time suits it best."""
+        job, now, rank, welcome, warmth = need.job, need.now, 0.0, 0.0, (False, 0)
+        if has_rank or machine.ranks_jobs:
+            if need.passes_over(machine) or isinstance(weigh(self._queue, job, machine, now), str):
+                return None
+            welcome, rank = welcome_of(job, machine, now.wall), rank_of(machine.ad, job.ad, now.wall) * has_rank
+        if job.baggage:
             # A build costs minutes, once, and a lost run hours. But the finer liking differs between most machines,
             # so if it came first it would leave this nothing to decide.
-            warmth = need.is_safest_on(machine), bytes_saved(queue, baggage, machine)
-        # Among equals a machine that prefers the job wins, then one that has what it brings, then the one whose free
-        # time suits it best, and then the emptiest, so one owner's return costs least.
-        welcome = welcome_of(applicant, machine, now.wall)
-        rank = rank_of(machine.ad, applicant.ad, now.wall)
-        score = (rank, welcome, warmth, need.liking(machine), free(queue, machine).cpus)
-        if score > best_score:
-            best, best_score = Match(job, machine, claim), score
-    return best
+            warmth = need.is_safest_on(machine), bytes_saved(self._queue, job.baggage, machine)
+        return rank, welcome, *warmth, *need.liking(machine)
+
+
+def _place_by_stretch(places: dict[float | None, int], machine: Machine) -> _Merit | None:
+    return (places[machine.expected_free_seconds],)
 
 
 def nearest_room(
-    queue: JobQueue, ledger: Ledger, outlook: Outlook, group: Group, machines: list[Machine], now: Instant, look: Look
+    queue: JobQueue,
+    ledger: Ledger,
+    outlook: Outlook,
+    group: Group,
+    machines: Iterable[Machine],
+    now: Instant,
+    look: Look,
 ) -> list[Match]:
     """For a job of several cores, the machine that lacks the fewest of them, if one lacks any."""
     job = group.first()

@@ -39,6 +39,7 @@ class Machine:
     advert: Advert = field(default_factory=lambda: Advert({}, Resources()))
     ad: ClassAd = field(default_factory=ClassAd)
     total: Resources = field(default_factory=Resources)
+    is_available: bool = False
     resting_cpus: int = 0
     kept: Resources | None = None
     """What stands free for jobs that were promised room here."""
@@ -55,10 +56,6 @@ class Machine:
     too_costly_for: set[int] = field(default_factory=set)
     """The kins to which they are no longer put."""
 
-    @property
-    def is_available(self) -> bool:
-        return self.ad.get("Available") is True
-
     def update(self, advert: Advert, withheld: str = "") -> None:
         """`withheld` is the manager's own reason, if it has one, to offer the machine nothing."""
         if any(advert.ad.get(name) != self.advert.ad.get(name) for name in ("StartWhenOwnerAway", "Rank")):
@@ -73,6 +70,7 @@ class Machine:
         self.ad.update(Name=self.name, Machine=self.name, MachineId=self.id)
         if withheld:
             self.ad.update(Available=False, Reason=withheld)
+        self.is_available = self.ad.get("Available") is True
         self.total, self.resting_cpus, self.kept = advert.total, max(advert.resting_cpus, 0), None
         self.holds = frozenset(advert.holds)
         self.grants = Grants.advertised_in(self.ad)

@@ -81,6 +81,11 @@ class ManagerCore:
         """The seconds since its shadow last spoke, as far as this manager has been there to hear."""
         return now.steady - self._heard_from.get(home, self._started)
 
+    @property
+    def has_more_to_match(self) -> bool:
+        """At the end of the next burst, which should come at once."""
+        return self._negotiator.was_cut_short
+
     def bench_reason(self, machine: str) -> str:
         return self._black_holes.bench_reason(machine)
 
@@ -256,6 +261,7 @@ class ManagerCore:
                         self._offer(match, now, gang)
             else:
                 self._offer(decision, now)
+        self._worth_matching |= self.has_more_to_match
 
     def _offer(self, match: Match, now: Instant, gang: channel.Gang | None = None) -> None:
         job, machine, claim = match

@@ -128,6 +128,14 @@ def free(queue: JobQueue, machine: Machine) -> Resources:
     return left.minus(machine.kept) if machine.kept else left
 
 
+def free_cores(queue: JobQueue, machine: Machine) -> int:
+    """Those of `free`. Each pass of matching asks this of every machine."""
+    if machine.reserved or machine.kept:
+        return free(queue, machine).cpus
+    claimed = queue.claimed.get(machine.id)
+    return machine.total.cpus - machine.resting_cpus - (claimed.cpus if claimed else 0)
+
+
 def weigh(queue: JobQueue, job: Applicant, machine: Machine, now: Instant) -> Resources | str:
     """The claim that the job would make on the machine, or the obstacle. Lasting obstacles come before passing ones."""
     claim = weigh_if_empty(job, machine, now.wall)

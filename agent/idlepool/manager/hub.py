@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import partial
 
 from idlepool import clock
+from idlepool.garbage import collector_paused, thaw
 from idlepool.manager.accountant import Account, Accountant
 from idlepool.manager.batches import Batches
 from idlepool.manager.core import ManagerCore
@@ -29,6 +30,7 @@ from idlepool.watchdog import waiting_for_the_disk
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_COMPLAINTS = 60
+_MACHINES_OF_A_LARGE_POOL = 50
 
 Outbox = asyncio.Queue[FromManager | None]
 """Messages on their way to one agent. None hangs up."""
@@ -64,7 +66,8 @@ class Hub:
         self.store, self._room = store, room
         self._complained_at = self.commit_failed_at = -math.inf
         self.failed_commits = 0
-        self.core = load_core(store, lease_seconds, clock.now())
+        with collector_paused():
+            self.core = load_core(store, lease_seconds, clock.now())
         # What is stored is the longest lease that an agent may be counting on, should this manager crash in its turn.
         earlier = store.setting("lease_seconds") or 0
         store.remember("lease_seconds", max(earlier, lease_seconds))
@@ -79,13 +82,16 @@ class Hub:
     def handle(self, event: Event) -> None:
         """The effects are committed soon, together with those of whatever else is waiting."""
         self._decide(event)
-        if not self._commit_is_scheduled:
-            self._commit_is_scheduled = True
-            asyncio.get_running_loop().call_soon(self._commit_when_due)
+        self._commit_soon()
 
     def commit(self) -> None:
         """Once this returns, the core holds nothing that the disk does not, so it is safe to answer from."""
-        self._decide(BurstEnded())
+        # A large pool is matched once in each turn of the loop, and not for each caller.
+        is_large = self.core.has_more_to_match or len(self.core.collector.machines) > _MACHINES_OF_A_LARGE_POOL
+        if not (is_large and self._commit_is_scheduled):
+            self._decide(BurstEnded())
+        if self.core.has_more_to_match:
+            self._commit_soon()
         pending, self._pending = self._pending, []
         save = self.store.commit if self._must_sync else self.store.commit_unsynced
         self._must_sync = False
@@ -144,7 +150,12 @@ class Hub:
             self._reload()
             raise CannotSave("an internal error, which is in the manager's log") from None
         self._pending += instructions
-        self._must_sync |= not all(_can_be_lost(event, each) for each in instructions)
+        self._must_sync = self._must_sync or not all(_can_be_lost(event, each) for each in instructions)
+
+    def _commit_soon(self) -> None:
+        if not self._commit_is_scheduled:
+            self._commit_is_scheduled = True
+            asyncio.get_running_loop().call_soon(self._commit_when_due)
 
     def _commit_when_due(self) -> None:
         self._commit_is_scheduled = False
@@ -157,7 +168,9 @@ class Hub:
     def _reload(self) -> None:
         self._pending = []
         self._hang_up_on_all()
-        self.core = load_core(self.store, self._lease_seconds, clock.now())
+        thaw()
+        with collector_paused():
+            self.core = load_core(self.store, self._lease_seconds, clock.now())
 
     def _hang_up_on_all(self) -> None:
         for machine in list(self.outboxes):

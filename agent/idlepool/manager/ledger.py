@@ -9,15 +9,16 @@ from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Job
 from idlepool.manager.trends.tally import Tally
 from idlepool.protocol.fairness import Adjustment, ResetUsage, SetFactor, SetHalfLife, SetLimit
+from idlepool.protocol.ids import JobStatus
 
 
 class Ledger:
     def __init__(self, queue: JobQueue, accountant: Accountant, limits: Limits, usage: Tally, now: float) -> None:
         self._queue, self.accountant, self.limits, self.usage = queue, accountant, limits, usage
-        queue.waiting.note_read_by_machines(frozenset({"niceuser", "concurrencylimits"}))
         for cluster in queue.clusters.values():
             for job in cluster.jobs.values():
-                self.note(job, now)
+                if job.placement or job.status is not JobStatus.IDLE:
+                    self.note(job, now)
 
     def note(self, job: Job, now: float) -> None:
         """After any change to a job."""
@@ -30,7 +31,8 @@ class Ledger:
         elif claim and claim.cpus:
             cluster = self._queue.cluster_of(job)
             self.accountant.charge(job.id, account_of(cluster, job), claim.cpus, now)
-            self.limits.take(job.id, cluster.ad_of(job))
+            if "ConcurrencyLimits" in cluster.shared_ad or "concurrencylimits" in map(str.lower, job.differences):
+                self.limits.take(job.id, cluster.ad_of(job))
 
     def idle_jobs(self) -> Counter[str]:
         """By account."""

@@ -13,7 +13,6 @@ from idlepool.manager.schedd.records import Job, Placement
 from idlepool.protocol.checkpoints import STANDARD_UNIVERSE
 from idlepool.protocol.ids import JobId, JobStatus
 
-_READ = frozenset({"expectedruntime", "successcheckpointexitcode", "whentotransferoutput", "jobuniverse"})
 _RUNS_KEPT = 32
 _SHARE_COVERED = 0.8
 _BEYOND_A_CUT = 1.5
@@ -49,7 +48,6 @@ class Lengths:
         self._queue = queue
         self._batches: WeakKeyDictionary[Kin, _Batch] = WeakKeyDictionary()
         self._runs: dict[JobId, Placement] = {job: run for runs in queue.placed.values() for job, run in runs.items()}
-        queue.waiting.note_read_by_machines(_READ)
 
     def note(self, job: Job) -> None:
         """After any change to a job."""

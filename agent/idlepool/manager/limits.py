@@ -33,7 +33,7 @@ class Limits:
             self._in_use[name] += amount
 
     def give_back(self, job: JobId) -> None:
-        for name, amount in self._held.pop(job).items():
+        for name, amount in self._held.pop(job, {}).items():
             self._in_use[name] -= amount
 
     def obstacle(self, *ads: ClassAd) -> str | None:

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from idlepool.clock import Instant
 from idlepool.manager import preference, seating
-from idlepool.manager.accountant import account_of
-from idlepool.manager.choosing import best_match, nearest_room
+from idlepool.manager.accountant import Rota, account_of
+from idlepool.manager.choosing import Vacancies, nearest_room
 from idlepool.manager.collector import Machine
 from idlepool.manager.effort import STEPS_OF_A_PASS, Look, Rations
 from idlepool.manager.fit import (
     Match,
-    free,
+    free_cores,
     usable,
     weigh,
 )
@@ -35,6 +35,9 @@ class TooCostly(NamedTuple):
 
 Decision = Match | Seating | Promise | TooCostly
 
+STARTS_OF_A_PASS = 500
+"""Others are served between passes, while a large pool fills."""
+
 
 class Negotiator:
     def __init__(self, ledger: Ledger, outlook: Outlook, reservations: Reservations) -> None:
@@ -43,12 +46,19 @@ class Negotiator:
         self._for_matching, self._for_ranking = Rations(), Rations()
         self._keeper: Group | None = None
         """That for which room was last kept. It is served even while its user rests, or it would lose the room."""
+        self._starts = 0
+
+    @property
+    def was_cut_short(self) -> bool:
+        """The last pass, so another should follow at once."""
+        return self._starts >= STARTS_OF_A_PASS
 
     def has_work_left(self, now: Instant) -> bool:
         return self._for_matching.has_rest_ended(now.steady) | self._for_ranking.has_rest_ended(now.steady)
 
     def decisions(self, queue: JobQueue, machines: dict[str, Machine], now: Instant) -> Iterator[Decision]:
         """The caller carries out each before it asks for the next."""
+        self._starts = 0
         self._for_matching.begin_pass(now.steady)
         self._for_ranking.begin_pass(now.steady)
         yield from self._one_pass(queue, machines, now)
@@ -86,7 +96,7 @@ class Negotiator:
             for match in self._in_fair_order(queue, takers, now):
                 placed |= not isinstance(match, TooCostly)
                 yield match
-            if not (bids or (placed and ranking)):
+            if self.was_cut_short or not (bids or (placed and ranking)):
                 return
             if not placed:
                 yield from _settle(queue, self._ledger, self._outlook, bids.values(), now)
@@ -95,8 +105,8 @@ class Negotiator:
 
     def _in_fair_order(self, queue: JobQueue, machines: list[Machine], now: Instant) -> Iterator[Decision]:
         """Users take turns as the accountant says. Each user's jobs go by priority, then by age."""
-        accountant, open_machines = self._ledger.accountant, _open(queue, machines)
-        if not open_machines:
+        accountant, vacancies = self._ledger.accountant, Vacancies(queue, self._ledger, self._outlook, machines)
+        if not vacancies.machines:
             return
         lines: dict[str, list[tuple[float, int, int, Group]]] = {}
         rations, keeper = self._for_matching, self._keeper if self._keeper and self._keeper.procs else None
@@ -104,9 +114,10 @@ class Negotiator:
             heapq.heappush(lines.setdefault(account_of(group.cluster, group.first()), []), _place_in_line(group))
         gangs_seen: set[int] = set()
         unplaceable: set[Hashable] = set()
-        while lines and open_machines:
-            turns = accountant.turns(lines)
-            owner = min(lines, key=lambda owner: (turns[owner], lines[owner][0][1]))
+        rota, levelled = None, 0
+        while lines and vacancies.machines and not self.was_cut_short:
+            rota = rota if rota and len(rota) == len(lines) else Rota(accountant, lines)
+            owner = min(rota.next_up(), key=lambda owner: lines[owner][0][1])
             group = heapq.heappop(lines[owner])[-1]
             number, holder = group.cluster.record.id, self._reservations.holder
             found: Match | Seating | None = None
@@ -114,7 +125,7 @@ class Negotiator:
             if not (has_turn := rations.allows(group.cluster.record.owner) or group is keeper):
                 lines[owner] = [place for place in lines[owner] if place[-1] is keeper]
             elif group.procs and not group.cluster.is_gang:
-                found = self._serve_job(queue, group, open_machines, now, look)
+                found = self._serve_job(queue, group, vacancies, now, look)
                 if not (found or group.first().room_on):
                     unplaceable.add(queue.waiting.likeness_of(group))
             elif group.procs and number not in gangs_seen:
@@ -127,16 +138,26 @@ class Negotiator:
                 if not look.has_met_a_costly_owner:
                     yield TooCostly(group)
             if found:
-                accountant.level(lines)
-                for match in found.matches if isinstance(found, Seating) else [found]:
+                # No time passes within a pass, so leads change only when fewer users are waiting.
+                if levelled != len(lines):
+                    accountant.level(lines)
+                    rota, levelled = None, len(lines)
+                matches = found.matches if isinstance(found, Seating) else [found]
+                for match in matches:
                     self._reservations.note_start(match)
                 yield found
+                self._starts += 1
+                if rota and isinstance(found, Match):
+                    rota.note_served(owner)
+                else:
+                    rota = None
+                for match in matches:
+                    vacancies.note_start(match)
                 if group.procs:
                     heapq.heappush(lines[owner], _place_in_line(group))
-            if isinstance(found, Seating) or holder != self._reservations.holder:
-                open_machines = _open(queue, open_machines)
-            elif found and free(queue, found.machine).cpus <= 0:
-                open_machines.remove(found.machine)
+            if holder != self._reservations.holder:
+                for match in self._reservations.matches:
+                    vacancies.recount(match.machine)
             # Room only shrinks during a pass, so the like of a job that found none need not look.
             while lines[owner] and _need_not_look(queue, lines[owner][0][-1], unplaceable):
                 alike = heapq.heappop(lines[owner])[-1]
@@ -155,12 +176,10 @@ class Negotiator:
         steps = look.unusual_steps if is_served else look.steps
         self._for_matching.charge(group.cluster, steps, None if is_served else group)
 
-    def _serve_job(
-        self, queue: JobQueue, group: Group, machines: list[Machine], now: Instant, look: Look
-    ) -> Match | None:
-        match = best_match(queue, self._ledger, self._outlook, group, machines, now, look)
+    def _serve_job(self, queue: JobQueue, group: Group, vacancies: Vacancies, now: Instant, look: Look) -> Match | None:
+        match = vacancies.best_match(group, now, look)
         if match is None and self._reservations.is_open_to(group.cluster.record.id, now.steady):
-            nearest = nearest_room(queue, self._ledger, self._outlook, group, machines, now, look)
+            nearest = nearest_room(queue, self._ledger, self._outlook, group, vacancies.machines.values(), now, look)
             self._reservations.keep(queue, nearest)
         return match
 
@@ -168,7 +187,7 @@ class Negotiator:
         self, queue: JobQueue, gang: Cluster, machines: list[Machine], now: Instant, look: Look
     ) -> Seating | None:
         may_keep = self._reservations.is_open_to(gang.record.id, now.steady)
-        cores = sum(free(queue, machine).cpus for machine in _open(queue, _networked(machines)))
+        cores = sum(max(free_cores(queue, machine), 0) for machine in _networked(machines))
         if cores < (1 if may_keep else len(gang.jobs)):
             return None
         best = self._seating(queue, gang, machines, now, look)
@@ -215,12 +234,12 @@ def _settle(
     queue: JobQueue, ledger: Ledger, outlook: Outlook, bids: Collection[Bid], now: Instant
 ) -> Iterator[Match | Promise]:
     """Takes up the cheapest bids. At least one job moves on, unless none of them is waiting any more."""
-    open_machines = _open(queue, (bid.machine for bid in bids))
+    vacancies = Vacancies(queue, ledger, outlook, (bid.machine for bid in bids))
     groups = dict.fromkeys(bid.group for bid in bids)
     if not all(group.procs and group.first().room_on is None for group in groups):
         return
     # One machine's room may be held up by a bid of its own, and yet fit the suitor of another.
-    elsewhere = {group: best_match(queue, ledger, outlook, group, open_machines, now, Look()) for group in groups}
+    elsewhere = {group: vacancies.best_match(group, now, Look()) for group in groups}
     if all(elsewhere.values()):
         yield next(filter(None, elsewhere.values()))
         return
@@ -231,10 +250,6 @@ def _settle(
 
 def _networked(machines: Iterable[Machine]) -> Iterator[Machine]:
     return (machine for machine in machines if machine.grants.network and machine.is_available)
-
-
-def _open(queue: JobQueue, machines: Iterable[Machine]) -> list[Machine]:
-    return [machine for machine in machines if machine.is_available and free(queue, machine).cpus > 0]
 
 
 def _need_not_look(queue: JobQueue, group: Group, unplaceable: set[Hashable]) -> bool:

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 
+from msgspec.structs import replace
+
 from idlepool.classad import ClassAd
 from idlepool.clock import Instant
 from idlepool.manager.accountant import account_of
@@ -16,6 +18,7 @@ from idlepool.manager.overflow import words
 from idlepool.manager.schedd import gangs
 from idlepool.manager.schedd.records import Cluster, Job
 from idlepool.manager.survey import Survey
+from idlepool.protocol.ad_limits import is_expression
 from idlepool.protocol.dag_progress import DagProgress
 from idlepool.protocol.fairness import Explanation, Prospects, Verdict
 from idlepool.protocol.ids import JobStatus
@@ -85,8 +88,11 @@ def explain(core: ManagerCore, job: Job, now: Instant, survey: Survey | None = N
 
 def situation(core: ManagerCore, job: Job) -> str:
     """Of a job in the queue that is not waiting for a machine."""
-    ad, placement = core.queue.cluster_of(job).ad_of(job), job.placement
-    if core.queue.cluster_of(job).is_dag and placement and job.status in (JobStatus.RUNNING, JobStatus.REMOVED):
+    cluster, placement = core.queue.cluster_of(job), job.placement
+    # This may be asked of each job of a sweep, and their own expressions would take long to parse.
+    constants = {name: value for name, value in job.differences.items() if not is_expression(value)}
+    ad = cluster.ad_of(job if cluster.is_dag else replace(job, differences=constants))
+    if cluster.is_dag and placement and job.status in (JobStatus.RUNNING, JobStatus.REMOVED):
         progress = DagProgress.of(ad)
         doing = "was removed, and has yet to clear up after" if job.is_over else "is running"
         return f"{doing} {progress.file}: {progress.under_way()}"

@@ -1,6 +1,7 @@
 """Cores, memory and disk: what a job asks for, and what a machine is carved into."""
 
 import math
+import operator
 from typing import NamedTuple
 
 from idlepool.classad import UNDEFINED, ClassAd
@@ -15,10 +16,10 @@ class Resources(NamedTuple):
     gpus: int = 0
 
     def plus(self, other: "Resources") -> "Resources":
-        return Resources(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
+        return Resources(*map(operator.add, self, other))
 
     def minus(self, other: "Resources") -> "Resources":
-        return Resources(*(mine - theirs for mine, theirs in zip(self, other, strict=True)))
+        return Resources(*map(operator.sub, self, other))
 
     def lacks(self, request: "Resources") -> str | None:
         """The first resource of which there is too little, in words."""

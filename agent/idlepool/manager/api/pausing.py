@@ -9,17 +9,20 @@ from idlepool.manager.hub import Hub
 from idlepool.manager.schedd.records import Job
 from idlepool.manager.survey import Survey
 
-_SECONDS_AT_A_STRETCH = 0.02
+_SHORTEST_STRETCH_SECONDS, _LONGEST_STRETCH_SECONDS = 0.02, 0.25
 
 
 class Pause:
+    """A stretch lasts twice as long as the others last took, so that a busy manager still gets the work done."""
+
     def __init__(self) -> None:
-        self._last = time.monotonic()
+        self._until = time.monotonic() + _SHORTEST_STRETCH_SECONDS
 
     async def if_due(self) -> None:
-        if time.monotonic() - self._last > _SECONDS_AT_A_STRETCH:
+        if (paused := time.monotonic()) > self._until:
             await asyncio.sleep(0)
-            self._last = time.monotonic()
+            now = time.monotonic()
+            self._until = now + min(max(2 * (now - paused), _SHORTEST_STRETCH_SECONDS), _LONGEST_STRETCH_SECONDS)
 
 
 async def surveyed(hub: Hub, job: Job, look: Look, *, in_full: bool) -> Survey | None:

@@ -23,6 +23,8 @@ from idlepool.text import count_of
 log = logging.getLogger(__name__)
 
 _GATHERING_SECONDS = 0.1
+_ROUNDS_A_SECOND = 100
+_LONGEST_GATHERING_SECONDS = 1
 _ENOUGH_FOR_A_ROUND = 50
 
 _being_checked: WeakValueDictionary[tuple[int, ...], asyncio.Lock] = WeakValueDictionary()
@@ -118,8 +120,14 @@ async def _deliveries(call: Call) -> Deliveries:
             queue.local_jobs_told[home] = deliveries[-1].cursor if deliveries else request.after, local_jobs
             return Deliveries(deliveries, sorted(open_clusters), local_jobs, restored_at(hub.store))
         if deliveries:
-            deadline = min(deadline, clock.steady() + _GATHERING_SECONDS)
+            deadline = min(deadline, clock.steady() + _gathering_seconds(queue))
         may_wait = await hub.change(deadline, home)
+
+
+def _gathering_seconds(queue: JobQueue) -> float:
+    """Longer where many users have jobs running, since each round costs the manager too."""
+    users = sum(map(bool, queue.cores_in_use.values()))
+    return min(max(_GATHERING_SECONDS, users / _ROUNDS_A_SECOND), _LONGEST_GATHERING_SECONDS)
 
 
 def _is_worth_a_round(queue: JobQueue, deliveries: list[Delivery]) -> bool:

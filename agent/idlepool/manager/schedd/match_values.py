@@ -17,6 +17,9 @@ class Unfillable(Exception):
 
 def filled_in(job: ClassAd, machine: ClassAd, now: float) -> tuple[AdJson, AdJson]:
     """The ad to offer, and the `MATCH_` attributes that record what was taken from the machine."""
+    plain = job.to_json()
+    if not any("$$(" in value for value in plain.values() if type(value) is str):
+        return plain, {}
     meter = Meter(now, MAX_POLICY_STEPS)
     matched: AdJson = {}
     room = MAX_TEXT

@@ -63,18 +63,10 @@ class JobQueue:
         for record in clusters:
             self.admit(record)
         for job in jobs:
-            self.cluster_of(job).jobs[job.id.proc] = job
-            if job.placement:
-                self.place(job, job.placement)
-            self.promise(job, job.room_on)
-            self.keep(job, job.kept)
-            self._index(job)
+            number, proc = job.id
+            self.clusters[number].jobs[proc] = job
         for cluster in self.clusters.values():
-            # What became of its first jobs is no longer known, and a batch that has been released must stay so.
-            ended = any("NumJobCompletions" in job.facts or "NumHolds" in job.facts for job in cluster.jobs.values())
-            if ended or len(cluster.jobs) < cluster.record.size or cluster.record.dag:
-                cluster.kin.first_failures = None
-            self._close_if_done(cluster)
+            self._take_up(cluster)
 
     def admit(self, record: ClusterRecord) -> Cluster:
         cluster = self.clusters[record.id] = Cluster(record)
@@ -201,6 +193,28 @@ class JobQueue:
     def take_instructions(self) -> list[Instruction]:
         taken, self._instructions = self._instructions, []
         return taken
+
+    def _take_up(self, cluster: Cluster) -> None:
+        """As it was loaded. Nothing has yet befallen most of a large queue's jobs, so they are indexed together."""
+        untouched, others = list[Job](), list[Job]()
+        for job in cluster.jobs.values():
+            is_touched = job.facts or job.placement or job.room_on or job.kept or job.provisional
+            (others if is_touched or job.status is not JobStatus.IDLE else untouched).append(job)
+        if cluster.may_have_periodic_policy(untouched):
+            untouched, others = [], list(cluster.jobs.values())
+        self.waiting.add_all(cluster, untouched)
+        for job in others:
+            if job.placement:
+                self.place(job, job.placement)
+            if job.room_on or job.kept:
+                self.promise(job, job.room_on)
+                self.keep(job, job.kept)
+            self._index(job)
+        # What became of its first jobs is no longer known, and a batch that has been released must stay so.
+        ended = any("NumJobCompletions" in job.facts or "NumHolds" in job.facts for job in others)
+        if ended or len(cluster.jobs) < cluster.record.size or cluster.record.dag:
+            cluster.kin.first_failures = None
+        self._close_if_done(cluster)
 
     def _kinds_around(self, cluster: Cluster) -> NodeKinds | None:
         dag = self.clusters.get(cluster.record.dag or 0)

@@ -40,6 +40,9 @@ class Reading:
             read |= found
             if not (text := " ".join(str(value) for value in found.values() if is_expression(value)).lower()):
                 break
+            unread = [name.lower() for name in own if name not in read]
+            if all(map(str.isidentifier, unread)) and not any(name in text for name in (*unread, *self._compound)):
+                break  # Far quicker than finding its words.
             words = _WORD.findall(text)
             odd = (name.lower() for name in own if not name.isidentifier())
             names = names.union(words, odd, *map(self._through_the_cluster, self._compound.intersection(words)))

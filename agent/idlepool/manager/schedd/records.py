@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -96,7 +97,7 @@ class Remote(Struct, omit_defaults=True):
     """What is to befall it, once the copy is gone."""
 
 
-class Placement(Struct, omit_defaults=True):
+class Placement(Struct, omit_defaults=True, gc=False):
     """An attempt that a machine has been offered, until that machine is known to be rid of it."""
 
     attempt: AttemptId
@@ -166,7 +167,9 @@ class Kept(Struct, frozen=True, dict=True):
         return sum(entry.size for entry in self.generation.contents.stored())
 
 
-class Job(Struct, omit_defaults=True):
+class Job(Struct, omit_defaults=True, gc=False):
+    """It is in no cycle, since it refers to nothing that refers to jobs."""
+
     id: JobId
     differences: AdJson
     input_set: int
@@ -275,6 +278,10 @@ class Cluster:
     def has_periodic_policy(self, job: Job) -> bool:
         return self._all_have_periodic_policy or _has_periodic_policy(job.differences)
 
+    def may_have_periodic_policy(self, jobs: list[Job]) -> bool:
+        """Any of them."""
+        return self._all_have_periodic_policy or not _PERIODIC.isdisjoint(map(str.lower, own_names(jobs)))
+
     def is_local(self, job: Job) -> bool:
         universe = job.differences.get("JobUniverse", self.record.ad.get("JobUniverse"))
         return universe in _LOCAL_UNIVERSES and not self.is_gang
@@ -309,20 +316,23 @@ class Cluster:
         return stays
 
     def ad_of(self, job: Job) -> ClassAd:
-        ad = ClassAd.from_json(job.differences, self.shared_ad)
-        ad.update(job.facts)
+        own = ClassAd.from_json(job.differences, self.shared_ad) if job.differences else self.shared_ad
         # Set last, so that no submit file can claim to be someone else's.
-        ad.update(
-            ClusterId=job.id.cluster,
-            ProcId=job.id.proc,
-            Owner=self.record.owner,
-            User=self.record.owner,
-            SubmitHome=self.record.home,
-            QDate=self.record.queued_at,
-            TotalSubmitProcs=self.record.size,
-            JobStatus=int(job.status),
-        )
-        return ad
+        identity = {
+            "ClusterId": job.id.cluster,
+            "ProcId": job.id.proc,
+            "Owner": self.record.owner,
+            "User": self.record.owner,
+            "SubmitHome": self.record.home,
+            "QDate": self.record.queued_at,
+            "TotalSubmitProcs": self.record.size,
+            "JobStatus": int(job.status),
+        }
+        return ClassAd(job.facts | identity, own)
+
+
+def own_names(jobs: list[Job]) -> set[str]:
+    return set(chain.from_iterable([job.differences for job in jobs]))
 
 
 def batch_name_in(ad: AdJson) -> str:

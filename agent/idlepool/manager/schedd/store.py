@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import chain
 from typing import Any, TypeVar
 
 import msgspec
@@ -70,14 +71,19 @@ class QueueStore:
         )
         jobs = self._database.execute("SELECT record FROM jobs ORDER BY cluster, proc")
         quota = self.setting("checkpoint_quota")
-        return JobQueue((_decode_cluster(row[0]) for row in clusters), (_decode_job(row[0]) for row in jobs), quota)
+        return JobQueue(
+            (_decode_cluster(row[0]) for row in clusters), map(_decode_job, chain.from_iterable(jobs)), quota
+        )
 
     def commit(self, writes: Iterable[Write]) -> None:
+        # A job or a record is written as it now is, so once is enough.
+        jobs: dict[JobId, Job] = {}
+        records: dict[tuple[Kind, str], object] = {}
         with transaction(self._database) as database:
             for write in writes:
                 match write:
                     case SaveJob(job):
-                        database.execute("REPLACE INTO jobs VALUES (?, ?, ?)", (*job.id, _encode(job)))
+                        jobs[job.id] = job
                     case QueueEvent(home, job_id, number, at, event, outputs):
                         row = (home, *job_id, number, at, _encode(event), outputs and _encode(outputs))
                         database.execute("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row)
@@ -86,17 +92,25 @@ class QueueStore:
                             "DELETE FROM events WHERE cluster = ? AND proc = ? AND number <= ?", (*job_id, through)
                         )
                     case ArchiveJob(job):
+                        jobs.pop(job.id, None)
                         database.execute("DELETE FROM jobs WHERE cluster = ? AND proc = ?", job.id)
                         database.execute("INSERT INTO history VALUES (NULL, ?, ?, ?)", (*job.id, _encode(job)))
                     case Keep(kind, name, None):
+                        records.pop((kind, name), None)
                         database.execute("DELETE FROM records WHERE kind = ? AND name = ?", (kind, name))
                     case Keep(kind, name, value):
-                        database.execute("REPLACE INTO records VALUES (?, ?, ?)", (kind, name, _encode(value)))
+                        records[kind, name] = value
                     case SaveBatch() | JoinBatch() | NoteMishap():
                         self.batches.write(write)
                     case SaveCluster(record):
                         columns = (record.id, record.owner, _encode(record), record.dag)
                         database.execute("INSERT INTO clusters VALUES (?, ?, ?, ?)", columns)
+            database.executemany(
+                "REPLACE INTO jobs VALUES (?, ?, ?)", ((*at, _encode(job)) for at, job in jobs.items())
+            )
+            database.executemany(
+                "REPLACE INTO records VALUES (?, ?, ?)", ((*at, _encode(value)) for at, value in records.items())
+            )
 
     def commit_unsynced(self, writes: Iterable[Write]) -> None:
         """A power cut may undo it, whole, until the next `commit`."""

@@ -5,16 +5,22 @@ import math
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain, repeat
 from typing import NamedTuple
 
 from idlepool.manager.accountant import account_of
 from idlepool.manager.schedd.reading import Reading, names_reached
-from idlepool.manager.schedd.records import Cluster, Job
+from idlepool.manager.schedd.records import Cluster, Job, own_names
 from idlepool.protocol.grants import WANT_NAMES
 from idlepool.protocol.ids import JobId
 from idlepool.protocol.resources import REQUEST_NAMES
 
 _READ_BY_MATCHING = frozenset({"Requirements", "Rank", "JobPrio", *REQUEST_NAMES, *WANT_NAMES})
+_READ_BY_THE_MANAGER = frozenset(
+    {"niceuser", "concurrencylimits"}
+    | {"expectedruntime", "successcheckpointexitcode", "whentotransferoutput", "jobuniverse"}
+)
+"""For fair share and limits, and for how long a job must be left alone."""
 
 
 class _GroupKey(NamedTuple):
@@ -41,6 +47,11 @@ class Group:
         self.procs.add(proc)
         heapq.heappush(self._order, proc)
 
+    def add_all(self, procs: list[int]) -> None:
+        self.procs.update(procs)
+        self._order += procs
+        heapq.heapify(self._order)
+
     def first(self) -> Job:
         """The oldest job, but one for which room is being made comes after the rest."""
         while self._order and (self._order[0] not in self.procs or self.cluster.jobs[self._order[0]].room_on):
@@ -58,7 +69,7 @@ class WaitingJobs:
         self._by_owner: dict[str, dict[int, Group]] = {}
         self._key_of: dict[JobId, _GroupKey] = {}
         self._latest_key: _GroupKey | None = None
-        self._read_by_machines: frozenset[str] = frozenset()
+        self._read_by_machines = _READ_BY_THE_MANAGER
         self._read_in_cluster: tuple[Cluster, Reading] | None = None
 
     @property
@@ -103,6 +114,19 @@ class WaitingJobs:
         self._groups[key].add(job.id.proc)
         self._key_of[job.id] = key
 
+    def add_all(self, cluster: Cluster, jobs: list[Job]) -> None:
+        """Jobs that are in no group, and have no facts."""
+        names = dict.fromkeys({"ProcId", *own_names(jobs)})
+        if len(jobs) < 2 or cluster.record.software_set_of or self._reading_of(cluster).part_of(names):
+            for job in jobs:
+                self.add(cluster, job)
+            return
+        self.add(cluster, jobs[0])
+        key, ids = self._key_of[jobs[0].id], [job.id for job in jobs[1:]]
+        self._groups[key].add_all([each.proc for each in ids])
+        self._key_of.update(zip(ids, repeat(key)))
+        self.by_account[key.account] += len(ids)
+
     def discard(self, job_id: JobId) -> None:
         if key := self._key_of.pop(job_id, None):
             self._groups[key].procs.remove(job_id.proc)
@@ -120,16 +144,22 @@ class WaitingJobs:
         self._read_by_machines |= names
         self._read_in_cluster = None
         for group in list(self._groups.values()):
-            group.likeness = None
-            for proc in sorted(group.procs):
-                self.add(group.cluster, group.cluster.jobs[proc])
+            group.likeness, jobs = None, [group.cluster.jobs[proc] for proc in sorted(group.procs)]
+            names_in_use = dict.fromkeys(
+                {"ProcId", *own_names(jobs), *chain.from_iterable([job.facts for job in jobs])}
+            )
+            if self._reading_of(group.cluster).part_of(names_in_use):
+                for job in jobs:
+                    self.add(group.cluster, job)
 
     def _telling_values(self, cluster: Cluster, job: Job) -> tuple[tuple[str, str], ...]:
-        own = {"ProcId": job.id.proc, **job.differences, **job.facts}
+        read = self._reading_of(cluster).part_of({"ProcId": job.id.proc, **job.differences, **job.facts})
+        return tuple(sorted((name.lower(), repr(value)) for name, value in read.items())) if read else ()
+
+    def _reading_of(self, cluster: Cluster) -> Reading:
         if self._read_in_cluster is None or self._read_in_cluster[0] is not cluster:
             self._read_in_cluster = cluster, Reading(self._names_read, cluster.shared_ad)
-        read = self._read_in_cluster[1].part_of(own)
-        return tuple(sorted((name.lower(), repr(value)) for name, value in read.items())) if read else ()
+        return self._read_in_cluster[1]
 
     @property
     def _names_read(self) -> frozenset[str]:

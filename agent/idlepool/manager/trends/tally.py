@@ -83,6 +83,8 @@ class Tally:
         elif self._held:
             self._held.discard(job.id)
         before = self._runs.get(job.id)
+        if not (before or job.placement or job.provisional):
+            return
         since = before.unaccounted_since if before else now
         if (after := self._run_of(job, since)) == before:
             return
@@ -138,7 +140,8 @@ class Tally:
         until = round(self._watched * 1000)
         given = self._working_for[account] * (until - self._paid_until_ms.get(account, until))
         self._paid_until_ms[account] = until
-        self._add(account, Totals(given))
+        if given or account not in self._totals:
+            self._add(account, Totals(given))
 
     def _credit(self, run: _Run, job: Job, most_seconds: float) -> int:
         """Returns the seconds that are now known to be kept or lost."""
