@@ -16,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 
 BENCHMARKS = (
     "freezing", "slowdown", "idling", "growth", "starting", "software", "job_memory", "large_file", "migrating",
-    "dag_loading", "dag_chain", "big_queue", "throughput", "dashboard", "trends",
+    "dag_loading", "dag_chain", "big_queue", "throughput", "dashboard", "trends", "scale",
 )  # fmt: skip
 
 

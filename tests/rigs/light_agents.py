@@ -5,9 +5,10 @@ A job runs for its ad's `LightSeconds`, or for ever, and exits with its `LightEx
 
 import asyncio
 import multiprocessing
+import random
 import secrets
 import time
-from collections import Counter
+from collections import Counter, deque
 from contextlib import closing, contextmanager, suppress
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from idlepool.app.open_files import raise_limit_on_open_files
 from idlepool.formats.userlog import RunUsage
 from idlepool.protocol import channel, versions
 from idlepool.protocol.api import Enrolled, EnrolRequest, InviteRequest, Role
+from idlepool.protocol.backoff import retry_delays
 from idlepool.protocol.credentials import load_credentials
 from idlepool.protocol.files import Outputs
 from idlepool.protocol.ids import VacateCode
@@ -29,6 +31,7 @@ from rigs.manager_bench import advert
 from rigs.waiting import wait_until
 
 _CONNECTING_AT_ONCE = 20
+_EMPTY_AT_ONCE = 200
 _HEARTBEAT_SECONDS = 60
 _PLATFORM = 'OpSys = "LINUX"; Arch = "X86_64"; Sandbox = "full"; HasFileTransfer = true'
 _OWNER_BACK = 'Available = false; Start = false; State = "Owner"; Reason = "its owner is using it"'
@@ -42,9 +45,25 @@ class Way(NamedTuple):
     turn: asyncio.Semaphore
 
 
+class Turnover:
+    """Ends jobs on machines picked at random, as fast as the manager fills their slots again."""
+
+    def __init__(self, agents):
+        self._agents, self._due = agents, deque()
+
+    def begin(self, jobs):
+        self._due.extend(random.Random(jobs).choices(self._agents, k=jobs))
+        for _ in range(_EMPTY_AT_ONCE):
+            self.end_one()
+
+    def end_one(self):
+        while self._due and not self._due.popleft().finish_oldest():
+            self._due.append(random.choice(self._agents))
+
+
 class LightAgent:
-    def __init__(self, name, slots, counts):
-        self._name, self._slots, self._counts = name, slots, counts
+    def __init__(self, name, slots, counts, on_start):
+        self._name, self._slots, self._counts, self._on_start = name, slots, counts, on_start
         self._is_owner_back = False
         self._runs = {}
         """The number of each attempt's last report."""
@@ -55,10 +74,21 @@ class LightAgent:
         request = msgspec.json.encode(EnrolRequest(secret, secrets.token_urlsafe(24), self._name))
         async with way.turn, way.session.post(f"https://{way.address}/v1/enrol", data=request, **way.tls) as answer:
             token = msgspec.json.decode(await answer.read(), type=Enrolled).token
+        delays = retry_delays()
         while True:
             with suppress(aiohttp.ClientError, OSError):
                 await self._converse(way, token)
-            await asyncio.sleep(1)
+                delays = retry_delays()
+            await asyncio.sleep(next(delays))
+
+    def finish_oldest(self):
+        if attempt := next(iter(self._runs), None):
+            self._end(attempt, channel.Finished(0, None, RunUsage(), Outputs()))
+        return attempt is not None
+
+    def vacate_if_owner_back(self):
+        for attempt in list(self._runs) if self._is_owner_back else ():
+            self._end(attempt, channel.Evicted("its owner came back", VacateCode.STARTD_PREEMPT_EXPRESSION, RunUsage()))
 
     def set_owner_back(self, is_back):
         if is_back != self._is_owner_back:
@@ -78,6 +108,7 @@ class LightAgent:
             self._outbox.put_nowait(report)
         sender = asyncio.create_task(self._send_all(socket))
         self._counts["connected"] += 1
+        self._counts["connections"] += 1
         try:
             async for frame in socket:
                 if frame.type == aiohttp.WSMsgType.BINARY:
@@ -114,6 +145,7 @@ class LightAgent:
                 self._runs[attempt] = 0
                 self._counts["started"] += 1
                 self._report(attempt, channel.Started())
+                self._on_start()
                 if "LightSeconds" in ad:
                     finished = channel.Finished(ad.get("LightExitCode", 0), None, RunUsage(), Outputs())
                     asyncio.get_running_loop().call_later(ad["LightSeconds"], self._end, attempt, finished)
@@ -144,7 +176,7 @@ class LightAgents:
         self._pipe = pipe
 
     def counts(self):
-        """Of the agents that are `connected`, and the runs that have `started` and `ended`."""
+        """Of the agents that are `connected`, the `connections` made, and the runs that have `started` and `ended`."""
         return self._order("count")
 
     def connect(self, machines):
@@ -155,6 +187,14 @@ class LightAgents:
     def bring_back_owners(self, machines):
         """To that many, whose jobs are suspended. The owners of the rest go away."""
         self._order("owners", machines)
+
+    def vacate(self):
+        """The jobs of the machines whose owners are back."""
+        self._order("vacate")
+
+    def finish(self, jobs):
+        """Begins to end that many of those that would run for ever."""
+        self._order("finish", jobs)
 
     def _order(self, what, machines=0):
         self._pipe.send((what, machines))
@@ -187,7 +227,9 @@ def _main(*details):
 async def _serve(home, secret, machines, slots, pipe):
     credentials, counts = load_credentials(home), Counter()
     tls = {"ssl": client_context(credentials.authority), "server_hostname": MANAGER_NAME}
-    agents = [LightAgent(f"light-{number:05}", slots, counts) for number in range(machines)]
+    agents = []
+    turnover = Turnover(agents)
+    agents += (LightAgent(f"light-{number:05}", slots, counts, turnover.end_one) for number in range(machines))
     session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
     async with session, asyncio.TaskGroup() as tasks:
         way = Way(session, credentials.addresses[0], tls, asyncio.Semaphore(_CONNECTING_AT_ONCE))
@@ -201,4 +243,9 @@ async def _serve(home, secret, machines, slots, pipe):
             elif what == "owners":
                 for number, agent in enumerate(agents):
                     agent.set_owner_back(number < many)
+            elif what == "vacate":
+                for agent in agents:
+                    agent.vacate_if_owner_back()
+            elif what == "finish":
+                turnover.begin(many)
             pipe.send(counts)
