@@ -1,6 +1,10 @@
 """A launcher that is a copy starts a job just as a new one does, and the one that makes copies is never missed."""
 
+import asyncio
 import os
+import threading
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -41,6 +45,11 @@ def has_ended(process):
         return True
 
 
+def stop(process):
+    process.suspend()
+    wait_until(lambda: process.status() == psutil.STATUS_STOPPED, "it to stop")
+
+
 def circumstances(bench):
     """Of a job, its init and its bubblewrap, as the machine sees them."""
     others = psutil.Process().children()
@@ -78,17 +87,49 @@ def test_jobs_go_on_and_start_when_the_original_has_been_killed(bench, spawned):
     spawned[0].kill()
     wait_until(lambda: has_ended(spawned[0]), "the original to die")
     assert [bench.output_of(f"echo {number}") for number in range(2)] == ["0\n", "1\n"]
-    assert not spawned[0].is_running()
+    bench.wait_until(lambda: not spawned[0].is_running(), "the original to be reaped")
     (running.scratch / "go").touch()
     assert running.wait().code == 0
 
 
 def test_jobs_start_when_the_original_is_stuck(bench, spawned, monkeypatch):
     bench.run("true")
-    spawned[0].suspend()
+    stop(spawned[0])
     monkeypatch.setattr(nursery, "_PATIENCE_SECONDS", 0.05)
     assert bench.output_of("echo ran") == "ran\n"
-    assert not spawned[0].is_running()
+    bench.wait_until(lambda: not spawned[0].is_running(), "the original to be reaped")
+
+
+def test_the_loop_does_not_wait_for_an_original_that_is_slow_to_die(bench, spawned, monkeypatch):
+    """As one is that waits for a file server. The loop may have to freeze a job meanwhile."""
+    bench.run("true")
+    stop(spawned[0])
+    monkeypatch.setattr(nursery, "_PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(nursery._nurseries[bench.runner.get_loop()]._original.process, "send_signal", lambda _: None)
+    death = threading.Timer(90, spawned[0].kill)
+    death.start()
+    try:
+        assert bench.output_of("echo ran") == "ran\n"
+        assert not has_ended(spawned[0])
+    finally:
+        death.cancel()
+        with suppress(psutil.NoSuchProcess):
+            spawned[0].kill()
+
+
+def test_an_original_that_is_stuck_leaves_all_the_same_and_keeps_no_start_waiting(bench, spawned, monkeypatch):
+    async def copy_too_late():
+        late = nursery.Nursery.of_this_loop()
+        (await late.copy([])).dismiss()
+        stop(spawned[0])
+        loop, now = asyncio.get_running_loop(), time.monotonic
+        monkeypatch.setattr(loop, "time", lambda: now() + nursery.LINGER_SECONDS)
+        while late.is_ready:
+            await asyncio.sleep(0.01)
+        return await asyncio.wait_for(late.copy([]), 30)
+
+    assert bench.runner.run(copy_too_late()) is None
+    bench.wait_until(lambda: not spawned[0].is_running(), "the original to leave")
 
 
 def test_a_copy_is_refused_where_it_cannot_be_born(bench, tmp_path):
@@ -106,10 +147,20 @@ def test_the_original_leaves_while_a_long_job_runs(bench, spawned, monkeypatch):
     assert attempt.pids()
 
 
-def test_the_original_dies_with_its_agent(bench):
+def test_the_original_dies_with_its_agent_even_if_it_is_stuck(bench):
     attempt = bench.prepare("exec sleep 600")
     agent = bench.start_in_another_agent(attempt)
-    wait_until(attempt.pids, "the job to start")
+    agent.stdin.write(b"\n")
+    assert int(agent.stdout.readline()) == 1
     family = psutil.Process(agent.pid).children(recursive=True)
+    for process in family:
+        with suppress(psutil.NoSuchProcess):  # On a slow machine it has left by now.
+            if "-ISc" in process.cmdline():
+                process.suspend()
     agent.kill()
-    wait_until(lambda: all(map(has_ended, family)), "all of the agent's processes to die")
+    try:
+        wait_until(lambda: all(map(has_ended, family)), "all of the agent's processes to die")
+    finally:
+        for process in family:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()

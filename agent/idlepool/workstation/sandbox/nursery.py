@@ -6,6 +6,7 @@ It saves time and nothing else: whoever gets no copy starts a process in the usu
 import asyncio
 import marshal
 import os
+import signal
 import socket
 import sys
 from collections.abc import Sequence
@@ -27,7 +28,7 @@ class Nursery:
         self._orders = Orders()
         self._orders.streams, self._orders.makes_copies = [], True
         self._original = Launcher.afresh(self._orders)
-        self._turn = asyncio.Lock()
+        self._turn, self._is_over = asyncio.Lock(), asyncio.Event()
         self._loop = asyncio.get_running_loop()
         self._wanted_at = self._loop.time()
         self._lingering = asyncio.create_task(self._linger())
@@ -58,10 +59,12 @@ class Nursery:
 
     async def _ask(self, request: bytes, descriptors: list[int]) -> int:
         async with self._turn:
+            if self._is_over.is_set():
+                return -1
             with suppress(OSError, ValueError), ExitStack() as unless_answered:
-                unless_answered.callback(self._dismiss)  # Or its answer would be taken for the next one.
+                unless_answered.callback(self._give_up)  # Or its answer would be taken for the next one.
                 async with asyncio.timeout(_PATIENCE_SECONDS):
-                    if not self.is_ready and self._original.process.returncode is None:
+                    if not self.is_ready:
                         await self._original.tell(self._orders.encode())
                         self.is_ready = await self._original.next_line() == "ready"
                     self._original.hand(request, descriptors)
@@ -71,19 +74,24 @@ class Nursery:
             return -1
 
     async def _linger(self) -> None:
-        while (seconds := self._wanted_at + LINGER_SECONDS - self._loop.time()) > 0:
-            await asyncio.sleep(seconds)
+        while not self._is_over.is_set() and (seconds := self._wanted_at + LINGER_SECONDS - self._loop.time()) > 0:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self._is_over.wait()
         async with self._turn:
-            self._withdraw()
-            await self._original.finish()
+            self._give_up()
+        await self._original.finish()
 
-    def _withdraw(self) -> None:
+    def _give_up(self) -> None:
+        """It does not wait: one that is stuck may be slow to die, and the loop may have a job to freeze."""
         self.is_ready = False
+        self._is_over.set()
         if _nurseries.get(self._loop) is self:
             del _nurseries[self._loop]
+        self._original.process.send_signal(signal.SIGKILL)
 
     def _dismiss(self) -> None:
-        self._withdraw()
+        self._give_up()
         self._original.dismiss()
 
 

@@ -21,6 +21,7 @@ _LONGEST_REQUEST = 8192
 
 def make_copies() -> None:
     """Returns only in a copy, which is a child of the agent in a session of its own. Exits when the agent hangs up."""
+    kernel.die_with_parent()  # Even when stopped. Copies do not inherit this.
     agent = _socket.socket(fileno=os.dup(0))
     os.write(1, b"ready\n")
     while True:
