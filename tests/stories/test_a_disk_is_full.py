@@ -186,6 +186,7 @@ def test_a_manager_with_no_reserve_left_says_so_once_and_loses_nothing(pool):
     disk, researcher, desk = manager_on_a_small_disk(pool), pool.researcher(), pool.workstation("desk")
     researcher.submit_script(WRITES_A_RESULT)
     researcher.wait_for_events(0, 1)
+    disk.fill(but_mib=8)  # With more room the manager would make its reserve whole again.
     os.truncate(pool.manager.home.manager_folder / "reserve", 0)
     disk.fill()
     desk.tell_job()

@@ -15,16 +15,18 @@ def test_stalled_work_holds_up_no_other_and_each_thread_is_prepared_once():
 
 
 def test_a_thread_that_waits_gets_the_next_task(monkeypatch):
-    def thread_of_a_task():
-        workers.begin(lambda: done.put(threading.current_thread()))
+    def thread_of_a_task(then_linger):
+        def task():
+            monkeypatch.setattr(crew, "_LINGER_SECONDS", then_linger)
+            done.put(threading.current_thread())
+
+        workers.begin(task)
         return done.get(timeout=60)
 
     workers, done = crew.Crew(), SimpleQueue()
-    monkeypatch.setattr(crew, "_LINGER_SECONDS", 600)
-    first = thread_of_a_task()
+    first = thread_of_a_task(then_linger=600)
     wait_until(lambda: workers._waiting, "it to wait")
-    monkeypatch.setattr(crew, "_LINGER_SECONDS", 0)
-    assert thread_of_a_task() is first
+    assert thread_of_a_task(then_linger=0) is first
 
 
 def test_no_task_is_lost_to_a_thread_that_is_just_leaving(monkeypatch):
