@@ -71,6 +71,9 @@ class _Call(_Absent):
 
     async def body(self, shape):
         self.pool.hub.commit()
+        return await self.body_alone(shape)
+
+    async def body_alone(self, shape):
         return msgspec.json.decode(self._content, type=shape)
 
 

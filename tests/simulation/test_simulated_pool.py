@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from idlepool.manager import hub, negotiator
 from rigs.simulated_pool import simulate
 from rigs.simulated_world import WORK, Plan
 
@@ -79,3 +80,10 @@ def test_a_seed_replays_exactly_in_another_process():
             check=True,
         )
         assert expected in replay.stdout
+
+
+@pytest.mark.parametrize("seed", range(1, 4))
+def test_the_promises_hold_with_the_economies_of_a_large_pool(seed, monkeypatch):
+    monkeypatch.setattr(hub, "_MACHINES_OF_A_LARGE_POOL", 0)
+    monkeypatch.setattr(negotiator, "STARTS_OF_A_PASS", 1)
+    assert simulate(seed).world.happened

@@ -38,6 +38,8 @@ class Machine:
     name: str
     advert: Advert = field(default_factory=lambda: Advert({}, Resources()))
     ad: ClassAd = field(default_factory=ClassAd)
+    whole_ad: ClassAd = field(default_factory=ClassAd)
+    """Requirements are put to the whole machine, not to what is free just now."""
     total: Resources = field(default_factory=Resources)
     is_available: bool = False
     resting_cpus: int = 0
@@ -72,6 +74,7 @@ class Machine:
             self.ad.update(Available=False, Reason=withheld)
         self.is_available = self.ad.get("Available") is True
         self.total, self.resting_cpus, self.kept = advert.total, max(advert.resting_cpus, 0), None
+        self.whole_ad = ClassAd(self.total.attributes(), self.ad)
         self.holds = frozenset(advert.holds)
         self.grants = Grants.advertised_in(self.ad)
         self.wants_demand = advert.wants_demand and not withheld

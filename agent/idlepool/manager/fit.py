@@ -42,6 +42,8 @@ class Applicant(NamedTuple):
     asks: Grants
     baggage: Baggage | None
     look: Look
+    weighed: dict[str, Resources | str] | None = None
+    """By machine, for whoever has several questions for each: the claim, or the lasting obstacle."""
 
     @classmethod
     def of(cls, cluster: Cluster, job: Job, look: Look | None = None) -> "Applicant":
@@ -191,6 +193,14 @@ def refused_by_group(job: Applicant, machine: Machine, now: float) -> bool:
 
 
 def _weigh_for_good(job: Applicant, machine: Machine, now: float) -> Resources | str:
+    if job.weighed is None:
+        return _weigh_afresh(job, machine, now)
+    if machine.id not in job.weighed:
+        job.weighed[machine.id] = _weigh_afresh(job, machine, now)
+    return job.weighed[machine.id]
+
+
+def _weigh_afresh(job: Applicant, machine: Machine, now: float) -> Resources | str:
     if job.look.is_spent:
         return TOO_COSTLY
     job.look.note_trial(machine.steps_of_policy)
@@ -201,15 +211,10 @@ def _weigh_for_good(job: Applicant, machine: Machine, now: float) -> Resources |
         return f"not enough {lacking} for the job's request"
     if job.baggage and (lack := job.lack_on(machine)):
         return lack.obstacle
-    whole = whole_ad(machine)
+    whole = machine.whole_ad
     if "Requirements" in job.ad and not is_true(job.ad.evaluate("Requirements", whole, now=now)):
         return requirements_obstacle(job.ad, whole, now)
     return withheld_by_owner(job, machine) or claim
-
-
-def whole_ad(machine: Machine) -> ClassAd:
-    """Requirements are put to the whole machine, not to what is free just now."""
-    return ClassAd(machine.total.attributes(), machine.ad)
 
 
 def withheld_by_owner(job: Applicant, machine: Machine) -> str | None:

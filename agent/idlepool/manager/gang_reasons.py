@@ -5,7 +5,7 @@ from idlepool.manager import seating
 from idlepool.manager.collector import Machine
 from idlepool.manager.core import ManagerCore
 from idlepool.manager.effort import Look
-from idlepool.manager.fit import Applicant, suits_with_owner_away, whole_ad
+from idlepool.manager.fit import Applicant, suits_with_owner_away
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Cluster, Job
 from idlepool.manager.schedd.waiting import Group
@@ -42,7 +42,7 @@ def _hosts_with_owners_away(job: Applicant, machines: list[Machine], now: Instan
     return [
         Host(machine, claim)
         for machine in (() if job.look.is_spent else machines)
-        if suits_with_owner_away(job, machine, now.wall) and (claim := requested(job.ad, whole_ad(machine), now.wall))
+        if suits_with_owner_away(job, machine, now.wall) and (claim := requested(job.ad, machine.whole_ad, now.wall))
     ]
 
 

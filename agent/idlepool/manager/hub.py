@@ -79,6 +79,10 @@ class Hub:
         self._commit_is_scheduled = self._must_sync = False
         self._changes: defaultdict[str | None, asyncio.Event] = defaultdict(asyncio.Event)
 
+    @property
+    def is_large(self) -> bool:
+        return self.core.has_more_to_match or len(self.core.collector.machines) > _MACHINES_OF_A_LARGE_POOL
+
     def handle(self, event: Event) -> None:
         """The effects are committed soon, together with those of whatever else is waiting."""
         self._decide(event)
@@ -87,8 +91,7 @@ class Hub:
     def commit(self) -> None:
         """Once this returns, the core holds nothing that the disk does not, so it is safe to answer from."""
         # A large pool is matched once in each turn of the loop, and not for each caller.
-        is_large = self.core.has_more_to_match or len(self.core.collector.machines) > _MACHINES_OF_A_LARGE_POOL
-        if not (is_large and self._commit_is_scheduled):
+        if not (self.is_large and self._commit_is_scheduled):
             self._decide(BurstEnded())
         if self.core.has_more_to_match:
             self._commit_soon()
@@ -116,6 +119,12 @@ class Hub:
                 self.hang_up(each.machine)
             elif isinstance(each, Send) and each.machine in self.outboxes:
                 self.outboxes[each.machine].put_nowait(each.message)
+
+    async def commit_with_others(self) -> None:
+        """As `commit`, but in a large pool the callers of one turn of the loop share it."""
+        if self.is_large and self._commit_is_scheduled:
+            await asyncio.sleep(0)
+        self.commit()
 
     async def change(self, deadline: float, home: str | None = None) -> bool:
         """Wait for a change to any job, or for news for one home. False once it is time to answer anyway."""

@@ -13,7 +13,6 @@ from idlepool.manager.fit import (
     Applicant,
     refused_by_group,
     starts_with_owner_away,
-    whole_ad,
     withheld_by_owner,
 )
 from idlepool.manager.platform_fit import PLATFORM_NEED, Lack, is_about_platform, lack_behind
@@ -74,7 +73,7 @@ def _misses(job: Applicant, parts: list[Expr], machine: Machine, now: float) -> 
         if wanted > has:
             change = f"{command} would have to fall from {wanted} to {has}{unit}"
             yield _Miss(f"{command} = {wanted}{unit}", change, 1 - has / wanted)
-    yield from dict.fromkeys(_unmet(job.lack_on(machine), parts, job.ad, whole_ad(machine), now))
+    yield from dict.fromkeys(_unmet(job.lack_on(machine), parts, job.ad, machine.whole_ad, now))
     if (withheld := withheld_by_owner(job, machine)) == NO_SANDBOX:
         yield _Miss(withheld, "it would need a better sandbox, or a lower MinimumSandbox")
     elif withheld:

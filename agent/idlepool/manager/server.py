@@ -89,6 +89,8 @@ ROUTES += forgetting.ROUTES + groups.ROUTES
 ROUTES += signing_in.ROUTES + pool_view.ROUTES + jobs_view.ROUTES + job_story.ROUTES
 ROUTES += overflow.ROUTES
 _SWEEP_SECONDS = 3600
+_OBJECTS_BETWEEN_SEARCHES = 7000
+"""A burst of reports makes thousands that are gone again at the next commit."""
 _THAW_SECONDS = 86400
 _DISCARD_SECONDS = 5
 
@@ -113,6 +115,7 @@ def run_manager(
         with closing(open_database(home.manager_folder / "queue.sqlite", MIGRATIONS)) as database:
             store = QueueStore(database)
             keep_searches_short()
+            gc.set_threshold(_OBJECTS_BETWEEN_SEARCHES)
             wanted = wanted or Endpoint.parse(store.setting("listen") or DEFAULT_LISTEN)
             listener = listen(wanted)
             endpoint = wanted._replace(port=listener.getsockname()[1])

@@ -81,12 +81,16 @@ class Call:
 
     async def body(self, shape: type[T]) -> T:
         """Also commits what is pending, so that what follows sees and tells only what is on disk."""
+        found = await self.body_alone(shape)
+        self.pool.hub.commit()
+        return found
+
+    async def body_alone(self, shape: type[T]) -> T:
+        """For a route that commits before it answers."""
         limit = MAX_BODY_BYTES if self.member else _STRANGERS_BODY_BYTES
         if self.request.content_length is None or self.request.content_length > limit:
             raise Refused(413, Refusal(f"a request must state its length, and be at most {limit:,} bytes"))
-        content = await self.request.read()
-        self.pool.hub.commit()
-        return decode(content, shape)
+        return decode(await self.request.read(), shape)
 
 
 Handler = Callable[[Call], Awaitable[Any]]

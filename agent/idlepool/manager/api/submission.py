@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 _GATHERING_SECONDS = 0.1
 _ROUNDS_A_SECOND = 100
 _LONGEST_GATHERING_SECONDS = 1
+_LOOKS_WHILE_GATHERING = 3
 _ENOUGH_FOR_A_ROUND = 50
 
 _being_checked: WeakValueDictionary[tuple[int, ...], asyncio.Lock] = WeakValueDictionary()
@@ -98,7 +99,7 @@ def _check(call: Call, cluster: ClusterSubmission) -> None:
 async def _deliveries(call: Call) -> Deliveries:
     """Acknowledge what the shadow has dealt with, then wait for more."""
     hub, home = call.pool.hub, call.caller.home
-    request = await call.body(DeliveryRequest)
+    request = await call.body_alone(DeliveryRequest)
 
     def is_ours(job: JobId) -> bool:
         cluster = hub.core.queue.clusters.get(job.cluster)
@@ -109,7 +110,7 @@ async def _deliveries(call: Call) -> Deliveries:
     deadline = clock.steady() + request.seconds
     may_wait = True
     while True:
-        hub.commit()
+        await hub.commit_with_others()
         queue = hub.core.queue
         deliveries, local_jobs = hub.store.deliveries(home, request.after, queue), local.jobs_for(queue, home)
         open_clusters = queue.open_clusters.get(home, ())
@@ -121,7 +122,12 @@ async def _deliveries(call: Call) -> Deliveries:
             return Deliveries(deliveries, sorted(open_clusters), local_jobs, restored_at(hub.store))
         if deliveries:
             deadline = min(deadline, clock.steady() + _gathering_seconds(queue))
-        may_wait = await hub.change(deadline, home)
+        if deliveries and hub.is_large:
+            # Nearly every commit has news for it, and each look costs as much as a few events.
+            await asyncio.sleep(_gathering_seconds(queue) / _LOOKS_WHILE_GATHERING)
+            may_wait = clock.steady() < deadline and not hub.closing
+        else:
+            may_wait = await hub.change(deadline, home)
 
 
 def _gathering_seconds(queue: JobQueue) -> float:

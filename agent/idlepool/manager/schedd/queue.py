@@ -1,7 +1,7 @@
 """The jobs in memory, and the only code that changes them, so that indexes and the store cannot drift apart."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from idlepool.classad.limits import MAX_POLICY_STEPS
 from idlepool.classad.metering import Meter
@@ -144,12 +144,12 @@ class JobQueue:
         if machine:
             self.promised.setdefault(machine, {})[job.id] = job
 
-    def keep(self, job: Job, generations: list[Kept]) -> None:
+    def keep(self, job: Job, generations: Sequence[Kept]) -> None:
         if not (job.kept or generations):
             return
         owner = self.cluster_of(job).record.owner
         self.let_go.update((owner, sha256) for old in job.kept if old not in generations for sha256 in old.hashes)
-        job.kept = generations
+        job.kept = tuple(generations)
         if generations:
             self.with_checkpoints.setdefault(owner, {})[job.id] = job
         else:

@@ -184,7 +184,7 @@ class Job(Struct, omit_defaults=True, gc=False):
     events_logged: int = 0
     events_delivered: int = 0
     total_usage: RunUsage = RunUsage()
-    kept: list[Kept] = []
+    kept: tuple[Kept, ...] = ()
     """Its generations, newest last."""
     runs_lost: int = 0
     """Evictions in a row that left nothing to go on from."""

@@ -141,7 +141,8 @@ class Tally:
         given = self._working_for[account] * (until - self._paid_until_ms.get(account, until))
         self._paid_until_ms[account] = until
         if given or account not in self._totals:
-            self._add(account, Totals(given))
+            earlier = self._totals.get(account) or Totals()
+            self._totals[account] = Totals(earlier.given + given, *earlier[1:])
 
     def _credit(self, run: _Run, job: Job, most_seconds: float) -> int:
         """Returns the seconds that are now known to be kept or lost."""
