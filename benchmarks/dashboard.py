@@ -1,28 +1,28 @@
-"""How long the dashboard's views wait for their data, in a pool of 5,000 machines and 1,000,000 jobs.
+"""How long each view of the dashboard takes to load in Chromium, in a pool of 5,000 machines and 1,000,000 jobs.
 
 `DASHBOARD_SCALE=0.1` in the environment gives a tenth of that.
 """
 
-import http.client
 import os
 import secrets
 import statistics
-import subprocess
+import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-from urllib.parse import urlsplit
 
-import msgspec
 import psutil
 
 from figures import Figure
 from idlepool.protocol.api import ClusterSubmission, DeliveryRequest, ProcSubmission, Submission
 from idlepool.protocol.inputs import Inputs
+from idlepool.protocol.overview import MachineQuery, Machines
+from rigs.browser import DESK, Visitor, chromium, relay
 from rigs.light_agents import light_agents
-from rigs.pool import IDLEPOOL, Pool
+from rigs.pool import Pool
+from rigs.seeded_history import seed_history
 from rigs.waiting import wait_until
 
 _SCALE = float(os.environ.get("DASHBOARD_SCALE", "1"))
@@ -32,7 +32,7 @@ _USUAL_BATCH = round(1000 * _SCALE)
 _LARGE_PARTS, _LARGE_PART = 10, round(20_000 * _SCALE)
 _FINISHED_BATCHES, _FINISHED_BATCH = 100, round(100 * _SCALE)
 _FIRST_MACHINES = 5
-_LOADS = 15
+_LOADS = 9
 _AD = {
     "Cmd": "/home/someone/simulate",
     "JobUniverse": 5,
@@ -40,69 +40,106 @@ _AD = {
     "RequestMemory": 1024,
     "Requirements": '/Expr(TARGET.OpSys == "LINUX" && TARGET.Arch == "X86_64" && TARGET.Memory >= RequestMemory)/',
 }
+_STOPWATCH = """{
+    const drawn = isThere => new Promise(done => {
+        const watcher = new MutationObserver(() => {
+            if (!isThere()) return;
+            watcher.disconnect();
+            requestAnimationFrame(() => setTimeout(() => done(performance.now() / 1000)));
+        });
+        watcher.observe(document, {childList: true, subtree: true});
+    });
+    window.whole = drawn(() => document.querySelector("h1") && !document.querySelector("[aria-busy]"));
+    window.details = drawn(() => document.querySelector("[aria-label=Details]"));
+}"""
+"""Seconds from the start of the navigation until the frame that shows it."""
 
 
 def measure(folder: Path) -> Iterator[Figure]:
     with Pool(folder) as pool:
+        pool.manager.home.manager_folder.mkdir(parents=True)
+        seed_history(pool.manager.home, [f"user-{user}" for user in range(_USERS)], cores=_MACHINES * _SLOTS)
         pool.manager.start()
-        with light_agents(pool.manager.home, _MACHINES, _SLOTS) as agents, _browser(pool.manager) as ask:
+        with light_agents(pool.manager.home, _MACHINES, _SLOTS) as agents:
             # In this order few machines are ever free at once, which is what makes matching slow.
             agents.connect(_FIRST_MACHINES)
             finished, large = _run_some(pool), _queue_the_largest(pool)
             agents.connect(_MACHINES)
-            _wait_for_jobs(ask, running=_MACHINES * _SLOTS)
+            _wait_for_jobs(pool, running=_MACHINES * _SLOTS)
             agents.bring_back_owners(_MACHINES // 10)
-            _wait_for_jobs(ask, suspended=_MACHINES // 10 * _SLOTS)
+            _wait_for_jobs(pool, suspended=_MACHINES // 10 * _SLOTS)
             _queue_the_rest(pool)
-            overview = ask("overview/machines", {})
-            yield Figure("Machines connected", sum(overview["states"].values()) / 1000, "thousand")
-            yield Figure("Jobs in the queue", sum(overview["jobs"].values()) / 1e6, "million")
-            manager = psutil.Process(pool.manager.process.pid)
-            views = _views(large, finished)
-            for name, calls in views.items():
-                yield from _timed(name, calls, ask, manager)
-            yield _bystander(pool, [call for calls in views.values() for call in calls], ask)
+            overview = _overview(pool)
+            yield Figure("Machines connected", sum(overview.states.values()) / 1000, "thousand")
+            yield Figure("Jobs in the queue", sum(overview.jobs.values()) / 1e6, "million")
+            yield from _browse(pool, large, finished)
 
 
-def _views(large: int, finished: int) -> dict[str, list[tuple[str, object]]]:
-    last = [large + _LARGE_PARTS - 1, _LARGE_PART - 1]
-    return {
-        "Pool": [("overview/me", None), ("overview/machines", {}), ("overview/machines", {"troubled": True})],
-        "Pool, searched": [("overview/machines", {"text": "light-0", "state": "working", "offset": _MACHINES // 2})],
-        "Everyone's batches": [("overview/batches", {"everyone": True, "finished": each}) for each in (False, True)],
-        "The largest batch": [("overview/batch", {"batch": large})],
-        "Its last page": [("overview/batch", {"batch": large, "state": "idle", "after": [last[0], last[1] - 50]})],
-        "A finished batch": [("overview/batch", {"batch": finished, "state": each}) for each in (None, "failed")],
-        "A running job": [("overview/job", [large, 0]), ("why", [large, 0]), ("jobs/tail", {"job": [large, 0]})],
-        "A waiting job, and why": [("overview/job", last), ("why", last)],
+def _browse(pool: Pool, large: int, finished: int) -> Iterator[Figure]:
+    last = large + _LARGE_PARTS - 1
+    waiting = f"jobs/{last}.{_LARGE_PART - 1}"
+    views = {
+        "Pool": "pool",
+        "Pool, a year, searched": f"pool?period=year&state=working&find=light-0&page={_MACHINES // 100 + 1}",
+        "Everyone's batches": "jobs",
+        "Finished batches": "jobs?stage=finished",
+        "The largest batch": f"jobs/{large}",
+        "Its last page": f"jobs/{large}?state=idle&page={last}.{_LARGE_PART - 51}",
+        "A finished batch's failures": f"jobs/{finished}?state=failed",
+        "A running job": f"jobs/{large}.0",
+        "A waiting job, and why": waiting,
+        "People, a year": "people?period=year",
+        "Administration of machines": "admin",
+        "Administration of users": "admin/users",
     }
+    manager = psutil.Process(pool.manager.process.pid)
+    with chromium() as browser, relay(pool.manager) as link, browser.new_context(**DESK) as context:
+        context.add_init_script(_STOPWATCH)
+        tab = Visitor(context.new_page(), link)
+        yield Figure("Signing in, with nothing in the browser's cache", _load(tab, link), "s", 1)
+        for name, place in views.items():
+            before = sum(manager.cpu_times()[:2])
+            waits = [_load(tab, f"{tab.origin}/#/{place}") for _ in range(_LOADS)]
+            yield Figure(f"{name}: median load", statistics.median(waits), "s", 1)
+            yield Figure(f"{name}: longest load", max(waits), "s", 1)
+            yield Figure(f"{name}: the manager's CPU", (sum(manager.cpu_times()[:2]) - before) / _LOADS * 1000, "ms")
+        waits = [_load(tab, f"{tab.origin}/#/{waiting}", "details") for _ in range(_LOADS)]
+        yield Figure("A waiting job, before why: median load", statistics.median(waits), "s", 1)
+        with _bystander(pool) as waits:
+            for place in views.values():
+                _load(tab, f"{tab.origin}/#/{place}")
+        yield Figure("Another caller's longest wait, while every view loads", max(waits) * 1000, "ms")
+        assert tab.faults == [], tab.faults
 
 
-def _timed(name: str, calls: list[tuple[str, object]], ask, manager: psutil.Process) -> Iterator[Figure]:
-    waits, cpu = [], 0.0
-    for _ in range(_LOADS):
-        time.sleep(0.1)
-        began, cpu_before = time.perf_counter(), sum(manager.cpu_times()[:2])
-        for route, body in calls:
-            ask(route, body)
-        waits.append((time.perf_counter() - began) * 1000)
-        cpu += sum(manager.cpu_times()[:2]) - cpu_before
-    yield Figure(f"{name}: median wait", statistics.median(waits), "ms")
-    yield Figure(f"{name}: longest wait", max(waits) / 1000, "s", 1)
-    yield Figure(f"{name}: the manager's CPU", cpu / _LOADS * 1000, "ms")
+def _load(tab: Visitor, address: str, part: str = "whole") -> float:
+    """The whole page, as after a reload."""
+    tab.page.goto("about:blank")
+    tab.page.goto(address, wait_until="commit")
+    seconds = tab.page.evaluate(f"whole.then(() => {part})")
+    # A refusal, or a list with nothing in it, would be quick too.
+    assert not (amiss := tab.page.locator(".callout.bad, .empty, .alone").all_inner_texts()), (address, amiss)
+    return seconds
 
 
-def _bystander(pool: Pool, calls: list[tuple[str, object]], ask) -> Figure:
-    waits = []
-    with pool.manager.client() as client, ThreadPoolExecutor(1) as viewer:
-        viewing = viewer.submit(lambda: [ask(*call) for call in calls * 5])
-        while not viewing.done():
-            began = time.perf_counter()
-            client.call("authority", None, bytes)
-            waits.append((time.perf_counter() - began) * 1000)
-            time.sleep(0.005)
-        viewing.result()
-    return Figure("Another caller's longest wait, while every view loads", max(waits), "ms")
+@contextmanager
+def _bystander(pool: Pool) -> Iterator[list[float]]:
+    waits, is_over = [], threading.Event()
+
+    def keep_calling() -> None:
+        with pool.manager.client() as client:
+            while not is_over.wait(0.005):
+                began = time.perf_counter()
+                client.call("authority", None, bytes)
+                waits.append(time.perf_counter() - began)
+
+    with ThreadPoolExecutor(1) as caller:
+        calling = caller.submit(keep_calling)
+        try:
+            yield waits
+        finally:
+            is_over.set()
+        calling.result()
 
 
 def _run_some(pool: Pool) -> int:
@@ -137,30 +174,13 @@ def _submit(client, shared: dict, procs: list[dict]) -> int:
     return number
 
 
-def _wait_for_jobs(ask, **expected: int) -> None:
+def _overview(pool: Pool) -> Machines:
+    with pool.manager.client() as client:
+        return client.call("overview/machines", MachineQuery(limit=0), Machines)
+
+
+def _wait_for_jobs(pool: Pool, **expected: int) -> None:
     def jobs() -> dict[str, int]:
-        return ask("overview/machines", {"limit": 0})["jobs"]
+        return _overview(pool).jobs
 
     wait_until(lambda: expected.items() <= jobs().items(), lambda: f"{expected}: {jobs()}", timeout=900, interval=1)
-
-
-@contextmanager
-def _browser(account):
-    """Asks as the page does: signed in, and through the relay."""
-    command = [IDLEPOOL, "dashboard", "--print-url"]
-    with subprocess.Popen(command, env=account.env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as relay:
-        try:
-            link, headers = urlsplit(relay.stdout.readline().decode().strip()), {}
-
-            def ask(route: str, body: object):
-                with closing(http.client.HTTPConnection(link.netloc)) as connection:
-                    connection.request("POST", f"/v1/{route}", msgspec.json.encode(body), headers)
-                    answer = connection.getresponse()
-                    assert answer.status == 200, answer.read()
-                    return msgspec.json.decode(answer.read())
-
-            token = ask("dashboard/sign-in", {"secret": link.fragment.partition("=")[2]})["token"]
-            headers["Authorization"] = f"Bearer {token}"
-            yield ask
-        finally:
-            relay.terminate()

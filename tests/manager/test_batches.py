@@ -204,6 +204,22 @@ def test_a_dags_pace_leaves_out_the_nodes_that_a_rescue_file_had_done(bench):
         assert estimate.seconds == (None if done < 3 else 6 * 50)
 
 
+def test_a_dag_has_no_estimate_once_its_running_nodes_far_outlast_the_finished(bench):
+    bench.connect("desk")
+    dag, began = start_dag(bench, "DAG_NodesTotal = 4; DAG_NodesDone = 3"), bench.now.wall
+    progress = dag_progress_of(bench.core.queue.find(dag), bench.core.queue.clusters[dag.cluster].record)
+    for _ in range(3):
+        node = node_of(bench, dag)
+        bench.wait(20)
+        finish(bench, node)
+    bench.report("desk", bench.attempt_of(node_of(bench, dag)), channel.Started())
+    estimates = []
+    for _ in range(2):
+        bench.wait(30)
+        estimates.append(time_left.of_dag(bench.core.batches.open[dag.cluster], progress, began, bench.now.wall))
+    assert [each.seconds for each in estimates] == [30, None] and "far longer" in estimates[1].basis
+
+
 def test_a_timeline_crosses_machines_and_outlasts_the_log_and_the_queue(bench):
     job, _ = bench.start("first")
     saved = channel.Checkpointed(Generation(1, Outputs(), 5), RunUsage())

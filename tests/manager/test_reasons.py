@@ -4,6 +4,7 @@ import pytest
 
 from idlepool.manager import reasons
 from idlepool.manager.events import AgentLeft
+from idlepool.manager.survey import Survey
 from idlepool.protocol import channel
 from idlepool.protocol.fairness import Clause, SetFactor, Verdict
 from rigs.manager_bench import FINISHED, advert
@@ -15,6 +16,15 @@ IN_USE = 'Available = false; Start = false; Reason = "its owner is using it"'
 def prospects(bench, job):
     queue = bench.core.queue
     return reasons.prospects(bench.core, queue.clusters[job.cluster], queue.find(job), bench.now).sentence
+
+
+def test_an_explanation_puts_the_job_to_each_machine_once(bench):
+    for name in "desk", "lab":
+        bench.connect(name, advert(IN_USE))
+    job = bench.core.queue.find(*bench.submit())
+    survey = Survey(bench.core, job, bench.now, reasons.long_look())
+    assert reasons.explain(bench.core, job, bench.now, survey).verdicts[0].passing
+    assert survey.look.trials == 2
 
 
 def test_each_clause_is_counted_and_the_nearest_miss_says_what_must_change(bench):

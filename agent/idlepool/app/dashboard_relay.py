@@ -21,8 +21,9 @@ from idlepool.protocol.proxies import UnusableProxy, Way, ways_to
 from idlepool.protocol.tls import MANAGER_NAME, client_context
 
 _OWN_NAMES = ("127.0.0.1", "localhost")
-_PASSED_ON = ("Authorization", "Content-Type", "If-None-Match")
+_PASSED_ON = ("Authorization", "Content-Type")
 _OF_ONE_HOP = ("connection", "keep-alive", "transfer-encoding", "content-length")
+_OF_OUR_OWN_ANSWERS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=5, sock_read=90)
 _NEVER_SENT = (
     aiohttp.ClientConnectorError,
@@ -80,7 +81,8 @@ class Relay:
                 if not isinstance(failure, _NEVER_SENT):
                     break
         fix = "Check that `idlepool manager` is running there."
-        return _refused(HTTPStatus.BAD_GATEWAY, Refusal(f"cannot reach the manager at {', '.join(causes)}", fix))
+        refusal = Refusal(f"cannot reach the manager at {', '.join(causes)}", fix)
+        return _in_place_of_the_page(refusal) if request.path == "/" else _refused(HTTPStatus.BAD_GATEWAY, refusal)
 
     async def _forward_by(self, way: Way, request: web.Request, body: bytes) -> web.Response:
         headers = {name: request.headers[name] for name in _PASSED_ON if name in request.headers}
@@ -113,6 +115,11 @@ def _is_from_another_account(request: web.Request) -> bool:
     return not (theirs and ours) or is_another_accounts(theirs[:2], ours[:2])
 
 
+def _in_place_of_the_page(refusal: Refusal) -> web.Response:
+    words = f"The dashboard {refusal.cause}.\n\n{refusal.fix} Then reload this page."
+    return web.Response(status=HTTPStatus.BAD_GATEWAY, text=words, headers=_OF_OUR_OWN_ANSWERS)
+
+
 def _refused(status: int, refusal: Refusal) -> web.Response:
-    headers = {"Content-Type": "application/json", "X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
+    headers = {"Content-Type": "application/json", **_OF_OUR_OWN_ANSWERS}
     return web.Response(status=status, body=msgspec.json.encode(refusal), headers=headers)

@@ -67,6 +67,7 @@ class Adjustments(Struct):
 
 class DrainRequest(Struct):
     machine: str
+    """Its name or id."""
     now: bool = False
     cancel: bool = False
 

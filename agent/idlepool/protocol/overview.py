@@ -1,8 +1,8 @@
 """The dashboard: signing a browser in, and the data of its Pool and Jobs views.
 
-The page is `GET /`, which is `manager/dashboard/static/index.html`, and every file in that folder is at
-`GET /static/PATH`. They are open to anyone, and hold no data. Their policy allows scripts, styles, images and calls
-from this origin alone (images also as `data:`), and no inline script, inline style, `eval` or HTML from a string.
+The page is `GET /`, which is `manager/dashboard/static/index.html`, and every other file in that folder is at
+`GET /static/DIGEST/PATH`. They are open to anyone, and hold no data. Their policy allows scripts, styles, images and
+calls from this origin alone (images also as `data:`), and no inline script, inline style, `eval` or HTML from a string.
 
 A sign-in link is `/#sign-in=SECRET`. The page takes the secret out of the address bar, trades it for a token, keeps
 that in `localStorage`, and sends `Authorization: Bearer TOKEN` with each call. There is no cookie: a browser would
@@ -112,6 +112,8 @@ class Trouble(Struct, frozen=True):
 
 
 class MachineRow(Struct):
+    id: str
+    """What to give `/v1/machines/drain`, since a machine that is offline may have a namesake."""
     name: str
     state: MachineState
     reason: str

@@ -3,17 +3,20 @@
 import http.client
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
 import time
 from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
 
 from idlepool.formats.userlog import RunUsage
+from idlepool.manager.dashboard import pages
 from idlepool.manager.dashboard.browsers import MOST_OF_A_MEMBER
 from idlepool.protocol import channel
 from idlepool.protocol.api import DeliveryRequest, Role
@@ -86,6 +89,14 @@ def browser(opened):
     return Browser(opened[0]).sign_in()
 
 
+@pytest.fixture
+def no_machines(own):
+    """Whichever tests have run before."""
+    for member in own.admin.client.call("members", None, list[dict]):
+        if (member["role"], member["standing"]) == ("machine", "member"):
+            own.admin.client.revoke(member["id"])
+
+
 def link_for(caller):
     return caller.client.call("dashboard/link", LinkRequest(KEY), Link)
 
@@ -122,14 +133,36 @@ def test_the_page_is_served_with_its_protections_and_no_cookie(opened, browser):
     stranger = Browser(opened[0])
     page = stranger.fetch("/", Sec_Fetch_Site="cross-site")
     assert page.status == 200 and page.headers["Content-Type"].startswith("text/html")
-    assert stranger.fetch("/", If_None_Match=page.headers["ETag"]).status == 304
     for answer in (page, data := browser.fetch("/v1/overview/me", "POST")):
         policy = answer.headers["Content-Security-Policy"]
         assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
         assert answer.headers["X-Content-Type-Options"] == "nosniff" and "Set-Cookie" not in answer.headers
-    assert data.headers["Cache-Control"] == "no-store"
+    assert page.headers["Cache-Control"] == data.headers["Cache-Control"] == "no-store"
     for path in ("/static/../pages.py", "/static/%2e%2e/pages.py", "/static/", "/favicon.ico"):
         assert stranger.fetch(path).status == 404
+
+
+def test_the_page_names_every_module_at_once_and_a_browser_may_keep_them(opened):
+    stranger = Browser(opened[0])
+    modules = re.findall(r'<link rel="modulepreload" href="(.*?)">', stranger.fetch("/").text)
+    assert len(modules) == len(list(Path(pages.__file__).with_name("static").rglob("*.js"))) > 0
+    answer = stranger.fetch(f"/{modules[0]}")
+    assert answer.headers["Content-Type"].startswith("text/javascript")
+    assert "immutable" in answer.headers["Cache-Control"]
+    of_another_release = stranger.fetch("/static/0123456789abcdef/main.js")
+    assert (of_another_release.status, of_another_release.headers["Cache-Control"]) == (404, "no-store")
+
+
+def test_a_change_to_any_file_gives_them_all_new_addresses(tmp_path):
+    (tmp_path / "index.html").write_text('<script src="static/main.js"></script>')
+    (tmp_path / "main.js").write_text("")
+    editions = []
+    for style in "a {}", "a {}", "b {}":
+        (tmp_path / "theme.css").write_text(style)
+        editions.append(pages.edition_in(tmp_path))
+    first, same, changed = editions
+    assert first == same and not first.files.keys() & changed.files.keys()
+    assert re.search(r'"static/(.*)"', changed.page.decode())[1] in changed.files
 
 
 def test_the_relay_serves_no_other_name_site_or_token(opened, browser, alice):
@@ -175,7 +208,7 @@ def test_a_member_has_only_so_many_links(own):
     assert redeem(own, secrets[0]) == 401 and status_of(own, redeem(own, secrets[1])) == 200
 
 
-def test_machines_are_counted_filtered_and_paged_and_tell_no_habits(own, alice):
+def test_machines_are_counted_filtered_and_paged_and_tell_no_habits(own, alice, no_machines):
     ads = {
         "Busy": "KeyboardIdle = 98700",
         "blind": f'Available = false; Reason = "{channel.NO_SENSOR}"',
@@ -206,8 +239,26 @@ def test_machines_are_counted_filtered_and_paged_and_tell_no_habits(own, alice):
         assert view(alice, "machines", {"state": "suspended"})["matching"] == 1
 
 
+def test_a_rows_id_drains_that_machine_and_not_its_namesake(own):
+    def rows():
+        return {
+            (row["state"], row["drained"]): row["id"] for row in view(own.admin, "machines", {"text": "twin"})["rows"]
+        }
+
+    with played_agent(own.member(Role.MACHINE, "twin")):
+        wait_until(rows, "the first to be known")
+    wait_until(lambda: ("offline", False) in rows(), rows)
+    with played_agent(own.member(Role.MACHINE, "twin")):
+        wait_until(lambda: len(rows()) == 2, rows)
+        drain(own.admin.client, DrainRequest(rows()["offline", False]))
+        assert rows().keys() == {("offline", True), ("free", False)}
+        drain(own.admin.client, DrainRequest("twin"))
+        assert rows().keys() == {("offline", True), ("drained", True)}
+
+
 def test_a_batch_is_followed_into_the_history_and_others_see_only_its_outline(own, browser, alice):
     bob, desk = own.member(Role.USER), own.member(Role.MACHINE, "desk")
+    submit(own.admin.client, runs_on="none")  # An older batch, for a second page.
     ran, waits = (submit(alice.client, runs_on=name, JobBatchName=MARKUP, Cmd="/bin/x") for name in ("desk", "none"))
     with played_agent(desk) as agent:
         failed = channel.Finished(3, None, RunUsage(), Outputs())
@@ -294,6 +345,7 @@ def test_the_relay_says_that_the_manager_is_away_and_the_browser_is_still_signed
         pool.manager.kill()
         status, refusal = browser.ask("overview/me")
         assert status == 502 and "nothing is listening" in refusal["cause"]
+        assert re.fullmatch(r"(?s)The dashboard cannot reach the manager.*reload this page\.", browser.fetch("/").text)
         assert "cannot reach the manager" in pool.manager.refused("dashboard", "--print-url")
         pool.manager.start()
         assert browser.ask("overview/me")[1]["role"] == "admin"

@@ -76,6 +76,37 @@ def test_a_timeline_draws_suspensions_checkpoints_and_evictions(admin):
         expect(admin.card("Timeline").get_by_title(piece)).to_have_count(count)
 
 
+def test_a_timeline_folds_its_earlier_events_away(admin):
+    admin.go("jobs/2.130")
+    submitted = admin.card("Timeline").get_by_text("Submitted", exact=True)
+    expect(submitted).to_be_hidden()
+    admin.page.get_by_text(re.compile(r"^\d+ earlier events$")).click()
+    expect(submitted).to_be_visible()
+
+
+def test_a_job_is_shown_before_the_manager_has_said_why_it_waits(admin):
+    held = []
+    admin.page.route("**/v1/why", lambda route: held.append(route))
+    with admin.page.expect_request("**/v1/why"):
+        admin.page.evaluate("location.hash = '#/jobs/4.0'")
+    expect(admin.card("Details")).to_contain_text("900 GiB")
+    expect(admin.card("Output")).to_contain_text("while it runs")
+    expect(admin.card("Why it waits")).not_to_contain_text("not enough memory")
+    for route in held:
+        route.continue_()
+    admin.page.unroute("**/v1/why")
+    expect(admin.card("Why it waits")).to_contain_text("not enough memory")
+
+
+def test_a_reload_fetches_none_of_the_pages_files_again(admin):
+    admin.page.reload()
+    admin.go("pool")
+    sizes = admin.page.evaluate(
+        "performance.getEntriesByType('resource').filter(each => /js$|css$/.test(each.name)).map(it => it.transferSize)"
+    )
+    assert set(sizes) == {0}
+
+
 def test_a_user_is_offered_nothing_for_anothers_jobs(busy, browser):
     with signed_in(browser, busy[1]["genomics"]) as user:
         user.go("jobs")

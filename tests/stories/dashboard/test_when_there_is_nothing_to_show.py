@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from rigs.browser import signed_in, tab
+from rigs.pool import desk_policy
 
 pytestmark = [pytest.mark.slow, pytest.mark.needs("chromium")]
 
@@ -23,6 +24,14 @@ def test_each_view_of_a_new_pool_says_how_to_begin(pool, browser):
         for place, words in advice.items():
             admin.go(place)
             expect(admin.page.locator("main")).to_contain_text(words)
+
+
+def test_a_machine_whose_sensor_fails_says_so_once(pool, browser):
+    pool.workstation("blind", desk_policy(), env={"DISPLAY": "no such screen", "XDG_SESSION_TYPE": "x11"})
+    with signed_in(browser, pool.manager) as admin:
+        words = "It cannot tell whether its owner is there, so it runs nothing. Run idlepool doctor there."
+        for card in "Needs attention", "Machines":
+            expect(admin.card(card).locator("td.words")).to_have_text(words)
 
 
 def test_a_link_works_once_and_a_revoked_user_is_signed_out(pool, browser):

@@ -160,14 +160,15 @@ async def _drain(call: Call) -> int:
     # Of namesakes, the one that is connected is meant, or else the last that was.
     entries = sorted(hub.core.roster.entries.items(), key=lambda each: (each[0] in connected, each[1].seen_at))
     ids = {entry.name: machine for machine, entry in entries}
-    if request.machine not in ids:
+    machine = request.machine if request.machine in hub.core.roster.entries else ids.get(request.machine)
+    if machine is None:
         raise _unknown("machine", request.machine, list(ids), "`idlepool status` lists them.")
-    machine = ids[request.machine]
+    name = hub.core.roster.entries[machine].name
     order = DrainOrdered(machine, call.caller.name, "cancel" if request.cancel else "now" if request.now else "gently")
     hub.handle(order)
     hub.commit()
-    call.record("drain", f"{request.machine} ({machine}): {order.how}")
-    log.info("%s ordered a drain of %s: %s", order.by, request.machine, order.how)
+    call.record("drain", f"{name} ({machine}): {order.how}")
+    log.info("%s ordered a drain of %s: %s", order.by, name, order.how)
     return len(hub.core.queue.placed.get(machine, ()))
 
 

@@ -29,8 +29,9 @@ _STEPS_FOR_A_SECOND = 100_000
 
 
 class _Reason(NamedTuple):
-    job: JobId
-    sentence: str
+    likeness: object
+    """Of the jobs that it holds for. In a busy pool the first that waits is another at each look."""
+    words: str
     until: float
 
 
@@ -82,16 +83,16 @@ async def _why_waiting(call: Call, record: BatchRecord) -> list[str]:
     batch = hub.core.batches.open.get(record.id)
     if not (batch and may_manage(call, record.owner) and (first := next(queued(batch, ["idle"], _FIRST), None))):
         return []
-    if (known := _reasons.get(batch)) and known.job == first and clock.steady() < known.until:
-        return [known.sentence]
     job = hub.core.queue.clusters[first.cluster].jobs[first.proc]
-    if not hub.core.queue.waiting.group_of(first):
+    if not (group := hub.core.queue.waiting.group_of(first)):
         return [f"Job {first} {reasons.situation(hub.core, job)}"]
-    if (survey := await surveyed(hub, job, Look(), in_full=False)) is None:
-        return []
-    sentence = f"Job {first} is waiting: {reasons.surveyed_reason(hub.core, survey, clock.now())}"
-    _reasons[batch] = _Reason(first, sentence, clock.steady() + survey.look.steps / _STEPS_FOR_A_SECOND)
-    return [sentence]
+    known, likeness = _reasons.get(batch), hub.core.queue.waiting.likeness_of(group)
+    if not (known and known.likeness == likeness and clock.steady() < known.until):
+        if (survey := await surveyed(hub, job, Look(), in_full=False)) is None:
+            return []
+        words = reasons.surveyed_reason(hub.core, survey, clock.now())
+        known = _reasons[batch] = _Reason(likeness, words, clock.steady() + survey.look.steps / _STEPS_FOR_A_SECOND)
+    return [f"Job {first} is waiting: {known.words}"]
 
 
 def _row(call: Call, record: BatchRecord) -> BatchRow:

@@ -1,7 +1,10 @@
 """Serves the page's files, and tells browsers how little to let them do."""
 
+import hashlib
 from pathlib import Path
+from typing import NamedTuple
 
+import msgspec
 from aiohttp import web
 
 from idlepool.manager.api.routing import Call, Route
@@ -10,12 +13,12 @@ from idlepool.protocol.https import Refused
 from idlepool.protocol.overview import BROWSER_PREFIX
 
 _FOLDER = Path(__file__).with_name("static")
+_PLACE_OF_MODULES = "<!-- The manager names every module here. -->"
+_FOR_EVER = "max-age=31536000, immutable"
 _TYPES = {
-    ".html": "text/html; charset=utf-8",
     ".js": "text/javascript; charset=utf-8",
     ".css": "text/css; charset=utf-8",
     ".svg": "image/svg+xml",
-    ".png": "image/png",
 }
 """Not left to `mimetypes`, which on Windows believes whatever the registry says."""
 _POLICY = (
@@ -41,14 +44,35 @@ async def protect(request: web.Request, response: web.StreamResponse) -> None:
         response.headers.setdefault("Cache-Control", "no-store")
 
 
+class Edition(NamedTuple):
+    page: bytes
+    files: dict[str, bytes]
+    """By their paths beneath /static/. These begin with a digest of them all, so a browser may keep each for ever."""
+
+
+def edition_in(folder: Path) -> Edition:
+    paths = sorted(path for path in folder.rglob("*") if path.is_file())
+    files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+    digest = hashlib.sha256(msgspec.msgpack.encode(files)).hexdigest()[:16]
+    # Otherwise a browser learns of each module only from the one that imports it, a round trip later.
+    modules = "".join(f'<link rel="modulepreload" href="static/{name}">' for name in files if name.endswith(".js"))
+    page = (
+        files.pop("index.html").decode().replace(_PLACE_OF_MODULES, modules).replace('"static/', f'"static/{digest}/')
+    )
+    return Edition(page.encode(), {f"{digest}/{name}": content for name, content in files.items()})
+
+
 def page_routes() -> list[Route]:
-    """No path that a caller gives is ever joined to a folder."""
-    files = {path.relative_to(_FOLDER).as_posix(): path for path in _FOLDER.rglob("*") if path.is_file()}
+    """The files are read once, so that an upgrade on disk never gives a browser parts of two releases."""
+    edition = edition_in(_FOLDER)
 
-    async def serve(call: Call) -> web.FileResponse:
-        if (path := files.get(call.request.match_info.get("name", "index.html"))) is None:
-            raise Refused(404, Refusal("the dashboard has no such file"))
-        content_type = _TYPES.get(path.suffix, "text/plain; charset=utf-8")
-        return web.FileResponse(path, headers={"Content-Type": content_type, "Cache-Control": "no-cache"})
+    async def page(_: Call) -> web.Response:
+        return web.Response(body=edition.page, content_type="text/html", charset="utf-8")
 
-    return [Route("/", None, serve, "GET"), Route("/static/{name:.+}", None, serve, "GET")]
+    async def file(call: Call) -> web.Response:
+        if (content := edition.files.get(name := call.request.match_info["name"])) is None:
+            raise Refused(404, Refusal("the dashboard has no such file", "Reload the page."))
+        content_type = _TYPES.get(Path(name).suffix, "text/plain; charset=utf-8")
+        return web.Response(body=content, headers={"Content-Type": content_type, "Cache-Control": _FOR_EVER})
+
+    return [Route("/", None, page, "GET"), Route("/static/{name:.+}", None, file, "GET")]

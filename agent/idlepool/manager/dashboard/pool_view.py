@@ -50,6 +50,7 @@ class Roll:
             name, advert, reason = entry.name, entry.advert, f"offline, and {drain.reason}" if drain else "offline"
         kinds = [kind for kind, machines in self.by_trouble.items() if machine_id in machines]
         return MachineRow(
+            id=machine_id,
             name=name,
             state=state,
             reason=_text(reason),
@@ -101,6 +102,7 @@ async def _machines(call: Call) -> Machines:
     names, troubled, text = roll.names, set[str]().union(*roll.by_trouble.values()), query.text.strip().casefold()
     chosen = roll.by_state[query.state] if query.state else names.keys()
     matching = [each for each in (troubled.intersection(chosen) if query.troubled else chosen) if text in names[each]]
+    matching.sort()  # So that namesakes keep their places.
     matching.sort(key=names.__getitem__)
     return Machines(
         states={state: len(roll.by_state[state]) for state in get_args(MachineState)},

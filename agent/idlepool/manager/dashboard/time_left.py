@@ -10,6 +10,7 @@ from idlepool.text import count_of, rough_duration
 _FEWEST_FINISHED = 3
 _OVERDUE = 2
 _SLACK_SECONDS = 10
+_NO_TELLING = "but those now running have taken far longer, so there is no telling."
 
 
 def of_jobs(batch: Batch, now: float) -> Estimate | None:
@@ -25,9 +26,8 @@ def of_jobs(batch: Batch, now: float) -> Estimate | None:
         length, source = declared, f"Its submit file expects {rough_duration(declared)} a job"
     else:
         return Estimate(None, "Too few of its jobs have finished to tell.")
-    age = now - batch.sum_of_placed_at / len(batch.placed_at)
-    if age > _OVERDUE * length + _SLACK_SECONDS:
-        return Estimate(None, f"{source}, but those now running have taken far longer, so there is no telling.")
+    if _is_overdue(age := _age_of_runs(batch, now), length):
+        return Estimate(None, f"{source}, {_NO_TELLING}")
     rounds = math.ceil((counts["idle"] + counts["suspended"]) / counts["running"])
     held = f" It leaves out {count_of(counts['held'], 'held job')}." if counts["held"] else ""
     basis = f"{source}. This assumes that the rest do too, {counts['running']:,} at a time.{held}"
@@ -44,8 +44,20 @@ def of_dag(batch: Batch, progress: DagProgress, started_at: float | None, now: f
         return Estimate(None, "It is finishing.")
     if not (batch.counts["running"] or now - batch.record.last_end < _SLACK_SECONDS):
         return Estimate(None, "None of its nodes is running, so there is no pace to go by.")
+    length = batch.record.seconds_timed / batch.record.jobs_timed
+    # A few long nodes matter little while others keep finishing.
+    if batch.placed_at and _is_overdue(min(_age_of_runs(batch, now), now - batch.record.last_end), length):
+        return Estimate(None, f"Its finished nodes took about {rough_duration(length)} each, {_NO_TELLING}")
     basis = f"If the {count_of(left, 'node')} left go at the pace so far. Later nodes may be quite different."
     return Estimate(left * max(now - started_at, 0) / done, basis)
+
+
+def _age_of_runs(batch: Batch, now: float) -> float:
+    return now - batch.sum_of_placed_at / len(batch.placed_at)
+
+
+def _is_overdue(seconds: float, usual: float) -> bool:
+    return seconds > _OVERDUE * usual + _SLACK_SECONDS
 
 
 def _declared_length(batch: Batch) -> float:

@@ -7,16 +7,17 @@ export const badge = (tone, label) => html`<span class="badge ${tone}">${label}<
 
 const present = (parts) => parts.filter(({ count }) => count > 0);
 
-/** Each part is `{tone, label, count}`. What `total` has beyond them is left empty. */
+/** Each part is `{tone, label, count}`, and is striped if it `isUnderWay`. The rest of `total` is left empty. */
 export function bar(parts, total = 0) {
   const rest = total - sum(parts.map(({ count }) => count));
   const words = present(parts)
     .map(({ count, label }) => `${number(count)} ${label.toLowerCase()}`)
     .join(", ");
   // The page's policy forbids a style attribute, but not the property.
-  const piece = (tone, count) => html`<span class=${tone} .style=${`flex-grow: ${count}`}></span>`;
+  const piece = ({ tone, count, isUnderWay }) =>
+    html`<span class="${tone} ${isUnderWay ? "striped" : ""}" .style=${`flex-grow: ${count}`}></span>`;
   return html`<span class="bar" role="img" aria-label=${words || "none"} title=${words}>
-    ${present(parts).map(({ tone, count }) => piece(tone, count))}${rest > 0 ? piece("", rest) : nothing}
+    ${present(parts).map(piece)}${rest > 0 ? piece({ count: rest }) : nothing}
   </span>`;
 }
 

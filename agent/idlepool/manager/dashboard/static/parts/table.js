@@ -8,9 +8,6 @@ export function table(columns, rows, keyOf) {
   const head = ({ label, kind = "" }) => html`<th scope="col" class=${kind}><span>${label}</span></th>`;
   const cells = (row) =>
     shown.map(({ label, cell, kind = "" }) => html`<td class=${kind} data-label=${label}>${cell(row)}</td>`);
-  // Two machines may share a name.
-  const seen = new Map();
-  const keys = rows.map(keyOf).map((key) => `${key} ${seen.set(key, (seen.get(key) ?? 0) + 1).get(key)}`);
   return html`<div class="rows">
     <table>
       <thead>
@@ -21,7 +18,7 @@ export function table(columns, rows, keyOf) {
       <tbody>
         ${repeat(
           rows,
-          (_, at) => keys[at],
+          keyOf,
           (row) =>
             html`<tr>
               ${cells(row)}

@@ -15,7 +15,8 @@ export const tabs = (places, current) =>
     ([path, name]) => html`<a href=${link(path)} aria-current=${path === current ? "page" : nothing}>${name}</a>`,
   );
 
-const brand = html`<span class="brand"><img src="static/icon.svg" alt="" width="24" height="24" />idlepool</span>`;
+const ICON = new URL("../icon.svg", import.meta.url);
+const brand = html`<span class="brand"><img src=${ICON} alt="" width="24" height="24" />idlepool</span>`;
 
 const outOfReach = html`<p class="callout bad">
   <strong>The manager is out of reach</strong>, so what you see may be old. This page keeps trying. Check that the

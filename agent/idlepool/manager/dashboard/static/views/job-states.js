@@ -8,8 +8,8 @@ export const JOB_STATES = {
   completed: { tone: "blue", label: "Done" },
   failed: { tone: "red", label: "Failed" },
   removed: { tone: "slate", label: "Removed" },
-  running: { tone: "green", label: "Running" },
-  suspended: { tone: "amber", label: "Suspended" },
+  running: { tone: "green", label: "Running", isUnderWay: true },
+  suspended: { tone: "amber", label: "Suspended", isUnderWay: true },
   held: { tone: "violet", label: "Held" },
   idle: { tone: "pale", label: "Waiting" },
 };

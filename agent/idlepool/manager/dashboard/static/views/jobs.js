@@ -41,7 +41,8 @@ export function jobsView(reader) {
 }
 
 const named = (batch) =>
-  html`<a href=${link(`jobs/${batch.id}`)}>${batchName(batch)}</a><small>${batchNumber(batch)}</small>`;
+  html`<a href=${link(`jobs/${batch.id}`)}>${batchName(batch)}</a
+    >${batch.name || batch.dag ? html`<small>${batchNumber(batch)}</small>` : nothing}`;
 
 function progressCell(batch) {
   const { parts, all, share, words } = progress(batch);

@@ -71,7 +71,7 @@ export function attentionCard(reader, { troubled }) {
     troubled > MOST_TROUBLED && html`<button class="small" @click=${showAll}>Show all ${number(troubled)}</button>`;
   return card(
     "Needs attention",
-    answered(worst, ({ rows }) => table(columns, rows, ({ name }) => name)),
+    answered(worst, ({ rows }) => table(columns, rows, ({ id }) => id)),
     more,
   );
 }
@@ -102,14 +102,14 @@ export function machinesCard(reader, { states, troubled, matching, rows }) {
     "state",
     options.filter(({ value, count }) => count || value === filter()),
   )}
-  ${matching ? table(columns, rows, ({ name }) => name) : noMatch("machine")} ${pager(matching)}`;
+  ${matching ? table(columns, rows, ({ id }) => id) : noMatch("machine")} ${pager(matching)}`;
   return card("Machines", content, search("Find a machine"));
 }
 
 function reason({ reason, troubles, jobs }) {
-  const told = [reason, ...troubles.map((each) => each.sentence).filter((each) => !reason.includes(each))].filter(
-    Boolean,
-  );
+  const sentences = troubles.map((each) => each.sentence);
+  const isRepeated = sentences.some((each) => each.toLowerCase().includes(reason.toLowerCase()));
+  const told = [!isRepeated && reason, ...sentences].filter(Boolean);
   return told.length ? prose(told.map(sentence).join(" ")) : jobs ? `It runs ${countOf(jobs, "job")}.` : nothing;
 }
 
@@ -120,14 +120,16 @@ function noMachines(reader) {
   return empty("No machine has joined yet", advice);
 }
 
-function drainButton({ name, drained, state }) {
+function drainButton({ id, name, drained, state }) {
+  // It takes no jobs as it is, and the manager may never have let it in.
+  if (state === "incompatible" && !drained) return nothing;
   const isOut = drained || state === "benched";
   const resume = () =>
-    act(() => call("machines/drain", { machine: name, cancel: true }).then(() => `${name} may take jobs again.`));
-  return isOut ? rowButton("Put back to work", name, resume) : rowButton("Drain", name, () => drain(name));
+    act(() => call("machines/drain", { machine: id, cancel: true }).then(() => `${name} may take jobs again.`));
+  return isOut ? rowButton("Put back to work", name, resume) : rowButton("Drain", name, () => drain(id, name));
 }
 
-const drain = (name) =>
+const drain = (id, name) =>
   ask({
     title: `Drain ${name}?`,
     body: html`<p>It takes no more jobs until you put it back to work. Those that it has finish there.</p>
@@ -135,5 +137,5 @@ const drain = (name) =>
     verb: "Drain",
     isDestructive: true,
     deed: ({ now }) =>
-      call("machines/drain", { machine: name, now: Boolean(now) }).then(() => `${name} takes no more jobs.`),
+      call("machines/drain", { machine: id, now: Boolean(now) }).then(() => `${name} takes no more jobs.`),
   });

@@ -3,7 +3,7 @@
 import { html } from "../core/html.js";
 import { watch } from "../core/live.js";
 import { countOf, number, percent, sum } from "../core/words.js";
-import { bar } from "../parts/marks.js";
+import { badge, bar } from "../parts/marks.js";
 import { answered, card, empty, heading, tile, tiles } from "../parts/panels.js";
 import { HISTORY_SECONDS, historyChart, period, periodChoice } from "../parts/periods.js";
 import { attentionCard, machinesCard, watchMachines } from "./machines.js";
@@ -32,9 +32,9 @@ function figures({ states, troubled, cores, cores_working, cores_free, jobs }, t
   ]
     .filter(([state]) => jobs[state] || state === "idle")
     .map(([state, word]) => `${number(jobs[state] ?? 0)} ${word}`);
-  const health = troubled ? `${countOf(troubled, "needs", "need")} attention` : "none needs attention";
+  const health = troubled ? badge("red", `${countOf(troubled, "needs", "need")} attention`) : "none needs attention";
   return tiles(
-    tile("Machines online", number(sum(Object.values(states)) - offline), `${number(offline)} offline, ${health}`),
+    tile("Machines online", number(sum(Object.values(states)) - offline), html`${number(offline)} offline, ${health}`),
     tile("Cores working", number(cores_working), `of ${number(cores)}; ${number(cores_free)} free`),
     tile("Jobs running", number(jobs.running ?? 0), others.join(", ")),
     tile(

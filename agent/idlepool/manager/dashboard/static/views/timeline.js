@@ -4,6 +4,7 @@ import { html, nothing } from "../core/html.js";
 import { capital, countOf, duration, moment, preciseMoment } from "../core/words.js";
 
 const QUEUE = "In the queue";
+const LATEST_SHOWN = 8;
 const PHASES = {
   waiting: { tone: "pale", label: "Waiting" },
   held: { tone: "violet", label: "Held" },
@@ -55,10 +56,17 @@ export function timeline({ moments, moments_dropped, now }) {
         <span class="quiet">${detail && `· ${detail}`}</span></span
       >
     </li>`;
+  const list = (some) =>
+    html`<ol class="story" aria-label="What has happened, newest first">
+      ${some.toReversed().map(told)}
+    </ol>`;
+  const earlier = moments.slice(0, -LATEST_SHOWN);
+  const folded = html`<details>
+    <summary>${countOf(earlier.length, "earlier event")}</summary>
+    ${list(earlier)}
+  </details>`;
   return html`${drawn.length ? lanes(drawn) : nothing}
-    <ol class="story" tabindex="0" aria-label="What has happened, newest first">
-      ${moments.toReversed().map(told)}
-    </ol>
+    <div>${list(moments.slice(-LATEST_SHOWN))}${earlier.length ? folded : nothing}</div>
     ${moments_dropped ? html`<small>${dropped}</small>` : nothing}`;
 }
 

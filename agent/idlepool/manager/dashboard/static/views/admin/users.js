@@ -41,8 +41,7 @@ function list(members) {
     { label: "Devices", kind: "words", cell: devices },
     { label: "Actions", kind: "actions", cell: buttons },
   ];
-  return html`${found.length ? table(columns, pageOf(found), ({ key }) => key) : noMatch("user")}
-  ${pager(found.length)}`;
+  return html`${found.length ? table(columns, pageOf(found), ({ key }) => key) : noMatch("user")} ${pager(found.length)}`;
 }
 
 function devices({ name, role, devices }) {
