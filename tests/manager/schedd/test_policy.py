@@ -64,6 +64,16 @@ def test_a_policy_does_not_lift_a_persons_hold(bench):
     assert bench.story(job) == ["Submitted", "Held"]
 
 
+def test_a_person_can_keep_back_a_job_that_its_policy_has_held_and_would_release(bench):
+    (job,) = bench.submit("PeriodicHold = NumHolds =!= 1; PeriodicRelease = time() - EnteredCurrentStatus > 60")
+    bench.wait(20)
+    bench.act("hold", job)
+    bench.wait(120)
+    assert bench.story(job) == ["Submitted", "Held"]
+    codes = [bench.ad_of(job)[name] for name in ("LastHoldReasonCode", "HoldReasonCode")]
+    assert codes == [HoldCode.JOB_POLICY, HoldCode.USER_REQUEST]
+
+
 def test_periodic_remove_sees_the_run_under_way(bench, run):
     bench.connect("desk")
     (job,) = bench.submit("PeriodicRemove = RemoteWallClockTime - CumulativeSuspensionTime > 25")

@@ -8,6 +8,7 @@ from idlepool.manager.schedd.policy import Verdict
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import ClusterRecord, Job
 from idlepool.manager.schedd.transitions import (
+    BY_A_PERSON,
     HOLD_FACTS,
     carry_out,
     carry_out_alone,
@@ -91,6 +92,8 @@ def reached(queue: JobQueue, jobs: list[Job], verb: str) -> list[JobId]:
 def _applies(queue: JobQueue, job: Job, verb: str) -> bool:
     if verb == "edit" and queue.cluster_of(job).is_dag:
         return True  # A removed one's counts go on changing while it clears up.
+    if verb == "hold" and job.status == JobStatus.HELD:
+        return job.facts.get("HoldReasonCode") not in BY_A_PERSON  # Or its policy could still release it.
     return job.is_open_to(verb) or dags.is_second_removal(queue, job, verb)
 
 

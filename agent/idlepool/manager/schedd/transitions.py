@@ -13,7 +13,7 @@ from idlepool.text import printable
 HOLD_FACTS = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode")
 _LONGEST_REASON = 2000
 _DONE = {"hold": "held", "release": "released", "remove": "removed"}
-_BY_A_PERSON = (HoldCode.USER_REQUEST, HoldCode.SUBMITTED_ON_HOLD)
+BY_A_PERSON = (HoldCode.USER_REQUEST, HoldCode.SUBMITTED_ON_HOLD)
 
 
 def fit_for_an_ad(reason: str) -> str:
@@ -27,7 +27,7 @@ def carry_out(queue: JobQueue, job: Job, verdict: Verdict, now: float, outputs: 
     peers = [node for node in cluster.jobs.values() if node is not job] if cluster.is_gang and not job.is_over else []
     if verdict.verb != "vacate" or job.placement:
         carry_out_alone(queue, job, verdict, now, outputs)
-    is_the_nodes_doing = verdict.verb == "hold" and verdict.code not in _BY_A_PERSON
+    is_the_nodes_doing = verdict.verb == "hold" and verdict.code not in BY_A_PERSON
     for peer in peers:
         if verdict.verb != "vacate" or (peer.placement and not peer.placement.is_leaving):
             carry_out_alone(queue, peer, naming_node(job, verdict) if is_the_nodes_doing else verdict, now)
