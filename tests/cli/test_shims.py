@@ -61,7 +61,7 @@ def test_nothing_is_written_beside_a_command_of_anyone_elses(make, tmp_path):
 
 @pytest.mark.parametrize("name", TOOLS)
 def test_every_command_has_help_and_refuses_an_unknown_option(name, capsys):
-    assert main(name, ["--help"]) == 0
+    assert main(name, ["-help"]) == 0
     assert capsys.readouterr().out.startswith(f"Usage: {name} ")
     assert main(name, ["-zebra", "1"]) == 1
     said = capsys.readouterr()
@@ -77,7 +77,9 @@ def test_every_command_has_help_and_refuses_an_unknown_option(name, capsys):
         ("condor_submit -spool job.sub", "-spool is not supported"),
         ("condor_submit_dag -no_submit a.dag", "-no_submit is not supported"),
         ("condor_submit_dag -max 3 a.dag", "may stand for -maxidle"),
-        ("condor_rm 1 -constraint true", "Name some jobs or users, or"),
+        ("condor_rm 1.0 -constraint true", "not with a single job's id"),
+        ("condor_rm 1 -all", "Name some jobs or users, or"),
+        ("condor_submit -a queue -queue 2 job.sub", "Give one queue statement"),
         ("condor_rm", "Name some jobs or users, or"),
         ("condor_q -format %d", "-format needs FORMAT ATTR"),
         ("condor_q -format %d%d ProcId", "at most one"),
@@ -93,6 +95,13 @@ def test_a_mistake_exits_with_1_and_its_cause(line, complaint, capsys):
     name, *words = line.split()
     assert main(name, words) == 1
     assert complaint in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("line", "count"), [("queue", 1), (" Queue 3", 3), ("queue x in a b", 2)])
+def test_a_queue_statement_can_be_appended(line, count, tmp_path, capsys):
+    (tmp_path / "job.sub").write_text("shell = echo $(x) $(queue_name)\n")
+    assert main("condor_submit", ["-dry-run", "-a", line, "-a", "queue_name = a", "job.sub"]) == 0
+    assert f"\n{count} job(s) dry-run" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from itertools import takewhile
+from itertools import filterfalse, takewhile
 from pathlib import Path
 
 import click
@@ -23,6 +23,7 @@ from idlepool.text import printable
 
 _OVERRIDE = re.compile(r"\+?[\w.]+\s*=")
 _PROGRAM = re.compile(r"\s*(executable|shell)\s*=", re.IGNORECASE)
+_QUEUE = re.compile(r"\s*queue(?!\S)(?!\s*=)", re.IGNORECASE)
 _STDIN = "-"
 
 
@@ -72,7 +73,7 @@ def submit(
         raise click.UsageError(f"Give one submit file, not {len(files)}.")
     if batch_name is not None:
         overrides.append(f"batch_name={batch_name}")
-    source = _source(files[0] if files else None, CommandLine(overrides, appended, queue))
+    source = _source(files[0] if files else None, _command_line(overrides, appended, queue))
     if test:
         from idlepool.app.trial_run import run_trial
 
@@ -105,6 +106,15 @@ def submit(
     if sentence := forecast.sentence():
         click.echo(printable(sentence), err=True)
     return clusters
+
+
+def _command_line(overrides: list[str], appended: tuple[str, ...], queue: str | None) -> CommandLine:
+    """To append a queue statement is the older way to say -queue."""
+    queues = [line[found.end() :] for line in appended if (found := _QUEUE.match(line))]
+    queues += [] if queue is None else [queue]
+    if len(queues) > 1:
+        raise click.UsageError("Give one queue statement, with -queue or -append.")
+    return CommandLine(overrides, tuple(filterfalse(_QUEUE.match, appended)), queues[0] if queues else None)
 
 
 def _source(file: str | None, command_line: CommandLine) -> submitting.Source:

@@ -74,6 +74,12 @@ def test_another_job_asks_for_nothing(here):
     assert asks(job) == (None, None, None) and "SubmittingClient" not in job
 
 
+def test_a_script_with_nextflows_name_asks_for_nothing_outside_a_tasks_folder(here):
+    here.add({".command.run": "#!/bin/sh\n"})
+    job = here.job("executable = .command.run")
+    assert asks(job) == (None, None, None) and "SubmittingClient" not in job
+
+
 def test_a_parsl_block_gets_the_submitters_parsl_unless_it_names_or_brings_another(here):
     here.add({"env/bin/process_worker_pool.py": "#!/bin/sh\n"})
     (here.path / "env/bin/process_worker_pool.py").chmod(0o755)

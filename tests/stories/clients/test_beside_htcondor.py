@@ -21,7 +21,9 @@ t condor_version -arch
 t condor_q 99
 t condor_q -json
 t condor_q 99 -af Owner
+t condor_q 99 -af:jh Owner
 t condor_history
+t condor_history -limit 0 -json
 t condor_rm -all
 t condor_submit held.sub
 t condor_submit -terse held.sub
@@ -49,6 +51,7 @@ t condor_q 1 -af:jl Owner R
 t condor_q 1 -af:jr JobStatus Nope
 t condor_q 1.0 -l -attributes Owner,R
 t condor_q 1.0 -f '%d ' R -f '[%s]' Nope -f '[%v]' Nope -f '[%d]' Owner -f '%V ' Owner -f x Nope -f '%.2f\n' ProcId
+t condor_q 1.0 -af Args
 t condor_status missing
 t condor_status -constraint false
 t condor_hold 1.0
@@ -67,6 +70,8 @@ t condor_rm 99.0
 t condor_rm nobody
 t condor_rm
 t condor_rm -constraint false
+t condor_release -constraint ClusterId==2 -constraint ProcId==1
+t condor_q 2 -af JobStatus
 t condor_release -constraint ClusterId==2
 t condor_hold researcher
 t condor_release -all

@@ -48,11 +48,20 @@ def test_scripts_submit_look_and_remove(pool, researcher, capsys):
     assert run("condor_q 99 -af JobStatus") == run("condor_q 99 -json") == run("condor_status") == ""
     assert run("condor_q -const 'ProcId == 1' -f '%d.' ClusterId -f '%d\\n' ProcId") == "1.1\n2.1\n"
     assert json.loads(run("condor_q 1.0 -json -attributes owner")) == [{"Owner": "ada"}]
+    assert run("condor_q 1.0 -af Args") == run("condor_q 1.0 -format '%s\\n' Args") == "600\n"
+    assert run("condor_q 99 -af:jh Owner") == "ID Owner\n"
+    assert json.loads(run("condor_history -limit -1 -json")) == []
     assert "no workstation is connected" in run("condor_q -better-analyze 2")
     assert rows("condor_userprio")[-1][:3] == ["Number", "of", "users:"]
 
     researcher.write("idle.log", "".join(f"005 (002.00{proc}.000) Of an earlier pool\n...\n" for proc in (0, 1)))
     run("condor_wait -wait 1 idle.log", 1)
+
+    for narrowed in ("-constraint ClusterId==2", "2", "ada -constraint JobStatus==1", "-all -constraint ClusterId>1"):
+        assert run(f"condor_hold {narrowed} -constraint ProcId==1").startswith("All jobs matching constraint (")
+        assert run("condor_q -hold 2 -af ProcId") == "1\n"
+        run("condor_release -constraint ProcId==1 -constraint ClusterId==2")
+        assert run("condor_q -af JobStatus") == "5\n5\n1\n1\n"
 
     assert run("condor_hold 1.0 2.0 99.0") == "Job 1.0 held\nJob 2.0 held\n"
     assert run("condor_hold 2.0", 1) == "Job 2.0 already held\n"

@@ -1,6 +1,5 @@
 """condor_rm, condor_hold and condor_release."""
 
-from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import click
@@ -16,7 +15,7 @@ from idlepool.protocol.pool_client import PoolClient
 from idlepool.submitter.summon import summon_shadow
 from idlepool.text import printable
 
-_HELD_OTHERWISE = f"JobStatus == {JobStatus.HELD:d} && HoldReasonCode != {HoldCode.USER_REQUEST:d}"
+_HELD_FROM_THE_START = f"JobStatus == {JobStatus.HELD:d} && HoldReasonCode == {HoldCode.SUBMITTED_ON_HOLD:d}"
 
 
 class _Deed(NamedTuple):
@@ -46,11 +45,17 @@ def _tool(name: str, deed: _Deed, summary: str) -> click.Command:
     def command(
         words: tuple[str, ...], all_mine: bool, constraints: tuple[str, ...], reason: str, forcex: bool = False
     ) -> int:
-        if bool(words) + all_mine + bool(constraints) != 1:
+        if (words and all_mine) or not (words or all_mine or constraints):
             raise click.UsageError("Name some jobs or users, or give -constraint, or -all.")
-        selection, client = selection_of(words, ()), PoolClient(Home.current())
+        selection = selection_of(words, constraints)
+        if constraints and any(each.proc is not None for each in selection.patterns):
+            # HTCondor would act on that job, and on every other that fits.
+            raise click.UsageError("-constraint goes with clusters and users, but not with a single job's id.")
+        client = PoolClient(Home.current())
+        selection.everyone = client.is_admin and not (words or all_mine)
+        written = constraints[0] if len(constraints) == 1 else " && ".join(f"({each})" for each in constraints)
         try:
-            return int(not _Doing(client, _EXPEL if forcex else deed, printable(reason)).to(selection, constraints))
+            return int(not _Doing(client, _EXPEL if forcex else deed, printable(reason)).to(selection, written))
         finally:
             summon_shadow(Home.current())
 
@@ -62,12 +67,11 @@ class _Doing(NamedTuple):
     deed: _Deed
     reason: str
 
-    def to(self, selection: Selection, constraints: Sequence[str]) -> bool:
-        """As in HTCondor, each cluster, user and constraint must reach a job, and so must one of the single jobs."""
+    def to(self, selection: Selection, constraint: str) -> bool:
+        """As in HTCondor, each cluster and user must reach a job, and so must one of the single jobs."""
+        if constraint:
+            return self._tell_of_group(f" matching constraint ({constraint})", self._reaches(selection))
         groups = [(f' of user "{user}"', Selection(users=[user])) for user in selection.users]
-        for text in constraints:
-            matching = Selection(everyone=self.client.is_admin, constraint=all_of([text]))
-            groups.append((f" matching constraint ({text})", matching))
         if not groups and not selection.patterns:
             if self._reaches(selection):
                 return self._tell_of_group("", True)
@@ -92,12 +96,12 @@ class _Doing(NamedTuple):
         return bool(self._act(selection)) or self._needs_nothing(selection)
 
     def _needs_nothing(self, selection: Selection) -> bool:
-        if self.deed is _EXPEL and selection.patterns:
+        if self.deed is _EXPEL and selection.patterns and not selection.constraint:
             # Scripts run this straight after a removal, and here a removed job leaves the queue at once.
             gone = replace(selection, attributes=["JobStatus"])
             return not self.client.batches(selection) and bool(self.client.history(gone, 1))
-        # HTCondor lets a user hold a job once, even if something else has held it.
-        held = replace(selection, constraint=all_of([selection.constraint or "true", _HELD_OTHERWISE]))
+        # HTCondor lets a user hold a job once, even if it was submitted on hold.
+        held = replace(selection, constraint=all_of([selection.constraint or "true", _HELD_FROM_THE_START]))
         return self.deed is _HOLD and bool(self.client.batches(held))
 
     def _why_not(self, job: JobPattern) -> str:

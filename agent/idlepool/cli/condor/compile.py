@@ -1,5 +1,8 @@
 """condor_compile."""
 
-from idlepool.cli.compile import compile as condor_compile
+from copy import copy
 
-__all__ = ["condor_compile"]
+from idlepool.cli.compile import compile
+
+condor_compile = copy(compile)
+condor_compile.context_settings = {**compile.context_settings, "help_option_names": ["-help", "--help"]}

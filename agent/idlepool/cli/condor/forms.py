@@ -52,22 +52,34 @@ class ScriptForm(Form):
 
     def reads(self) -> list[str]:
         """Empty if it may read any attribute."""
-        names = [*self.columns, *(column for _, column in self.formats), *self._chosen()]
+        names = self._named()
+        names += ["Arguments"] * self._names_args()
         return names if all(map(str.isidentifier, names)) else []
 
     def print(self, ads: list[AdJson], id_of: Callable[[AdJson], str]) -> None:
+        if self._names_args():
+            ads = [{"Args": ad["Arguments"], **ad} if "Arguments" in ad else ad for ad in ads]
         if self.formats:
             columns = [(form, expression(column, "the column")) for form, column in self.formats]
             cells = (
                 _formatted(form, each.evaluate(ad)) for ad in map(ClassAd.from_json, ads) for form, each in columns
             )
             click.echo("".join(cells), nl=False)
-        elif not ads:
+        elif not ads and self.as_json:
             return  # Not even an empty list, as in HTCondor.
+        elif not ads and "h" in (self.style or ""):
+            click.echo(" ".join(["ID"] * ("j" in (self.style or "")) + list(map(printable, self.columns))))
         elif chosen := set(map(str.lower, self._chosen())):
             super().print([{name: value for name, value in ad.items() if name.lower() in chosen} for ad in ads], id_of)
         else:
             super().print(ads, id_of)
+
+    def _named(self) -> list[str]:
+        return [*self.columns, *(column for _, column in self.formats), *self._chosen()]
+
+    def _names_args(self) -> bool:
+        """HTCondor keeps arguments there if they are written without quotes, as most are."""
+        return "args" in map(str.lower, self._named())
 
     def _chosen(self) -> list[str]:
         return re.findall(r"[^\s,]+", self.attributes)

@@ -26,7 +26,7 @@ _WHOLE_HISTORY = 10_000_000
     habits={"l": "long", "f": "format", "c": "constraint"},
 )
 @jobs_argument
-@click.option("--limit", "--match", type=click.IntRange(1, _WHOLE_HISTORY), metavar="N", help="At most this many.")
+@click.option("--limit", "--match", type=click.IntRange(-1, _WHOLE_HISTORY), default=0, metavar="N", help="At most N.")
 @click.option("--forwards", is_flag=True, help="Oldest first.")
 @click.option("--backwards", is_flag=True, expose_value=False, help="Newest first, which is the default.")
 @click.option("--completedsince", type=click.IntRange(0), metavar="TIME", help="Only jobs completed after this time.")
@@ -35,7 +35,7 @@ _WHOLE_HISTORY = 10_000_000
 @script_form_options
 def condor_history(
     words: tuple[str, ...],
-    limit: int | None,
+    limit: int,
     forwards: bool,
     completedsince: int | None,
     constraints: tuple[str, ...],
@@ -48,11 +48,11 @@ def condor_history(
     selection = replace(selection_of(words, constraints), everyone=True, attributes=attributes)
     client = PoolClient(Home.current())
     summon_shadow(Home.current(), client)
-    if forwards:
-        jobs = client.history(selection, _WHOLE_HISTORY)[::-1][:limit]
-    else:
-        jobs = client.history(selection, limit or _WHOLE_HISTORY)
+    limit = limit if limit > 0 else _WHOLE_HISTORY
+    jobs = client.history(selection, _WHOLE_HISTORY)[::-1][:limit] if forwards else client.history(selection, limit)
     if form.is_for_people:
         print_lines(job_tables.history(jobs))
+    elif form.as_json and not jobs:
+        print_lines(["[", "]"])  # Unlike condor_q.
     else:
         form.print(jobs, job_text.job_id)

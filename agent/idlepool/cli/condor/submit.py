@@ -6,6 +6,7 @@ import click
 
 from idlepool.cli.condor import logs
 from idlepool.cli.condor.tool import Tool
+from idlepool.cli.output import print_lines
 from idlepool.cli.submit import SubmitCommand, submit
 
 _IDLEPOOLS_OWN = ("test", "as_json")
@@ -31,8 +32,8 @@ def condor_submit(words: tuple[str, ...], file: str | None, **given: Any) -> Non
     if not given["terse"]:
         # After the warnings, for a script that reads both streams and takes the last line.
         doing, done = ("Dry-Run", "dry-run") if given["dry_run"] else ("Submitting", "submitted")
-        click.echo(f"{doing} job(s){'.' * sum(len(cluster.differences) for cluster in clusters)}")
-        for cluster in clusters:
-            click.echo(f"{len(cluster.differences)} job(s) {done} to cluster {cluster.id}.")
+        dots = "." * sum(len(cluster.differences) for cluster in clusters)
+        sums = (f"{len(cluster.differences)} job(s) {done} to cluster {cluster.id}." for cluster in clusters)
+        print_lines([f"{doing} job(s){dots}", *sums])  # At once, or `| head -1` could make a submit seem to fail.
     if not given["dry_run"]:
         logs.await_submissions(clusters)

@@ -20,6 +20,7 @@ from idlepool.formats.submit.local_files import absolute
 from idlepool.formats.submit.universes import AT_HOME, image_command, universe_of
 
 _CLIENT = "SubmittingClient"
+_NEXTFLOW_TASK = re.compile(r"/[0-9a-f]{2}/[0-9a-f]+/?$")
 _PARSL_WORKER = "process_worker_pool.py"
 _PARSL_MIB = 1024
 _USUAL_PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -86,6 +87,8 @@ def _parsl(environment: Rule, job: Job) -> Attributes:
 def _nextflow(job: Job) -> Attributes:
     """A task's folder is WORK/xx/yyyy. Its inputs are links to other tasks' folders, or to anywhere."""
     task = file_rules.initial_folder(job)
+    if not _NEXTFLOW_TASK.search(task):
+        return {}  # What lies two folders up is then no work folder, and may be everyone's homes.
     linked = re.findall(r"(?m)^\s*ln -s (/[^\s\\]+) ", _text_of(job, absolute(task, ".command.run")))
     folders = [path if os.path.isdir(path) else os.path.dirname(path) for path in linked]
     work = os.path.dirname(os.path.dirname(task))
