@@ -57,7 +57,7 @@ class _Disk:
             self._may_crash("crash after a rename")
             return
         is_log = self._log.exists() and os.path.samestat(details, self._log.stat())
-        safe = len(self.logged) if is_log else 0
+        safe = min(len(self.logged), details.st_size) if is_log else 0
         if self._world.mishap("submitter's disk", "disk filled during a write", 0.05):
             self._host.fill_disk("submitter")
         try:

@@ -3,6 +3,7 @@
 import itertools
 import multiprocessing
 import os
+import resource
 import signal
 import sys
 from contextlib import closing
@@ -10,6 +11,7 @@ from contextlib import closing
 import pytest
 
 from idlepool.submitter.ledger import Append, Ledger
+from idlepool.submitter.writing import finish_append
 
 CHANGES_THE_DISK = {"open", "write", "flush", "fsync", "replace", "mkdir", "execute", "executemany"}
 
@@ -73,6 +75,21 @@ def test_an_append_that_was_torn_is_completed(interrupt):
     text, resume_from = interrupt
     for length in (*range(0, len(text), 13), len(text) - 1, len(text)):
         assert resume_from(text[:length]) == text
+
+
+def test_a_write_that_fails_midway_leaves_only_whole_events(submitter, interrupt):
+    text, _ = interrupt
+    first = text[: text.index(b"\n...\n") + 5]
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    for room, kept in ((20, b""), (len(first), first), (len(first) + 20, first)):
+        submitter.log.unlink()
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+        try:
+            with pytest.raises(OSError, match="too large"):
+                finish_append(Append(str(submitter.log), 0, text))
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert submitter.log.read_bytes() == kept
 
 
 def test_no_event_is_repeated_when_another_program_has_since_written_to_the_log(interrupt):

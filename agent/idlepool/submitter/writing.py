@@ -5,6 +5,7 @@ import hashlib
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -56,13 +57,28 @@ def log_length(log: str) -> int:
 
 
 def finish_append(append: Append) -> None:
-    with _open_log(append.log) as file:
-        file.seek(append.offset)
-        file.write(_still_to_write(append.text, file.read()))
-        file.flush()
-        os.fsync(file.fileno())
+    try:
+        with _open_log(append.log) as file:
+            file.seek(append.offset)
+            file.write(_still_to_write(append.text, file.read()))
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError:
+        with suppress(OSError):
+            _take_back_torn_event(append)
+        raise
     if append.offset == 0:
         sync_folder(Path(append.log).parent)
+
+
+def _take_back_torn_event(append: Append) -> None:
+    """If its job is removed it is never finished, and half an event would garble the next."""
+    with _open_log(append.log) as file:
+        file.seek(append.offset)
+        torn = _AFTER_EACH_EVENT.split(file.read())[-1]
+        if torn and any(event.startswith(torn) for event in _AFTER_EACH_EVENT.split(append.text)):
+            file.truncate(file.tell() - len(torn))
+            os.fsync(file.fileno())
 
 
 def _still_to_write(text: bytes, written: bytes) -> bytes:
