@@ -96,29 +96,34 @@ def _browse(pool: Pool, large: int, finished: int) -> Iterator[Figure]:
     with chromium() as browser, relay(pool.manager) as link, browser.new_context(**DESK) as context:
         context.add_init_script(_STOPWATCH)
         tab = Visitor(context.new_page(), link)
-        yield Figure("Signing in, with nothing in the browser's cache", _load(tab, link), "s", 1)
+        tab.page.goto(link, wait_until="commit")
+        yield Figure("Signing in, with nothing in the browser's cache", _time_to_draw(tab), "s", 1)
         for name, place in views.items():
             before = sum(manager.cpu_times()[:2])
-            waits = [_load(tab, f"{tab.origin}/#/{place}") for _ in range(_LOADS)]
+            waits = [_load(tab, place) for _ in range(_LOADS)]
             yield Figure(f"{name}: median load", statistics.median(waits), "s", 1)
             yield Figure(f"{name}: longest load", max(waits), "s", 1)
             yield Figure(f"{name}: the manager's CPU", (sum(manager.cpu_times()[:2]) - before) / _LOADS * 1000, "ms")
-        waits = [_load(tab, f"{tab.origin}/#/{waiting}", "details") for _ in range(_LOADS)]
+        waits = [_load(tab, waiting, "details") for _ in range(_LOADS)]
         yield Figure("A waiting job, before why: median load", statistics.median(waits), "s", 1)
         with _bystander(pool) as waits:
             for place in views.values():
-                _load(tab, f"{tab.origin}/#/{place}")
+                _load(tab, place)
         yield Figure("Another caller's longest wait, while every view loads", max(waits) * 1000, "ms")
         assert tab.faults == [], tab.faults
 
 
-def _load(tab: Visitor, address: str, part: str = "whole") -> float:
-    """The whole page, as after a reload."""
-    tab.page.goto("about:blank")
-    tab.page.goto(address, wait_until="commit")
+def _load(tab: Visitor, place: str, part: str = "whole") -> float:
+    """By a reload of the whole page, which takes longer than a link within it."""
+    tab.page.evaluate("hash => history.replaceState(null, '', hash)", f"#/{place}")
+    tab.page.reload(wait_until="commit")
+    return _time_to_draw(tab, part)
+
+
+def _time_to_draw(tab: Visitor, part: str = "whole") -> float:
     seconds = tab.page.evaluate(f"whole.then(() => {part})")
     # A refusal, or a list with nothing in it, would be quick too.
-    assert not (amiss := tab.page.locator(".callout.bad, .empty, .alone").all_inner_texts()), (address, amiss)
+    assert not (amiss := tab.page.locator(".callout.bad, .empty, .alone").all_inner_texts()), (tab.page.url, amiss)
     return seconds
 
 
