@@ -1,9 +1,10 @@
 import asyncio
 
 from idlepool import clock
-from idlepool.manager.events import ShadowReported, Ticked, UserActed
-from idlepool.manager.hub import Hub
-from rigs.manager_bench import LEASE_SECONDS, ManagerBench
+from idlepool.manager.events import AgentSpoke, ShadowReported, Ticked, UserActed
+from idlepool.manager.hub import Hub, Outbox
+from idlepool.protocol import channel
+from rigs.manager_bench import LEASE_SECONDS, ManagerBench, advert
 
 
 def test_a_longer_lease_is_honoured_through_two_quick_restarts():
@@ -52,3 +53,19 @@ def test_only_a_receipt_for_a_job_that_is_not_over_goes_unsynced():
     assert asyncio.run(is_synced(UserActed("hold", [job], "alice"), ShadowReported([(job, 2)], [])))
     assert asyncio.run(is_synced(UserActed("remove", [job], "alice")))
     assert asyncio.run(is_synced(ShadowReported([(job, 3)], [])))
+
+
+def test_what_was_decided_for_an_earlier_connection_does_not_reach_the_next():
+    hub, outboxes = Hub(ManagerBench().store, LEASE_SECONDS), {"desk": Outbox(), "lab": Outbox()}
+
+    async def reconnect_before_the_commit():
+        for machine, outbox in outboxes.items():
+            hub.take_connection(machine, outbox)
+            hub.handle(AgentSpoke(machine, "home", channel.Hello(machine, advert(), (), 0.0)))
+        hub.take_connection("desk", later := Outbox())
+        hub.commit()
+        return later
+
+    assert asyncio.run(reconnect_before_the_commit()).empty()
+    assert outboxes["desk"].get_nowait() is None
+    assert isinstance(outboxes["lab"].get_nowait(), channel.LeaseGranted)

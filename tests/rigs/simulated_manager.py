@@ -170,11 +170,8 @@ class SimulatedManager:
 
     def _accept(self, connection):
         hub, machine = self.hub, connection.workstation.name
-        hub.hang_up(machine)
-        hub.handle(AgentLeft(machine))
         with suppress(CannotSave):
-            hub.commit()
-            hub.outboxes[machine] = connection
+            hub.take_connection(machine, connection)
         return machine in hub.outboxes
 
     def _hear(self, machine, message):

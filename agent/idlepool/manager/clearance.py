@@ -43,7 +43,7 @@ class Clearance:
         for machine, jobs in queue.placed.items():
             rows = self._database.execute("SELECT sha256 FROM file_senders WHERE sender = ?", (machine,))
             sent = {sha256 for (sha256,) in rows if sha256 not in named_by_jobs}
-            for job in jobs:
+            for job in jobs if sent else ():
                 self._files.unreported.setdefault(job, set()).update(sent)
 
     def clear(self, named_by_jobs: Collection[str], now: float) -> None:

@@ -14,7 +14,7 @@ from idlepool.garbage import collector_paused, thaw
 from idlepool.manager.accountant import Account, Accountant
 from idlepool.manager.batches import Batches
 from idlepool.manager.core import ManagerCore
-from idlepool.manager.events import BurstEnded, Event, ShadowReported
+from idlepool.manager.events import AgentLeft, BurstEnded, Event, ShadowReported
 from idlepool.manager.instructions import ForgetEvents, HangUp, Instruction, QueueEvent, SaveJob, Send
 from idlepool.manager.ledger import Ledger
 from idlepool.manager.limits import Limits
@@ -139,6 +139,13 @@ class Hub:
     def wake(self, home: str | None) -> None:
         if waiting := self._changes.pop(home, None):
             waiting.set()
+
+    def take_connection(self, machine: str, outbox: Outbox) -> None:
+        """What was decided for an earlier connection does not reach this one."""
+        self.hang_up(machine)
+        self.handle(AgentLeft(machine))
+        self._pending = [it for it in self._pending if not (isinstance(it, Send | HangUp) and it.machine == machine)]
+        self.outboxes[machine] = outbox
 
     def hang_up(self, machine: str) -> None:
         if outbox := self.outboxes.pop(machine, None):

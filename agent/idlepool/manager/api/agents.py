@@ -37,11 +37,7 @@ async def _converse(call: Call) -> web.WebSocketResponse:
         heartbeat=_PING_SECONDS, autoping=False, max_msg_size=channel.MAX_MESSAGE_BYTES, compress=False
     )
     await socket.prepare(call.request)
-    # What was decided for an earlier connection must not reach this one.
-    hub.hang_up(machine.id)
-    hub.handle(AgentLeft(machine.id))
-    hub.commit()
-    outbox = hub.outboxes[machine.id] = Outbox()
+    hub.take_connection(machine.id, outbox := Outbox())
     outbox.put_nowait(call.pool.groups.policy_for(machine.id))
     sender = asyncio.create_task(_send_all(call, outbox, socket))
     connection = call.pool.connections[machine.id] = Connection(socket, outbox, machine.name, call.request.remote)
