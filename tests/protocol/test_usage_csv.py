@@ -12,10 +12,14 @@ def exported(name):
 
 
 def test_it_has_a_byte_order_mark_headings_and_plain_numbers():
-    assert exported("Zoë王") == b"\xef\xbb\xbf" + (
-        "start_utc,end_utc,user,core_hours,kept_core_hours,lost_core_hours,runs_finished,evictions\r\n"
-        "1970-01-01 00:00,1970-01-02 00:00,Zoë王,12345.6789,2.0000,0.5000,7,1\r\n"
-    ).encode()
+    assert (
+        exported("Zoë王")
+        == b"\xef\xbb\xbf"
+        + (
+            "start_utc,end_utc,user,core_hours,kept_core_hours,lost_core_hours,runs_finished,evictions\r\n"
+            "1970-01-01 00:00,1970-01-02 00:00,Zoë王,12345.6789,2.0000,0.5000,7,1\r\n"
+        ).encode()
+    )
 
 
 @pytest.mark.parametrize(
