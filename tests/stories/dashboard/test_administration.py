@@ -119,6 +119,18 @@ def test_a_user_gets_a_second_device_and_a_factor_and_is_removed(pool, admin):
     assert pool.manager.json("q") == []
 
 
+def test_revoking_a_user_cuts_off_every_device_and_spares_a_machine_of_that_name(pool, admin):
+    pool.workstation("physics")
+    for device in ("desktop", "laptop"):
+        pool.account(Researcher, device).run("join", pool.manager.run("invite", "--user", "physics").strip())
+    admin.go("admin/users")
+    admin.button("Revoke: physics").click()
+    admin.answer("Revoke")
+    expect(admin.notice).to_contain_text("Revoked the user physics")
+    assert [each["standing"] for each in members(pool, "user")] == ["revoked", "revoked"]
+    assert [each["standing"] for each in members(pool, "machine")] == ["member"]
+
+
 def test_a_cancelled_invite_lets_nobody_in(pool, admin):
     admin.go("admin")
     admin.button("Invite a user").click()

@@ -87,7 +87,7 @@ function buttons(machine, groups) {
   const warning = "It is cut off at once, and its jobs run elsewhere once its lease has run out.";
   return [
     isMember(machine) && groups.length ? rowButton("Group", name, () => regroup([machine], groups)) : nothing,
-    isMember(machine) ? rowButton("Revoke", name, () => revoke(id, name, warning)) : nothing,
+    isMember(machine) ? rowButton("Revoke", name, () => revoke([id], name, warning)) : nothing,
     rowButton("Forget", name, () => forget(id), "risky"),
   ];
 }

@@ -7,14 +7,18 @@ import { announce, ask } from "../../parts/dialog.js";
 import { field, nameInput } from "../../parts/fields.js";
 import { prose, refusal } from "../../parts/panels.js";
 
-/** `name` may be an id, which stands for one machine or device. */
-export const revoke = (name, what, warning) =>
+/** By ids, since a user and a machine may have one name. */
+export const revoke = (ids, what, warning) =>
   ask({
     title: `Revoke ${what}?`,
     body: html`<p>${warning} Coming back takes a new invite.</p>`,
     verb: "Revoke",
     isDestructive: true,
-    deed: () => call("revoke", { name }).then((revoked) => sentence(`Revoked ${revoked}`)),
+    async deed() {
+      let revoked;
+      for (const name of ids) revoked = await call("revoke", { name });
+      return sentence(`Revoked ${revoked}`);
+    },
   });
 
 /** The manager first says what would go. A user's results go with them, so their name must be typed. */

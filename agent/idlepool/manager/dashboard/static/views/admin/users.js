@@ -50,7 +50,7 @@ function devices({ name, role, devices }) {
     const warning =
       "That device is cut off at once, and the results of its jobs wait for it to return. The others stay.";
     const button =
-      role === "user" && devices.length > 1 ? rowButton("Revoke", label, () => revoke(id, label, warning)) : nothing;
+      role === "user" && devices.length > 1 ? rowButton("Revoke", label, () => revoke([id], label, warning)) : nothing;
     return html`<li>${host || id}${ends ? `, until ${day(ends - 1)}` : ""} ${button}</li>`;
   }
   return devices.length
@@ -66,11 +66,12 @@ function buttons({ id, name, role, devices }) {
     role === "user"
       ? "All their devices are cut off at once. Their jobs and files stay."
       : "It can no longer read the metrics.";
+  const ids = devices.map((device) => device.id);
   return [
     role === "user"
       ? rowButton(devices.length ? "Add a device" : "Invite again", name, () => inviteDevice(name))
       : nothing,
-    devices.length ? rowButton("Revoke", name, () => revoke(name, name, warning)) : nothing,
+    devices.length ? rowButton("Revoke", name, () => revoke(ids, name, warning)) : nothing,
     role === "user" ? rowButton("Remove", name, () => forget(id), "risky") : nothing,
   ];
 }
