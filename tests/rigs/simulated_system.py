@@ -146,6 +146,7 @@ def _asyncio(world):
         world.process.pause(seconds)
 
     loop = SimpleNamespace(call_soon=lambda action: world.process.later(world.span(0.03), action))
+    loop.call_later = lambda seconds, action: world.process.later(seconds + world.span(0.03), action)
     return SimpleNamespace(
         Event=partial(Event, world),
         Lock=partial(_Lock, world),

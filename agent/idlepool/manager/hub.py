@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_COMPLAINTS = 60
 _MACHINES_OF_A_LARGE_POOL = 50
+_GATHERING_SECONDS_A_MACHINE = 1e-5
+"""A pass of matching looks at every machine, so the more there are, the more events should share it."""
 
 Outbox = asyncio.Queue[FromManager | None]
 """Messages on their way to one agent. None hangs up."""
@@ -90,7 +92,7 @@ class Hub:
 
     def commit(self) -> None:
         """Once this returns, the core holds nothing that the disk does not, so it is safe to answer from."""
-        # A large pool is matched once in each turn of the loop, and not for each caller.
+        # A large pool is matched at the commit that is scheduled, and not for each caller.
         if not (self.is_large and self._commit_is_scheduled):
             self._decide(BurstEnded())
         if self.core.has_more_to_match:
@@ -171,7 +173,11 @@ class Hub:
     def _commit_soon(self) -> None:
         if not self._commit_is_scheduled:
             self._commit_is_scheduled = True
-            asyncio.get_running_loop().call_soon(self._commit_when_due)
+            loop, machines = asyncio.get_running_loop(), len(self.core.collector.machines)
+            if machines > _MACHINES_OF_A_LARGE_POOL:
+                loop.call_later(machines * _GATHERING_SECONDS_A_MACHINE, self._commit_when_due)
+            else:
+                loop.call_soon(self._commit_when_due)
 
     def _commit_when_due(self) -> None:
         self._commit_is_scheduled = False

@@ -1,9 +1,11 @@
 """Running the manager: opens its state, listens, and keeps the core's time."""
 
 import asyncio
+import ctypes
 import gc
 import itertools
 import logging
+import platform
 import socket
 import sqlite3
 import sys
@@ -91,6 +93,7 @@ ROUTES += overflow.ROUTES
 _SWEEP_SECONDS = 3600
 _OBJECTS_BETWEEN_SEARCHES = 7000
 """A burst of reports makes thousands that are gone again at the next commit."""
+_M_MMAP_THRESHOLD = -3
 _THAW_SECONDS = 86400
 _DISCARD_SECONDS = 5
 
@@ -115,6 +118,7 @@ def run_manager(
         with closing(open_database(home.manager_folder / "queue.sqlite", MIGRATIONS)) as database:
             store = QueueStore(database)
             keep_searches_short()
+            _map_large_buffers_apart()
             gc.set_threshold(_OBJECTS_BETWEEN_SEARCHES)
             wanted = wanted or Endpoint.parse(store.setting("listen") or DEFAULT_LISTEN)
             listener = listen(wanted)
@@ -154,6 +158,12 @@ def run_manager(
 
                 uvloop.run(_serve_watched(pool, listener, pruner, database))
             gc.freeze()  # Or Python would free a million jobs one by one before it exits.
+
+
+def _map_large_buffers_apart() -> None:
+    """Each TLS connection has 256 KiB that it hardly touches. Left to itself, glibc gives it pages that others have."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 128 << 10)
 
 
 async def _serve_watched(pool: Pool, listener: socket.socket, pruner: Pruner, database: sqlite3.Connection) -> None:
