@@ -123,11 +123,12 @@ def test_revoking_a_user_cuts_off_every_device_and_spares_a_machine_of_that_name
     pool.workstation("physics")
     for device in ("desktop", "laptop"):
         pool.account(Researcher, device).run("join", pool.manager.run("invite", "--user", "physics").strip())
+    assert len(members(pool, "user")) == 2
     admin.go("admin/users")
     admin.button("Revoke: physics").click()
     admin.answer("Revoke")
     expect(admin.notice).to_contain_text("Revoked the user physics")
-    assert [each["standing"] for each in members(pool, "user")] == ["revoked", "revoked"]
+    assert members(pool, "user") == []
     assert [each["standing"] for each in members(pool, "machine")] == ["member"]
 
 
