@@ -1,6 +1,5 @@
 """Files that ship beside the code."""
 
-from importlib import resources
 from pathlib import Path
 
 
@@ -17,4 +16,6 @@ def _data_folder() -> Path:
     checkout = Path(__file__).parents[2]
     if Path(__file__).parents[1].name == "agent" and (checkout / "pyproject.toml").is_file():
         return checkout
+    from importlib import resources
+
     return Path(str(resources.files("idlepool_data") / "policy")).parent

@@ -20,9 +20,6 @@ from idlepool.home import Home
 from idlepool.locks import try_lock
 from idlepool.protocol.api import InviteRequest, Role
 from idlepool.protocol.credentials import load_credentials
-from idlepool.protocol.invite import Invite
-from idlepool.protocol.joining import join_pool
-from idlepool.protocol.pool_client import PoolClient
 from idlepool.text import printable
 from idlepool.watchdog import claim_systemd
 
@@ -67,6 +64,9 @@ def _trusting_no_authority() -> Iterator[None]:
 
 
 def be_workstation(home: Home, *, policy_file: Path | None, name: str | None, tray: bool) -> None:
+    from idlepool.workstation.footprint import import_network_lightly
+
+    import_network_lightly()
     from idlepool.workstation.launch import run_agent
 
     log_to_stderr(home.agent_folder / "agent.log")
@@ -111,6 +111,10 @@ def manager_process(
 
 
 def enrol_locally(admin: Home, newcomer: Home, role: Role, user: str = "") -> None:
+    from idlepool.protocol.invite import Invite
+    from idlepool.protocol.joining import join_pool
+    from idlepool.protocol.pool_client import PoolClient
+
     with closing(PoolClient(admin, Role.ADMIN)) as client:
         invite = Invite.parse(client.invite(InviteRequest(role, user, uses=1, seconds=60)))
         join_pool(newcomer, Invite(client.addresses, invite.fingerprint, invite.secret))
@@ -129,6 +133,8 @@ def _refuse_a_second_manager(home: Home) -> None:
 
 
 def _answers(home: Home) -> bool:
+    from idlepool.protocol.pool_client import PoolClient
+
     with suppress(UserError), closing(PoolClient(home, Role.ADMIN)) as client:
         client.machines()
         return True

@@ -6,7 +6,6 @@ macros, includes or expressions here, so nothing in it can reach into an owner's
 
 import re
 from collections.abc import Callable
-from difflib import get_close_matches
 from typing import Any
 
 from idlepool.errors import UserError
@@ -78,6 +77,8 @@ _SPELLINGS = {name.lower(): name for name in _READERS}
 def read_setting(name: str, text: str) -> Any:
     """Bytes, seconds and other numbers; hours and users as a ClassAd condition."""
     if name not in _READERS:
+        from difflib import get_close_matches
+
         meant = get_close_matches(name[:100].lower(), _SPELLINGS, 1, 0.85)
         fix = f"Did you mean {_SPELLINGS[meant[0]]}?" if meant else f"{_ONLY_TIGHTENS} It takes {', '.join(_READERS)}."
         raise UserError(f"a group cannot set {excerpt(name)}", fix=fix)

@@ -1,9 +1,27 @@
-"""Keeps the C library from holding on to memory that the agent has freed."""
+"""Keeps the agent from holding memory that it has no use for."""
 
 import ctypes
 import sys
+from importlib import import_module
+from types import ModuleType
 
 _M_TRIM_THRESHOLD, _M_ARENA_MAX = -1, -8
+_METADATA = "importlib.metadata"
+
+
+def import_network_lightly() -> None:
+    """Call it before threads start. Both load `importlib.metadata`, some 700 KiB, for what we never use."""
+    if _METADATA in sys.modules:
+        return
+    deferred = sys.modules[_METADATA] = ModuleType(_METADATA)
+    vars(deferred)["version"] = lambda name: import_module(_METADATA).version(name)
+    try:
+        import_module("urllib3")
+        import_module("websockets")
+    except (ImportError, AttributeError):
+        pass  # A release that wants more of it is imported as usual, when it is needed.
+    finally:
+        del sys.modules[_METADATA]
 
 
 def keep_heap_small() -> None:

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
-from importlib.metadata import version
 
 import msgspec
 from websockets.asyncio.client import ClientConnection, connect
@@ -23,6 +22,7 @@ from idlepool.protocol.decoding import decode
 from idlepool.protocol.https import ManagerConnection, Refused, plain_cause
 from idlepool.protocol.proxies import proxy_refusal
 from idlepool.protocol.tls import MANAGER_NAME, client_context, is_loopback
+from idlepool.release import VERSION
 from idlepool.workstation.group_file import GroupFile
 from idlepool.workstation.parallel.addresses import own_address
 from idlepool.workstation.startd import events
@@ -56,7 +56,7 @@ class ManagerLink:
         self._why_unjoined = _HOW_TO_JOIN
         self._is_second = False
         """Whether the manager last said that another machine is using this token."""
-        self._user_agent = f"idlepool/{version('idlepool')}"
+        self._user_agent = f"idlepool/{VERSION}"
         self._adopt(self._read_credentials())
         self._group_file = GroupFile(home)
         self.group = self._group_file.load(self._token)

@@ -4,7 +4,6 @@ import logging
 import math
 import time
 from datetime import UTC, datetime
-from importlib.metadata import version
 
 from idlepool.manager.api.routing import SUBMITTERS, Call, Pool, Route
 from idlepool.manager.enrolments import Member, invite_label
@@ -15,6 +14,7 @@ from idlepool.protocol.administration import Invitation
 from idlepool.protocol.api import Departure, Enrolled, EnrolRequest, InviteRequest, Revocation, Role
 from idlepool.protocol.invite import Invite, fingerprint_of, looks_like_invite
 from idlepool.protocol.tls import is_loopback
+from idlepool.release import VERSION
 from idlepool.text import count_of
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ async def _invite(call: Call) -> Invitation:
     stay = f", to stay until {_moment(request.ends)}" if request.ends else ""
     call.record("invite", f"{invite_label(secret)} for {whom}: {terms}{stay}")
     invite = str(Invite(call.pool.addresses, fingerprint_of(call.pool.authority.certificate_pem), secret))
-    return Invitation(invite, install_lines(invite, request.role, version("idlepool")), notes)
+    return Invitation(invite, install_lines(invite, request.role, VERSION), notes)
 
 
 def _notes_on(pool: Pool, request: InviteRequest, now: float) -> list[str]:

@@ -1,8 +1,6 @@
 """Routes for the Pool view. Of a machine's owner they tell only what `status` does: the present state, and why."""
 
 import time
-from functools import cache
-from importlib import metadata
 from typing import get_args
 
 from idlepool.manager.api.releases import RELEASES
@@ -14,6 +12,7 @@ from idlepool.protocol.api import Role
 from idlepool.protocol.channel import Advert
 from idlepool.protocol.overview import MachineQuery, MachineRow, Machines, MachineState, Me, Trouble, TroubleKind
 from idlepool.protocol.resources import Resources
+from idlepool.release import VERSION
 
 _LONGEST_TEXT = 1000
 _ASK_THE_DOCTOR = "Run `idlepool doctor` there."
@@ -85,16 +84,11 @@ class Roll:
         return f"{lack}, {whose}. {advice or _ASK_THE_DOCTOR}"
 
 
-@cache
-def _version() -> str:
-    return metadata.version("idlepool")
-
-
 async def _me(call: Call) -> Me:
     pool, caller, notices = call.pool, call.caller, []
     if caller.role is Role.ADMIN:
         notices = [_UNWELL * (not call.request.app[MONITOR].health.is_good()), pool.site.problem]
-    return Me(caller.name, caller.role, pool.addresses[0], _version(), time.time(), list(filter(None, notices)))
+    return Me(caller.name, caller.role, pool.addresses[0], VERSION, time.time(), list(filter(None, notices)))
 
 
 async def _machines(call: Call) -> Machines:

@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from importlib.metadata import version
 
 from prometheus_client import ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
@@ -12,6 +11,7 @@ from idlepool.manager.api.routing import Call
 from idlepool.manager.dashboard.pool_view import Roll
 from idlepool.manager.trends.census import count_cores
 from idlepool.manager.trends.monitor import MONITOR
+from idlepool.release import VERSION
 
 _PROCESS = ProcessCollector(registry=None)
 
@@ -48,7 +48,7 @@ class Metrics(Collector):
 
     def _of_the_manager(self) -> Iterator[Metric]:
         store = self._monitor.store
-        yield InfoMetricFamily("idlepool_build", "The manager's release.", {"version": version("idlepool")})
+        yield InfoMetricFamily("idlepool_build", "The manager's release.", {"version": VERSION})
         yield _gauge(
             "healthy", "1 if the manager can save jobs and results, as /health says.", self._monitor.health.is_good()
         )

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping
-from difflib import get_close_matches
 from typing import NamedTuple, TypeVar
 
 from idlepool.classad import Expr, parse
@@ -44,6 +43,8 @@ class Reading(NamedTuple):
 
 
 def closest(name: str, candidates: tuple[str, ...] | list[str], likeness: float) -> str | None:
+    from difflib import get_close_matches
+
     spellings = {candidate.lower(): candidate for candidate in candidates}
     return next((spellings[match] for match in get_close_matches(name.lower()[:100], spellings, 1, likeness)), None)
 

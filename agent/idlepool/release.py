@@ -1,0 +1,3 @@
+"""Kept here, since asking the package's metadata would cost the agent a megabyte."""
+
+VERSION = "0.1.0"
