@@ -150,14 +150,15 @@ def _take_lock(home: Home) -> BinaryIO | None:
     return None
 
 
-def run_shadow(home: Home) -> None:
+def run_shadow(home: Home, *, came_ahead: bool = False) -> None:
+    """Unless it `came_ahead`, an empty ledger means that a restored manager has jobs which have ended here."""
     if not Ledger.exists(home):
         return
     while lock := _take_lock(home):
         with ExitStack() as held:
             try:
                 ledger = held.enter_context(closing(_settle_in(home)))
-                if not ledger.is_empty():  # As it is if the DAG that it was started for has a mistake.
+                if not (came_ahead and ledger.is_empty()):  # The DAG that it came for may have had a mistake.
                     with serving_files(home):
                         _serve(home, ledger)
             finally:
@@ -171,11 +172,11 @@ def run_shadow(home: Home) -> None:
 if __name__ == "__main__":
     skip_last_collection()
     log_to_stderr()
-    if os.environ.pop(AHEAD, None):
+    if came_ahead := bool(os.environ.pop(AHEAD, None)):
         for module in ("idlepool.submitter.dag.runner", "idlepool.formats.submit.submit_file"):
             importlib.import_module(module)
         sys.stdin.buffer.read()
     try:
-        run_shadow(Home.at(Path(sys.argv[1])))
+        run_shadow(Home.at(Path(sys.argv[1])), came_ahead=came_ahead)
     except UserError as obstacle:
         log.error("Stopping: %s", obstacle)
