@@ -105,6 +105,12 @@ def test_a_backup_that_is_cut_short_is_refused(new, file):
     assert refused_restore(new, file).startswith(f"{file}: this backup is damaged")
 
 
+def test_a_backup_whose_contents_would_begin_before_the_file_is_refused(new, file):
+    whole = file.read_bytes()
+    file.write_bytes(whole[:-3] + b"\x55" + whole[-2:])  # The top byte of where its list of members is.
+    assert refused_restore(new, file).startswith(f"{file}: this backup is damaged")
+
+
 @pytest.mark.slow
 def test_no_spoiled_byte_gets_into_a_pool(old, new, file):
     whole, refusals = file.read_bytes(), 0

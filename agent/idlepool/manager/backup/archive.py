@@ -71,6 +71,8 @@ class ArchiveReader:
     def __init__(self, archive: zipfile.ZipFile, path: Path) -> None:
         self._archive, self._path = archive, path
         with _refusing_damage(path, "its list of contents"):
+            if any(member.header_offset < 0 for member in archive.infolist()):
+                raise ValueError  # zipfile would seek there, and that would look like a fault of the disk.
             listing = archive.read(_MANIFEST)
             if msgspec.json.decode(listing, type=_OfAnyRelease).format > _FORMAT:
                 raise UserError("a newer idlepool wrote this backup", file=path, fix="Upgrade idlepool.")
