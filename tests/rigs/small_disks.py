@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import psutil
 
-_CLONE_NEWNS = 0x20000
+_CLONE_FS, _CLONE_NEWNS = 0x200, 0x20000
 ROOM_FOR_THE_LOG_BYTES = 16_384
 
 
@@ -33,7 +33,8 @@ def own_mounts():
             subprocess.run(["mount", "--make-rslave", "/"], check=True)
             yield
         finally:
-            if system.setns(home.fileno(), _CLONE_NEWNS):
+            # A thread that was started meanwhile shares this one's root, and then setns refuses.
+            if system.unshare(_CLONE_FS) or system.setns(home.fileno(), _CLONE_NEWNS):
                 raise OSError(ctypes.get_errno(), "cannot leave the mount namespace")
             os.chdir(folder)
 

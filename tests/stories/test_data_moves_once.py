@@ -38,7 +38,8 @@ def test_a_shared_input_crosses_each_link_once_and_no_job_can_spoil_it(pool):
 @pytest.mark.slow
 def test_the_cache_goes_when_the_machine_leaves_the_pool(pool):
     desk, researcher = pool.workstation("desk"), pool.researcher()
-    researcher.run("wait", researcher.submit_script("true"), "--timeout", 100)
+    (researcher.folder / "data").write_bytes(os.urandom(MIB))
+    researcher.run("wait", researcher.submit_script("true", "transfer_input_files = data"), "--timeout", 100)
     assert cached_bytes(desk)
     desk.run("leave")
     wait_until(lambda: not (desk.scratch_root / "cache").exists(), "the cache to go")

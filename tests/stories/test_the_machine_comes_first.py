@@ -73,7 +73,7 @@ def test_a_frozen_job_gives_its_memory_up_when_the_owner_needs_it(pool, machine,
             owners_program.enter_context(mmap.mmap(-1, 64 * MIB, mmap.MAP_PRIVATE | mmap.MAP_POPULATE))
         wait_until(lambda: not marker.processes(), "the job to go")
     researcher.wait_for_job(JobStatus=IDLE)
-    assert "short of memory" in researcher.read("job.log")
+    wait_until(lambda: "short of memory" in researcher.read("job.log"), "the log to say why")
 
 
 @pytest.mark.parametrize("descent", ["Sleep", "Shutdown"])
