@@ -30,7 +30,7 @@ class Promises:
         self._logs = []
 
     def watch(self, host):
-        self._logs.append(LogReader(host.disk, self.stories))
+        self._logs.append(LogReader(host, self.stories))
 
     def note_acknowledged(self, jobs):
         for job in jobs:

@@ -75,14 +75,16 @@ class Story:
 
 
 class LogReader:
-    def __init__(self, disk, stories):
-        self._disk, self._stories = disk, stories
+    def __init__(self, host, stories):
+        self._host, self._stories = host, stories
         self._seen, self._read_to = b"", 0
 
     def catch_up(self):
-        if (logged := self._disk.logged) is self._seen:
+        if (logged := self._host.disk.logged) is self._seen:
             return
-        assert logged.startswith(self._seen), "the log has been rewritten"
+        # Half an event that there is no room to finish is taken back.
+        must_stay = self._seen[: self._read_to] if self._host.is_full else self._seen
+        assert logged.startswith(must_stay), "the log has been rewritten"
         self._seen = logged
         while (end := logged.find(_END_OF_EVENT, self._read_to)) >= 0:
             text, self._read_to = logged[self._read_to : end + len(_END_OF_EVENT)], end + len(_END_OF_EVENT)

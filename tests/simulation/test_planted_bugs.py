@@ -1,5 +1,6 @@
 """The simulator can fail: each promise has a bug, planted in the real code, that breaks it."""
 
+import os
 import re
 from typing import NamedTuple
 
@@ -53,6 +54,11 @@ def resend_as_the_next_try(real, core, event, attempt):
         real(core, event, attempt)
 
 
+def take_back_everything(_, append):
+    with open(append.log, "wb") as log:
+        os.fsync(log.fileno())
+
+
 PLANTED_BUGS = {
     "a new submit is taken for a repeat": Bug(
         QueueStore, "owner_of", lambda *_: "someone", "jobs", (), "acknowledged before it was saved"
@@ -82,6 +88,9 @@ PLANTED_BUGS = {
     ),
     "a torn event is written again from its start": Bug(
         writing, "_still_to_write", lambda _, text, __: text, "jobs", ("submitter's disk",), "out of turn|garbled"
+    ),
+    "a full disk takes back whole events": Bug(
+        writing, "_take_back_torn_event", take_back_everything, "jobs", ("submitter's disk",), "has been rewritten"
     ),
     "an event is logged without its outputs": Bug(
         courier, "write_output", lambda *_, **__: None, "jobs", (), "logged without its output"
