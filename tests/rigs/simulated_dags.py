@@ -1,6 +1,7 @@
 """The DAGs that simulated users write, their scripts and submit files, and what must hold of their runs."""
 
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 
 from idlepool.protocol.ids import JobId
@@ -22,6 +23,23 @@ class _Node:
     @property
     def has_succeeded(self):
         return bool(self.tries) and all(story.has_come_home_well for story in self.tries[-1])
+
+    @property
+    def may_count_as_done(self):
+        """A job that is removed between its end and its delivery goes by whichever the shadow hears of first."""
+        is_in_doubt = self.has_succeeded and any(story.is_removed for story in self.tries[-1])
+        return (True, False) if is_in_doubt else (self.has_succeeded,)
+
+
+def _flaw_of_ending(planned, done, exit_code):
+    deciding = [name for name, node in planned.items() if node.is_final] or planned
+    if all(done[name] for name in deciding) != (exit_code == 0):
+        return f"ended with {exit_code}"
+    for name, node in planned.items():
+        was_due = all(done[parent] for parent in node.parents)
+        if not done[name] and len(node.tries) != was_due * (node.retries + 1):
+            return "left a node untried"
+    return None
 
 
 class Dags:
@@ -70,15 +88,11 @@ class Dags:
         node.tries.append(stories)
 
     def check_ended(self, dag, exit_code):
-        planned = self._nodes[dag.ad["DAG_File"]].values()
+        planned = self._nodes[dag.ad["DAG_File"]]
         self._world.count("DAG failed" if exit_code else "DAG succeeded")
-        deciding = [node for node in planned if node.is_final] or planned
-        assert all(node.has_succeeded for node in deciding) == (exit_code == 0), f"{dag.job} ended with {exit_code}"
-        for node in planned:
-            was_due = all(self._nodes[dag.ad["DAG_File"]][parent].has_succeeded for parent in node.parents)
-            assert node.has_succeeded or len(node.tries) == was_due * (node.retries + 1), (
-                f"{dag.job} left a node untried"
-            )
+        readings = product(*(node.may_count_as_done for node in planned.values()))
+        flaws = [_flaw_of_ending(planned, dict(zip(planned, each, strict=True)), exit_code) for each in readings]
+        assert None in flaws, f"{dag.job} {flaws[0]}"
 
     def _prepare(self, home, client, order, environ, called_off):
         world, host = self._world, self._world.process.host

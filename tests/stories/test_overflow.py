@@ -144,6 +144,7 @@ def test_only_so_many_go_at_once_and_users_take_turns(pool, condor):
     wait_until(lambda: runs_in(condor) == 4, "four jobs to start")
     there = {each["User"]: each["Waiting"] + each["Running"] for each in pool.manager.json("overflow")["Jobs"]}
     assert there == {"alice": 2, "bob": 2}
+    wait_until(lambda: not any(each["Waiting"] for each in pool.manager.json("overflow")["Jobs"]), "news of the starts")
     assert "waits its turn to go to htcondor.test" in alice.run("q")
     wait_until(lambda: alice.run("why", 1).count("htcondor:") == 1, "like jobs to be told of together", interval=1)
     assert "only when WantOverflow" in bob.run("why", stays)
