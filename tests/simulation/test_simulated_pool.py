@@ -67,19 +67,25 @@ def test_setting_wall_clocks_changes_no_lease_idle_timer_or_share(seed):
     assert outcome("clock steps") == outcome()
 
 
+def output_of_python(hash_seed, *arguments):
+    env = {**os.environ, "PYTHONHASHSEED": hash_seed}
+    return subprocess.check_output([sys.executable, *arguments], cwd=Path(__file__).parents[1], env=env, text=True)
+
+
 def test_a_seed_replays_exactly_in_another_process():
     seed = next(seed for seed in range(1000) if len((plan := Plan.of(seed)).faults) > 9 and plan.work[3:])
     expected = f"fingerprint {simulate(seed).world.fingerprint.hexdigest()}"
     for hash_seed in ("1", "2"):
-        replay = subprocess.run(
-            [sys.executable, "-m", "rigs.simulated_pool", str(seed)],
-            cwd=Path(__file__).parents[1],
-            env={**os.environ, "PYTHONHASHSEED": hash_seed},
-            capture_output=True,
-            text=True,
-            check=True,
-        )
-        assert expected in replay.stdout
+        assert expected in output_of_python(hash_seed, "-m", "rigs.simulated_pool", str(seed))
+
+
+def test_the_order_in_which_shadows_are_woken_replays_too():
+    script = (
+        "from rigs.simulated_pool import Plan, simulate\n"
+        "plan = Plan(30, 1, 2, ('jobs',), ('agent crashes', 'broken connections'))\n"
+        "print(*(simulate(seed, plan).world.fingerprint.hexdigest() for seed in range(10)))"
+    )
+    assert output_of_python("1", "-c", script) == output_of_python("2", "-c", script)
 
 
 @pytest.mark.parametrize("seed", range(1, 4))

@@ -113,7 +113,8 @@ class Hub:
                 self._reload()
                 raise CannotSave(str(failure)) from failure
             stirred = self.core.queue.homes_with_news
-            for home in {None, *stirred, *(write.home for write in writes if isinstance(write, QueueEvent))}:
+            stirred.update(write.home for write in writes if isinstance(write, QueueEvent))
+            for home in (None, *sorted(stirred)):  # In a fixed order, so that a simulated run replays.
                 self.wake(home)
             stirred.clear()
         for each in pending:
