@@ -59,5 +59,5 @@ def test_a_generation_is_kept_whole_read_by_its_job_alone_and_removed_with_it(po
         researcher.run("rm", "1")
         report(agent, offer.attempt, EVICTED)
         wait_until(lambda: not (store / state.sha256).exists(), "the checkpoint to leave the store")
-        assert not (store / huge.sha256).exists()
+        wait_until(lambda: not (store / huge.sha256).exists(), "the one that was refused to leave it too")
         assert download(user, given) == b"both an input and in a checkpoint"
