@@ -9,12 +9,12 @@ import statistics
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import psutil
 
+from bystander import waits_meanwhile
 from figures import Figure
 from idlepool.protocol.api import ClusterSubmission, DeliveryRequest, ProcSubmission, Submission
 from idlepool.protocol.inputs import Inputs
@@ -127,24 +127,15 @@ def _time_to_draw(tab: Visitor, part: str = "whole") -> float:
     return seconds
 
 
-@contextmanager
-def _bystander(pool: Pool) -> Iterator[list[float]]:
-    waits, is_over = [], threading.Event()
-
-    def keep_calling() -> None:
+def _bystander(pool: Pool) -> AbstractContextManager[list[float]]:
+    def keep_calling(waits: list[float], is_over: threading.Event) -> None:
         with pool.manager.client() as client:
             while not is_over.wait(0.005):
                 began = time.perf_counter()
                 client.call("authority", None, bytes)
                 waits.append(time.perf_counter() - began)
 
-    with ThreadPoolExecutor(1) as caller:
-        calling = caller.submit(keep_calling)
-        try:
-            yield waits
-        finally:
-            is_over.set()
-        calling.result()
+    return waits_meanwhile(keep_calling)
 
 
 def _run_some(pool: Pool) -> int:

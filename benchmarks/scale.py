@@ -9,12 +9,12 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 
 import psutil
 
+from bystander import waits_meanwhile
 from figures import Figure
 from idlepool.protocol.api import ClusterSubmission, ProcSubmission, Selection, Submission
 from idlepool.protocol.https import Unreachable
@@ -140,12 +140,10 @@ class _Trial:
         )
         yield Figure("The restarted manager's peak memory", self._memory("VmHWM") / 1e9, "GB", 2)
 
-    @contextmanager
-    def _querying(self) -> Iterator[list[float]]:
+    def _querying(self) -> AbstractContextManager[list[float]]:
         """One a second, by turns: a user's `q`, the `why` of their last job, and the dashboard's first page."""
-        waits, is_over = [], threading.Event()
 
-        def ask() -> None:
+        def ask(waits: list[float], is_over: threading.Event) -> None:
             with self._users[-1].client() as client:
                 last = [_USERS * _SETS_EACH, self._cluster - 1]
                 queries = [lambda: client.batches(Selection()), lambda: client.call("why", last, list), self._overview]
@@ -155,13 +153,7 @@ class _Trial:
                         assert queries[len(waits) % len(queries)]()
                     waits.append(time.perf_counter() - began)
 
-        with ThreadPoolExecutor(1) as asker:
-            asking = asker.submit(ask)
-            try:
-                yield waits
-            finally:
-                is_over.set()
-            asking.result()
+        return waits_meanwhile(ask)
 
     def _overview(self) -> dict:
         with self._manager.client() as client:

@@ -24,3 +24,9 @@ def try_lock(path: Path) -> BinaryIO | None:
             return None
         raise
     return file
+
+
+def is_locked(path: Path) -> bool:
+    if lock := try_lock(path):
+        lock.close()
+    return lock is None

@@ -1,6 +1,7 @@
 """Words and amounts, for people."""
 
 import re
+from collections.abc import Iterable
 
 from idlepool.errors import UserError
 
@@ -55,3 +56,10 @@ def rough_duration(seconds: float) -> str:
     if minutes < 120:
         return f"{minutes} min"
     return f"{-(-minutes // 60)} h" if minutes < 2880 else f"{-(-minutes // 1440)} days"
+
+
+def closest(name: str, candidates: Iterable[str], likeness: float) -> str | None:
+    from difflib import get_close_matches
+
+    spellings = {candidate.lower(): candidate for candidate in candidates}
+    return next((spellings[match] for match in get_close_matches(name.lower()[:100], spellings, 1, likeness)), None)

@@ -17,7 +17,7 @@ from idlepool.daemon import log_to_stderr, request_stop
 from idlepool.errors import UserError
 from idlepool.garbage import collector_paused
 from idlepool.home import Home
-from idlepool.locks import try_lock
+from idlepool.locks import is_locked
 from idlepool.protocol.api import InviteRequest, Role
 from idlepool.protocol.credentials import load_credentials
 from idlepool.text import printable
@@ -123,10 +123,7 @@ def enrol_locally(admin: Home, newcomer: Home, role: Role, user: str = "") -> No
 def _refuse_a_second_manager(home: Home) -> None:
     """The manager of an `up` that was killed takes a moment to follow it."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    while home.manager_folder.exists():
-        if lock := try_lock(home.manager_folder / "lock"):
-            lock.close()
-            return
+    while home.manager_folder.exists() and is_locked(home.manager_folder / "lock"):
         if time.monotonic() > deadline:
             raise UserError("this home's manager is already running", fix="Stop it first, or run `idlepool agent`.")
         time.sleep(0.1)

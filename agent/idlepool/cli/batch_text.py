@@ -35,7 +35,7 @@ def _listing(batches: list[Batch]) -> list[str]:
             batch.name or f"ID: {batch.first.cluster}",
             job_text.date(batch.queued_at),
             *(count_in(batch, field) or "_" for field in counts.values()),
-            batch.dag.progress.total if batch.dag else batch.done + unfinished(batch),
+            total_of(batch),
             ids_of(batch),
         )
         for batch in batches
@@ -48,6 +48,10 @@ def count_in(batch: Batch, field: str) -> int:
     if batch.dag:
         return getattr(batch.dag.progress, field, 0) or batch.dag.node_jobs.get(field, 0)
     return getattr(batch, field, 0)
+
+
+def total_of(batch: Batch) -> int:
+    return batch.dag.progress.total if batch.dag else batch.done + unfinished(batch)
 
 
 def _dags(batches: list[Batch]) -> Iterator[str]:

@@ -55,10 +55,6 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], flush_right
     return ["  ".join(map(padded, line, widths, headings)).rstrip() for line in lines]
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    print_lines(table(headings, rows))
-
-
 def _width(text: str) -> int:
     """In a terminal's cells."""
     if text.isascii():

@@ -12,7 +12,7 @@ from idlepool.database import open_as_it_is, open_database
 from idlepool.durable import write_file
 from idlepool.errors import UserError
 from idlepool.home import Home
-from idlepool.locks import try_lock
+from idlepool.locks import is_locked
 from idlepool.manager.addresses import DEFAULT_LISTEN, Endpoint
 from idlepool.manager.audit import Audit
 from idlepool.manager.authority import Authority
@@ -66,9 +66,7 @@ def recover_admin(home: Home) -> list[Member]:
 
 
 def manager_is_running(home: Home) -> bool:
-    if lock := try_lock(home.manager_folder / "lock"):
-        lock.close()
-    return lock is None
+    return is_locked(home.manager_folder / "lock")
 
 
 def _open_store(home: Home) -> sqlite3.Connection:

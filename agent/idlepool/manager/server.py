@@ -75,21 +75,10 @@ from idlepool.watchdog import watched
 log = logging.getLogger(__name__)
 
 _ROUTE_MODULES: tuple[ModuleType, ...] = (
-    membership,
-    files,
-    submission,
-    queries,
-    agents,
-    fairness,
-    local_jobs,
-    tail,
-    remote_files,
-)
-_ROUTE_MODULES += (catching_up, oversight, storage, monitoring)
+    membership, files, submission, queries, agents, fairness, local_jobs, tail, remote_files, catching_up, oversight,
+    storage, monitoring, forgetting, groups, signing_in, pool_view, jobs_view, job_story, overflow,
+)  # fmt: skip
 ROUTES = tuple(route for module in _ROUTE_MODULES for route in module.ROUTES)
-ROUTES += forgetting.ROUTES + groups.ROUTES
-ROUTES += signing_in.ROUTES + pool_view.ROUTES + jobs_view.ROUTES + job_story.ROUTES
-ROUTES += overflow.ROUTES
 _SWEEP_SECONDS = 3600
 _OBJECTS_BETWEEN_SEARCHES = 7000
 """A burst of reports makes thousands that are gone again at the next commit."""
@@ -186,11 +175,15 @@ async def _serve(pool: Pool, listener: socket.socket, pruner: Pruner, database: 
     await runner.setup()
     await web.SockSite(runner, listener, ssl_context=pool.site.offered_beside(pool.authority.server_context())).start()
     async with asyncio.TaskGroup() as tasks:
-        chores = [tasks.create_task(_tick(pool.hub)), tasks.create_task(_sweep(pool))]
-        chores += tasks.create_task(guard(pool)), tasks.create_task(pruner.run())
-        chores.append(tasks.create_task(application[MONITOR].recorder.run()))
-        chores.append(tasks.create_task(forgetting.keep_removing(pool)))
-        chores.append(tasks.create_task(RemoteLink(pool.hub, pool.files, pool.authority).run()))
+        chores = [
+            tasks.create_task(_tick(pool.hub)),
+            tasks.create_task(_sweep(pool)),
+            tasks.create_task(guard(pool)),
+            tasks.create_task(pruner.run()),
+            tasks.create_task(application[MONITOR].recorder.run()),
+            tasks.create_task(forgetting.keep_removing(pool)),
+            tasks.create_task(RemoteLink(pool.hub, pool.files, pool.authority).run()),
+        ]
         await stop.wait()
         for chore in chores:
             chore.cancel()

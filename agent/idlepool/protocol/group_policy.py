@@ -14,7 +14,7 @@ from idlepool.formats.macros import excerpt, split_lines
 from idlepool.formats.macros.lines import logical_lines
 from idlepool.formats.policy_hours import hours_expression
 from idlepool.protocol.policy_users import among_users
-from idlepool.text import parse_duration
+from idlepool.text import closest, parse_duration
 
 MOST_CHARACTERS = 20_000
 _ASSIGNMENT = re.compile(r"(\w+)\s*=\s*(.*)", re.DOTALL)
@@ -77,10 +77,8 @@ _SPELLINGS = {name.lower(): name for name in _READERS}
 def read_setting(name: str, text: str) -> Any:
     """Bytes, seconds and other numbers; hours and users as a ClassAd condition."""
     if name not in _READERS:
-        from difflib import get_close_matches
-
-        meant = get_close_matches(name[:100].lower(), _SPELLINGS, 1, 0.85)
-        fix = f"Did you mean {_SPELLINGS[meant[0]]}?" if meant else f"{_ONLY_TIGHTENS} It takes {', '.join(_READERS)}."
+        meant = closest(name, _READERS, 0.85)
+        fix = f"Did you mean {meant}?" if meant else f"{_ONLY_TIGHTENS} It takes {', '.join(_READERS)}."
         raise UserError(f"a group cannot set {excerpt(name)}", fix=fix)
     if not 0 < len(text) <= MOST_CHARACTERS:
         raise UserError(f"{name} is empty, or longer than {MOST_CHARACTERS:,} characters")

@@ -52,6 +52,7 @@ class JobPattern(NamedTuple):
         return str(self.cluster) if self.proc is None else f"{self.cluster}.{self.proc}"
 
 
+UNIVERSE_NAMES = {1: "standard", 5: "vanilla", 7: "scheduler", 11: "parallel", 12: "local"}
 PARALLEL_UNIVERSE = 11
 """Each cluster of it is one gang, and each of the cluster's jobs is a node."""
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from idlepool.durable import private_folder
 from idlepool.home import Home
-from idlepool.locks import try_lock
+from idlepool.locks import is_locked
 from idlepool.relaunch import LOG_VARIABLE, module_command, start_apart
 
 if TYPE_CHECKING:
@@ -89,6 +89,4 @@ def _search(home: Home) -> list[str]:
 
 
 def _is_running(home: Home) -> bool:
-    if lock := try_lock(home.shadow_folder / "lock"):
-        lock.close()
-    return lock is None
+    return is_locked(home.shadow_folder / "lock")

@@ -8,13 +8,12 @@ from idlepool.cli import batch_text, job_text
 from idlepool.cli.ad_text import literal
 from idlepool.protocol.api import Batch
 from idlepool.protocol.channel import AdJson
-from idlepool.protocol.ids import JobStatus
-from idlepool.submitter.following import STATES, unfinished
+from idlepool.protocol.ids import UNIVERSE_NAMES, JobStatus
+from idlepool.submitter.following import STATES
 from idlepool.text import printable
 
 ATTRIBUTES = [*job_text.ATTRIBUTES, "JobUniverse", "RequestCpus", "RequestMemory", "NumJobStarts", "LastRemoteHost"]
 """All that this module reads."""
-_UNIVERSES = {1: "standard", 5: "vanilla", 7: "scheduler", 11: "parallel", 12: "local"}
 
 
 def _cell(heading: str, job: AdJson) -> str:
@@ -62,7 +61,7 @@ def idle(jobs: Sequence[AdJson]) -> list[str]:
     def row(job: AdJson) -> str:
         ad = ClassAd.from_json(job)
         cpus, memory = (literal(ad.evaluate(name)) for name in ("RequestCpus", "RequestMemory"))
-        universe, starts = _UNIVERSES.get(job.get("JobUniverse", 0), "unknown"), job.get("NumJobStarts", 0)
+        universe, starts = UNIVERSE_NAMES.get(job.get("JobUniverse", 0), "unknown"), job.get("NumJobStarts", 0)
         return f"{_start_of_row(job)} {universe:9} {cpus:>4} {memory:>6} {starts:6} {job.get('LastRemoteHost', '')}"
 
     return [" ID      OWNER          UNIVERSE  CPUS MEMORY STARTS LAST_HOST", *map(printable, map(row, jobs))]
@@ -91,7 +90,7 @@ def batches(found: Sequence[Batch]) -> list[str]:
     lines = [f"{'OWNER':{owner_width}} {'BATCH_NAME':{name_width}}    SUBMITTED{heading}  TOTAL JOB_IDS"]
     for batch, name in zip(found, names, strict=True):
         numbers = [sum(batch_text.count_in(batch, field) for field in fields) for fields in counts.values()]
-        numbers.append(batch.dag.progress.total if batch.dag else batch.done + unfinished(batch))
+        numbers.append(batch_text.total_of(batch))
         cells = "".join(f" {number or '_':>6}" for number in numbers)
         start = f"{batch.owner:{owner_width}} {name:{name_width}}  {job_text.date(batch.queued_at)}"
         lines.append(f"{start}{cells} {batch_text.ids_of(batch)}")

@@ -1,11 +1,10 @@
 """condor_version."""
 
-from importlib import metadata
-
 import click
 
 from idlepool.cli.condor.tool import Tool
 from idlepool.formats.systems import THIS_SYSTEM, this_processor
+from idlepool.release import VERSION
 
 _IMITATED = "23.9.6 2024-08-08"
 """The release whose commands these follow. Programs choose what to send by its number."""
@@ -17,7 +16,7 @@ _IMITATED = "23.9.6 2024-08-08"
 def condor_version(arch: bool, opsys: bool) -> None:
     """Print the release of HTCondor that these commands follow, and idlepool's own."""
     both = [
-        f"$CondorVersion: {_IMITATED} BuildID: idlepool-{metadata.version('idlepool')} $",
+        f"$CondorVersion: {_IMITATED} BuildID: idlepool-{VERSION} $",
         f"$CondorPlatform: {this_processor()}-{THIS_SYSTEM} $",
     ]
     click.echo("\n".join([this_processor()] * arch + [THIS_SYSTEM] * opsys or both))

@@ -12,6 +12,7 @@ from aiohttp.typedefs import Handler
 
 from idlepool import clock
 from idlepool.errors import UserError
+from idlepool.manager.api.gate import token_of
 from idlepool.manager.enrolments import Enrolments
 from idlepool.manager.sightings import Sightings
 from idlepool.protocol import versions
@@ -59,7 +60,7 @@ class Releases:
         return await handler(request)
 
     def _note(self, request: web.Request, span: Span) -> None:
-        member = self._enrolments.bearer_of(request.headers.get("Authorization", "").removeprefix("Bearer "))
+        member = self._enrolments.bearer_of(token_of(request))
         if member is None or member.standing(time.time()) != "member" or member.role != "machine":
             return
         release = _RELEASE.fullmatch(request.headers.get("User-Agent", ""))

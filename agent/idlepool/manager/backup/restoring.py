@@ -15,7 +15,7 @@ from idlepool.database import open_as_it_is, open_database
 from idlepool.durable import private_folder, sync_folder
 from idlepool.errors import UserError
 from idlepool.home import Home
-from idlepool.locks import try_lock
+from idlepool.locks import is_locked, try_lock
 from idlepool.manager.addresses import DEFAULT_LISTEN
 from idlepool.manager.audit import Audit
 from idlepool.manager.authority import Authority
@@ -75,9 +75,8 @@ def _check_place(home: Home, path: Path, authority: str, *, replace: bool) -> No
         raise UserError("this is a backup of another pool than the one that this home is in", file=path, fix=_ELSEWHERE)
     if not folder.exists():
         return
-    if (lock := try_lock(folder / "lock")) is None:
+    if is_locked(folder / "lock"):
         raise UserError("this home's manager is running", fix="Stop it first.")
-    lock.close()
     if (folder / QUEUE).exists() and not replace:
         fix = "To go back to the backup, and have the present state set aside, give --replace."
         raise UserError("there is a pool here already", file=folder, fix=fix)

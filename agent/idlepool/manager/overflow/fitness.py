@@ -12,11 +12,11 @@ from idlepool.manager.overflow.errands import Expected, Fetch, RemoteJob, Shipme
 from idlepool.manager.schedd.records import Cluster, Job
 from idlepool.protocol.files import stream_name
 from idlepool.protocol.grants import Grants
+from idlepool.protocol.ids import UNIVERSE_NAMES
 from idlepool.protocol.output_routes import OutputRoutes
 from idlepool.protocol.resources import REQUEST_NAMES, requested
 
 _VANILLA = 5
-_UNIVERSES = {1: "standard", 7: "scheduler", 11: "parallel", 12: "local"}
 _LONGEST_REQUIREMENTS = 2000
 _ON_LINUX = ClassAd({"OpSys": LINUX})
 _NEEDS_AN_INTERPRETER = re.compile(r'stringListMember\("\w+", ?TARGET\.Interpreters\)')
@@ -75,7 +75,7 @@ def _check_kind(cluster: Cluster, job: Job, ad: ClassAd) -> None:
         raise Stays("its WantOverflow is false")
     universe = ad.get("JobUniverse", _VANILLA)
     if universe != _VANILLA:
-        name = _UNIVERSES.get(universe) if type(universe) is int else None
+        name = UNIVERSE_NAMES.get(universe) if type(universe) is int else None
         raise Stays(f"only vanilla jobs run there, and this is {f'a {name} job' if name else 'not one'}")
     if (baggage := cluster.baggage_of(job)) and baggage.editions.each:
         raise Stays("it brings software or an image, which only this pool's workstations can install")

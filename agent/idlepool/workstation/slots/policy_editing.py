@@ -6,11 +6,10 @@ from pathlib import Path
 from idlepool.errors import UserError
 from idlepool.formats.macros import Trace, excerpt
 from idlepool.formats.policy_amounts import constant
-from idlepool.text import parse_duration
+from idlepool.text import closest, parse_duration
 from idlepool.workstation.slots import policy_names as names
 from idlepool.workstation.slots.policy_file import owners_path, read_config
 from idlepool.workstation.slots.policy_text import PolicyText
-from idlepool.workstation.slots.policy_values import closest
 
 _IN_EXPRESSIONS = tuple(name for name in names.PLAIN if name not in names.OPTIONS)
 _WAITS = ("StartIdleTime", "LockedIdleTime")

@@ -8,9 +8,10 @@ from idlepool.classad.analysis import FUNCTION_NAMES, functions_called, referenc
 from idlepool.errors import UserError
 from idlepool.formats.config import Config
 from idlepool.formats.macros import Macro, MacroTable, excerpt
+from idlepool.text import closest
 from idlepool.workstation.slots import policy_names as names
 from idlepool.workstation.slots.policy_templates import BUILT_IN_MACROS
-from idlepool.workstation.slots.policy_values import Reading, closest
+from idlepool.workstation.slots.policy_values import Reading
 
 _SURELY_MEANT = 0.8
 _PERHAPS_MEANT = 0.7

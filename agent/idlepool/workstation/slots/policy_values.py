@@ -10,6 +10,7 @@ from idlepool.errors import UserError
 from idlepool.formats.config import Config
 from idlepool.formats.macros import Macro, Place, Trace, excerpt
 from idlepool.formats.policy_amounts import COMMENT, constant, syntax_fault
+from idlepool.text import closest
 
 _Choice = TypeVar("_Choice")
 _Value = TypeVar("_Value")
@@ -40,13 +41,6 @@ class Reading(NamedTuple):
     def place_of(self, word: str) -> Place:
         part = self.part_with(word)
         return part.place if part else self.place
-
-
-def closest(name: str, candidates: tuple[str, ...] | list[str], likeness: float) -> str | None:
-    from difflib import get_close_matches
-
-    spellings = {candidate.lower(): candidate for candidate in candidates}
-    return next((spellings[match] for match in get_close_matches(name.lower()[:100], spellings, 1, likeness)), None)
 
 
 class Values:
