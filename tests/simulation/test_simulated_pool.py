@@ -40,7 +40,7 @@ MUST_HAPPEN = {
 }
 
 
-@pytest.mark.parametrize("first", range(1, 4 * SEEDS_A_TEST, SEEDS_A_TEST))
+@pytest.mark.parametrize("first", range(1, 20 * SEEDS_A_TEST, SEEDS_A_TEST))
 def test_the_pool_keeps_its_promises(first):
     seconds = sum((simulate(seed).goodput.totals() for seed in range(first, first + SEEDS_A_TEST)), Counter())
     assert 0 < seconds["kept"] < seconds["run"] < seconds["offered"]
