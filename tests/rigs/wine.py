@@ -3,7 +3,10 @@
 import os
 import shutil
 import subprocess
+from contextlib import ExitStack, suppress
 from pathlib import Path
+
+import psutil
 
 from installer import wine
 
@@ -24,15 +27,33 @@ class Wine:
         self.prefix.parent.mkdir(parents=True, exist_ok=True)
         self.env = {"DISPLAY": "", "WAYLAND_DISPLAY": "", "LANG": "C.UTF-8", **self._screen}
         self.env |= wine.new_prefix(self.prefix)
-        # Started here, wine's own services hold on to no later program's pipes.
-        for command in (["wineserver", "--persistent"], ["wine", "wineboot"]):
-            quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-            subprocess.run(command, env=os.environ | self.env, check=True, timeout=120, **quiet)
+        with ExitStack() as unless_booted:
+            unless_booted.push(self)
+            # Now and then a wine process fails to start, before it has run anything.
+            said = self._boot() and self._boot()
+            assert not said, said
+            unless_booted.pop_all()
         return self
 
     def __exit__(self, *_):
         wine.shut_down(self.prefix)
+        # One whose parent was killed as it started is not known to the server.
+        for process in psutil.process_iter(["environ", "name"]):
+            is_ours = (process.info["environ"] or {}).get("WINEPREFIX") == str(self.prefix)
+            if is_ours and process.info["name"].startswith("wine"):
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
         shutil.rmtree(self.prefix)
+
+    def _boot(self):
+        """Gives what went wrong. Started here, wine's own services hold on to no later program's pipes."""
+        with (log := self.prefix / "boot.log").open("w") as said:
+            for command in (["wineserver", "--persistent"], ["wine", "wineboot"]):
+                streams = {"stdin": subprocess.DEVNULL, "stdout": said, "stderr": said}
+                if subprocess.run(command, env=os.environ | self.env, timeout=120, **streams).returncode:
+                    wine.shut_down(self.prefix)
+                    return f"{command} failed: {log.read_text(errors='replace')}"
+        return ""
 
     def use_microsofts_c_library(self, *programs):
         """From their next start. Wine 8's own answers `_wgetenv_s` wrongly, and lacks functions that numpy calls."""
@@ -46,12 +67,21 @@ class Wine:
         subprocess.run(command, env=os.environ | self.env, input=b"", capture_output=True, check=True, timeout=60)
 
     def run_python(self, *arguments, env=(), cwd=None, timeout=150):
-        return subprocess.run(
-            [*self.python, *map(str, arguments)],
-            env=os.environ | self.env | dict(env),
-            cwd=cwd,
-            input="",
-            capture_output=True,
-            encoding="utf-8",
-            timeout=timeout,
-        )
+        """It waits for Python, and not for its pipes, which a process that never finished starting may hold."""
+        command, env = [*self.python, *map(str, arguments)], os.environ | self.env | dict(env)
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with subprocess.Popen(command, env=env, cwd=cwd, **pipes) as process:
+            for _ in range(timeout):
+                had_ended = process.poll() is not None
+                try:
+                    return _completed(process, *process.communicate(timeout=1))
+                except subprocess.TimeoutExpired as so_far:
+                    if had_ended:
+                        return _completed(process, so_far.stdout or b"", so_far.stderr or b"")
+            process.kill()
+            raise subprocess.TimeoutExpired(command, timeout)
+
+
+def _completed(process, *streams):
+    texts = (each.decode().replace("\r\n", "\n") for each in streams)
+    return subprocess.CompletedProcess(process.args, process.returncode, *texts)
