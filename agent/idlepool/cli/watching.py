@@ -9,6 +9,7 @@ from contextlib import suppress
 import click
 
 from idlepool.cli.output import print_lines
+from idlepool.interrupts import interrupts_noted
 from idlepool.protocol.https import Unreachable
 from idlepool.text import printable
 
@@ -18,7 +19,7 @@ _SECONDS = 2
 def keep_showing(view: Callable[[], list[str]]) -> None:
     """Until Ctrl+C, and through the manager's restarts. A pipe gets the view each time that it changes."""
     shown = None
-    with suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt), interrupts_noted() as raise_if_interrupted:
         while True:
             try:
                 lines = view()
@@ -30,6 +31,7 @@ def keep_showing(view: Callable[[], list[str]]) -> None:
                 click.clear()
                 print_lines([*lines, ""])
                 shown = lines
+            raise_if_interrupted()
             time.sleep(_SECONDS)
 
 

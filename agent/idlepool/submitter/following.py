@@ -8,6 +8,7 @@ from typing import NamedTuple
 from idlepool import clock
 from idlepool.errors import UserError
 from idlepool.home import Home
+from idlepool.interrupts import interrupts_noted
 from idlepool.protocol.api import Action, Batch, Selection
 from idlepool.protocol.backoff import retry_delays
 from idlepool.protocol.channel import AdJson
@@ -93,42 +94,44 @@ def wait(
     deadline = clock.steady() + (float("inf") if timeout is None else timeout)
     unchecked, total = list(patterns), 0
     delays, has_warned, has_rechecked = retry_delays(3), False, False
-    while True:
-        try:
-            if not has_summoned:  # One that is still starting would be taken for missing.
-                summon_shadow(home, client)
-            has_summoned = False
-            while unchecked and _is_known(home, client, unchecked[-1]):
-                unchecked.pop()
-            if progress:
-                batches = client.batches(selection)
-                total = total or _count(patterns, batches)
-                progress(total - sum(map(_left, batches)), total)
-            patience = _PROGRESS_SECONDS if progress else _POLL_SECONDS
-            answer = client.wait(selection, max(min(deadline - clock.steady(), patience), 0))
-            will_go_on = (job["JobStatus"] == JobStatus.HELD and not needs_releasing(job) for job in answer.stuck)
-            if unchecked or any(will_go_on):
-                time.sleep(max(min(deadline - clock.steady(), _PROGRESS_SECONDS), 0))
-            elif answer.settled:
-                ending = _ending(client, patterns, answer.stuck)
-                heard_of = {job["ClusterId"] for job in (*ending.finished, *ending.stuck)}
-                # The manager may have been restored meanwhile, to a time before some of them.
-                unchecked = [] if has_rechecked else [each for each in patterns if each.cluster not in heard_of]
-                if not unchecked:
-                    return ending
-                has_rechecked = True
+    with interrupts_noted() as raise_if_interrupted:
+        while True:
+            try:
+                if not has_summoned:  # One that is still starting would be taken for missing.
+                    summon_shadow(home, client)
+                has_summoned = False
+                while unchecked and _is_known(home, client, unchecked[-1]):
+                    unchecked.pop()
+                if progress:
+                    batches = client.batches(selection)
+                    total = total or _count(patterns, batches)
+                    progress(total - sum(map(_left, batches)), total)
+                patience = _PROGRESS_SECONDS if progress else _POLL_SECONDS
+                raise_if_interrupted()
+                answer = client.wait(selection, max(min(deadline - clock.steady(), patience), 0))
+                will_go_on = (job["JobStatus"] == JobStatus.HELD and not needs_releasing(job) for job in answer.stuck)
+                if unchecked or any(will_go_on):
+                    time.sleep(max(min(deadline - clock.steady(), _PROGRESS_SECONDS), 0))
+                elif answer.settled:
+                    ending = _ending(client, patterns, answer.stuck)
+                    heard_of = {job["ClusterId"] for job in (*ending.finished, *ending.stuck)}
+                    # The manager may have been restored meanwhile, to a time before some of them.
+                    unchecked = [] if has_rechecked else [each for each in patterns if each.cluster not in heard_of]
+                    if not unchecked:
+                        return ending
+                    has_rechecked = True
+                    continue
+            except Unreachable as obstacle:
+                if clock.steady() >= deadline:
+                    raise
+                if not has_warned:
+                    warn(f"{obstacle.cause}. Still waiting.")
+                    has_warned = True
+                time.sleep(next(delays))
                 continue
-        except Unreachable as obstacle:
             if clock.steady() >= deadline:
-                raise
-            if not has_warned:
-                warn(f"{obstacle.cause}. Still waiting.")
-                has_warned = True
-            time.sleep(next(delays))
-            continue
-        if clock.steady() >= deadline:
-            waited_for = " ".join(map(str, patterns))
-            raise UserError(f"{waited_for} did not finish within {timeout:g} s", fix="`idlepool q` says why.")
+                waited_for = " ".join(map(str, patterns))
+                raise UserError(f"{waited_for} did not finish within {timeout:g} s", fix="`idlepool q` says why.")
 
 
 def _is_known(home: Home, client: PoolClient, pattern: JobPattern) -> bool:
