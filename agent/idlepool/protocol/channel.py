@@ -21,6 +21,7 @@ SECOND_HEADER = "Idlepool-Second"
 """Sent by an agent that was turned away because its token is in use, so that it displaces none of the first's jobs."""
 MAX_MESSAGE_BYTES = 32 << 20
 MAX_PEEK_BYTES = 64 << 10
+MAX_ENCLOSED_OUTPUTS = 4
 NO_SENSOR = "it cannot tell whether its owner is there"
 NO_POLICY = "its policy file has a mistake"
 """These two are the values of an ad's `Reason` that the manager takes for faults."""
@@ -97,6 +98,8 @@ class Finished(_Message, frozen=True):
     outputs: Outputs
     left_behind: str = ""
     """What the job made that does not come home, in words for its ad (`OutputsLeftBehind`) and its log."""
+    enclosed: dict[str, bytes] = {}
+    """By SHA-256, the content of outputs that were not uploaded. The manager stores it before it acknowledges."""
 
 
 Outcome = Declined | Evicted | Faulted | Finished
@@ -171,6 +174,8 @@ class Offer(_Message, frozen=True):
     gang: Gang | None = None
     enclosed: dict[str, bytes] = {}
     """The content of some small inputs, by SHA-256. They are in the store too."""
+    may_enclose_bytes: int = 0
+    """How much of its outputs, in all, the job's `Finished` may carry."""
 
 
 class Cancel(_Message, frozen=True):
