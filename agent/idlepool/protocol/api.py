@@ -227,3 +227,5 @@ class Deliveries(Struct):
     """All of this home's, each time. The long poll ends when they change."""
     restored_at: float = 0
     """When the pool was last restored from a backup. A home catches the manager up, once, before it acts on more."""
+    enclosed: dict[str, bytes] = {}
+    """The content of some small outputs, by SHA-256. They are in the store too."""
