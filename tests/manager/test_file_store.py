@@ -71,6 +71,25 @@ def test_a_manager_that_was_stopped_for_a_week_keeps_results_that_are_yet_to_be_
     assert store.has("alice", result)
 
 
+def test_an_enclosed_file_is_its_users_alone_takes_no_file_and_leaves_like_any_other(store, tmp_path):
+    sha256 = entry_for("out", b"result").sha256
+    store.keep_enclosed("alice", {sha256: b"result"}, time.time())
+    assert (store.sizes_of("alice"), store.start_of("alice", sha256, 3)) == ({sha256: 6}, b"res")
+    assert (store.has("bob", sha256), store.start_of("bob", sha256, 3)) == (False, None)
+    assert not store.as_file("bob", sha256).exists()
+    assert store.as_file("alice", sha256).read_bytes() == b"result"
+    store.sweep((), time.time() + 2 * DAY)
+    assert not store.has("alice", sha256) and not list((tmp_path / "files").iterdir())
+
+
+def test_an_enclosed_file_is_dropped_only_if_it_is_damaged(store):
+    whole, damaged = (entry_for("out", content).sha256 for content in (b"whole", b"precious"))
+    store.keep_enclosed("alice", {whole: b"whole", damaged: b"prec1ous"}, time.time())
+    for sha256 in (whole, damaged):
+        asyncio.run(store.drop_if_damaged("alice", sha256))
+    assert list(store.sizes_of("alice")) == [whole]
+
+
 def test_large_files_wait_for_a_turn_and_small_ones_pass_them():
     async def story():
         turns = Turns(large_at_once=1, seconds=1000)

@@ -70,8 +70,8 @@ class PlayedAgent:
             pass
         return message
 
-    def finish(self, attempt, outputs):
-        finished = channel.Finished(0, None, RunUsage(), outputs)
+    def finish(self, attempt, outputs, **details):
+        finished = channel.Finished(0, None, RunUsage(), outputs, **details)
         self.say(channel.Report(attempt, channel.OUTCOME_NUMBER, time.time(), finished))
         self.hear(channel.Acknowledged)
 

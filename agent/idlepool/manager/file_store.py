@@ -1,4 +1,7 @@
-"""Files by their SHA-256. Knowing a hash grants nothing: a user has only what they or their jobs uploaded."""
+"""Files by their SHA-256. Knowing a hash grants nothing: a user has only what they or their jobs uploaded.
+
+A file that came enclosed in a report is kept in the row that grants it, so that it needs no sync of its own.
+"""
 
 import asyncio
 import errno
@@ -6,14 +9,14 @@ import hashlib
 import secrets
 import shutil
 import sqlite3
-from collections.abc import AsyncIterable, Awaitable, Callable, Collection, Iterable
+from collections.abc import AsyncIterable, Awaitable, Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
 from idlepool.database import transaction
-from idlepool.durable import private_folder, sync_folder
+from idlepool.durable import private_folder, sync_folder, write_file
 from idlepool.errors import UserError
 from idlepool.manager.arrival import Arrival
 from idlepool.manager.turns import Turns
@@ -47,8 +50,44 @@ class FileStore:
         return self._files / sha256
 
     def has(self, user: str, sha256: str) -> bool:
-        query = "SELECT 1 FROM file_grants WHERE sha256 = ? AND user = ?"
-        return self._database.execute(query, (sha256, user)).fetchone() is not None and self.path(sha256).exists()
+        return self.size_of(user, sha256) is not None
+
+    def size_of(self, user: str, sha256: str) -> int | None:
+        """As it is stored: an entry's size is only what its sender says. None if the user does not have it."""
+        query = "SELECT length(content) FROM file_grants WHERE sha256 = ? AND user = ?"
+        grant = self._database.execute(query, (sha256, user)).fetchone()
+        return self._size(sha256, grant[0]) if grant else None
+
+    def sizes_of(self, user: str) -> dict[str, int]:
+        grants = self._database.execute("SELECT sha256, length(content) FROM file_grants WHERE user = ?", (user,))
+        return {sha256: size for sha256, length in grants if (size := self._size(sha256, length)) is not None}
+
+    def start_of(self, user: str, sha256: str, size: int) -> bytes | None:
+        """Read at once, so `size` must be small. None if the user does not have the file."""
+        query = "SELECT content FROM file_grants WHERE sha256 = ? AND user = ?"
+        if (grant := self._database.execute(query, (sha256, user)).fetchone()) is None:
+            return None
+        if grant[0] is not None:
+            return bytes(grant[0][:size])
+        with suppress(FileNotFoundError), self.path(sha256).open("rb", buffering=0) as file:
+            return file.read(size)
+        return None
+
+    def as_file(self, user: str, sha256: str) -> Path:
+        """For another process to read."""
+        if not (path := self.path(sha256)).exists() and (content := self._in_row(user, sha256)) is not None:
+            write_file(path, content)
+        return path
+
+    def keep_enclosed(self, user: str, contents: Mapping[str, bytes], now: float) -> None:
+        """By hash, which the caller has checked. They are safe from a power cut after the queue's next commit."""
+        rows = [(sha256, user, now, content) for sha256, content in contents.items()]
+        self._database.execute("PRAGMA synchronous = NORMAL")
+        try:
+            with transaction(self._database) as database:
+                database.executemany("REPLACE INTO file_grants VALUES (?, ?, ?, ?)", rows)
+        finally:
+            self._database.execute("PRAGMA synchronous = FULL")
 
     def is_known_to(self, sender: str, sha256: str) -> bool:
         """Whether it has shown that it has the content, and not just the hash."""
@@ -71,7 +110,7 @@ class FileStore:
         """Whether all the files of a job's checkpoint are here, and as large as it says."""
         sizes = {(entry.sha256, entry.size) for entry in entries}
         self.unreported.get(job, set()).difference_update(sha256 for sha256, _ in sizes)
-        return all(self.has(user, sha256) and self.path(sha256).stat().st_size == size for sha256, size in sizes)
+        return all(self.size_of(user, sha256) == size for sha256, size in sizes)
 
     def received(self, user: str, sender: str, sha256: str, size: int) -> int:
         """How much of an upload is here already. Raises OSError if there is no room for the rest."""
@@ -104,7 +143,8 @@ class FileStore:
                     sealed.replace(self.path(entry.sha256))
                     sync_folder(self._files)
                     with transaction(self._database) as database:
-                        database.execute("REPLACE INTO file_grants VALUES (?, ?, ?)", (entry.sha256, user, now()))
+                        grant = entry.sha256, user, now()
+                        database.execute("REPLACE INTO file_grants VALUES (?, ?, ?, NULL)", grant)
                         self.note_known_to(sender, entry.sha256)
                 # Or else another call of this sender's has just finished it.
                 elif not self.is_known_to(sender, entry.sha256) or self.pin(user, [entry.sha256], now()):
@@ -118,7 +158,10 @@ class FileStore:
             if not arrival.callers and not arrival.size():
                 del self._arrivals[name]
 
-    async def send(self, sha256: str, offset: int, write: Callable[[bytes], Awaitable[None]]) -> None:
+    async def send(self, user: str, sha256: str, offset: int, write: Callable[[bytes], Awaitable[None]]) -> None:
+        if (content := self._in_row(user, sha256)) is not None:
+            await write(content[offset:])
+            return
         path = self.path(sha256)
         with self._turns.in_line(path.stat().st_size) as turn:
             await turn()
@@ -128,8 +171,12 @@ class FileStore:
                     await write(piece)
                     await turn()
 
-    async def drop_if_damaged(self, sha256: str) -> None:
+    async def drop_if_damaged(self, user: str, sha256: str) -> None:
         """So that the next submit uploads it again."""
+        if (content := self._in_row(user, sha256)) is not None:
+            if hashlib.sha256(content).hexdigest() != sha256:
+                self._database.execute("DELETE FROM file_grants WHERE sha256 = ? AND user = ?", (sha256, user))
+            return
         path = self.path(sha256)
         before = path.stat()
         found = await self._off_loop(FileEntry.of, path, sha256)
@@ -172,6 +219,17 @@ class FileStore:
             if not self._database.execute("SELECT 1 FROM file_grants WHERE sha256 = ?", (sha256,)).fetchone():
                 with suppress(PermissionError):  # Windows, while it is open. A sweep takes it.
                     self.path(sha256).unlink(missing_ok=True)
+
+    def _in_row(self, user: str, sha256: str) -> bytes | None:
+        query = "SELECT content FROM file_grants WHERE sha256 = ? AND user = ?"
+        grant = self._database.execute(query, (sha256, user)).fetchone()
+        return grant[0] if grant else None
+
+    def _size(self, sha256: str, length_in_row: int | None) -> int | None:
+        try:
+            return self.path(sha256).stat().st_size if length_in_row is None else length_in_row
+        except FileNotFoundError:
+            return None
 
     def _is_arriving(self, name: str) -> bool:
         return name in self._arrivals and self._arrivals[name].callers > 0

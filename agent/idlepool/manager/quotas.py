@@ -4,10 +4,9 @@ Only what is needed counts, so `rm` frees room at once. What a workstation sends
 take them past the quota gets no more machines until those have gone home.
 """
 
-import sqlite3
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from idlepool import clock
 from idlepool.errors import UserError
@@ -31,10 +30,8 @@ class OverQuota(UserError):
 
 
 class Quotas:
-    def __init__(
-        self, hub: Hub, files: FileStore, clearance: Clearance, relay: Relay, database: sqlite3.Connection
-    ) -> None:
-        self._hub, self._files, self._clearance, self._relay, self._database = hub, files, clearance, relay, database
+    def __init__(self, hub: Hub, files: FileStore, clearance: Clearance, relay: Relay) -> None:
+        self._hub, self._files, self._clearance, self._relay = hub, files, clearance, relay
         self._at_most: dict[str, int] = {}
         """Of what the store has of each user's. It is counted afresh only when this passes the quota."""
         self._arriving: dict[str, Counter[tuple[str, int]]] = {}
@@ -55,7 +52,7 @@ class Quotas:
         self._clearance.note_turned_away(user)
 
     def storage(self, user: str) -> Storage:
-        return _added_up(user, self.of(user), self._sizes(user), self._needed(user))
+        return _added_up(user, self.of(user), self._files.sizes_of(user), self._needed(user))
 
     def require(self, user: str, sizes: dict[str, int]) -> None:
         """Room for these files, by hash, beside those that are arriving."""
@@ -78,9 +75,12 @@ class Quotas:
         under_way[sha256, size] += 1
         try:
             yield
-            self._at_most[user] = self._bound(user) + size
+            self.note_stored(user, size)
         finally:
             under_way -= Counter([(sha256, size)])
+
+    def note_stored(self, user: str, size: int) -> None:
+        self._at_most[user] = self._bound(user) + size
 
     def review(self) -> None:
         queue = self._hub.core.queue
@@ -96,13 +96,13 @@ class Quotas:
 
     def _bound(self, user: str) -> int:
         if user not in self._at_most:
-            self._at_most[user] = sum(self._sizes(user).values())
+            self._at_most[user] = sum(self._files.sizes_of(user).values())
         return self._at_most[user]
 
     def _recount(self, user: str) -> Storage:
         """Also drops the files that were being kept only in case they were wanted again."""
         self._hub.commit()
-        sizes, needed = self._sizes(user), self._needed(user)
+        sizes, needed = self._files.sizes_of(user), self._needed(user)
         with may_delete_files(self._files.folder) as may_delete:
             if may_delete and (spare := [(user, sha256) for sha256 in sizes if sha256 not in needed]):
                 self._files.discard(spare, ())
@@ -110,14 +110,6 @@ class Quotas:
         self._at_most[user] = sum(sizes.values())
         self._next_review[user] = clock.steady() + len(sizes) / _FILES_COUNTED_A_SECOND
         return _added_up(user, self.of(user), sizes, needed)
-
-    def _sizes(self, user: str) -> dict[str, int]:
-        """As on disk: an entry's size is only what its sender says."""
-        sizes = {}
-        for (sha256,) in self._database.execute("SELECT sha256 FROM file_grants WHERE user = ?", (user,)):
-            with suppress(FileNotFoundError):
-                sizes[sha256] = self._files.path(sha256).stat().st_size
-        return sizes
 
     def _needed(self, user: str) -> dict[str, str]:
         """What each file is needed as."""

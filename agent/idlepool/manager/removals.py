@@ -2,7 +2,6 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import suppress
 
 from idlepool.database import transaction
 from idlepool.manager.backup.keeping import may_delete_files
@@ -26,11 +25,8 @@ class Removals:
 
     def sizes_held_alone(self, user: str) -> list[int]:
         query = "SELECT sha256 FROM file_grants GROUP BY sha256 HAVING count(*) = 1 AND min(user) = ?"
-        sizes = []
-        for (sha256,) in self._database.execute(query, (user,)):
-            with suppress(FileNotFoundError):
-                sizes.append(self._files.path(sha256).stat().st_size)
-        return sizes
+        sizes = self._files.sizes_of(user)
+        return [sizes[sha256] for (sha256,) in self._database.execute(query, (user,)) if sha256 in sizes]
 
     def begin(self, user: str) -> None:
         """From here on they can add nothing, and the manager owes the rest."""

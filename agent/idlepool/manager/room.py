@@ -43,6 +43,11 @@ class Room:
         if not self._has_enough():
             raise NoRoom("the manager's disk is full")
 
+    @property
+    def was_short(self) -> bool:
+        """At the last review."""
+        return self._was_short
+
     def note_refusal(self, job: JobId | None = None) -> None:
         self._refused_at[job] = clock.steady()
 

@@ -26,7 +26,7 @@ MIGRATIONS = (
     );
     CREATE INDEX events_by_home ON events (home, cursor);
     CREATE TABLE file_grants (
-        sha256 TEXT, user TEXT, last_used REAL NOT NULL, PRIMARY KEY (sha256, user)
+        sha256 TEXT, user TEXT, last_used REAL NOT NULL, content BLOB, PRIMARY KEY (sha256, user)
     ) WITHOUT ROWID
     """,
     """

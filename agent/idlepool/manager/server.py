@@ -130,7 +130,7 @@ def run_manager(
                 room,
                 clearance := Clearance(file_store, database),
                 relay := Relay(),
-                Quotas(hub, file_store, clearance, relay, database),
+                Quotas(hub, file_store, clearance, relay),
                 SiteCertificate(home.state / "site"),
                 Groups(database),
                 Sightings(database),

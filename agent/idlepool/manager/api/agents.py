@@ -11,7 +11,7 @@ from aiohttp import WSCloseCode, WSMsgType, web
 from idlepool.classad import ClassAd, ClassAdSyntaxError
 from idlepool.errors import UserError
 from idlepool.manager.api.connections import Connection
-from idlepool.manager.api.enclosing import with_small_inputs
+from idlepool.manager.api.enclosing import keep_small_outputs, with_small_inputs
 from idlepool.manager.api.files import may_report
 from idlepool.manager.api.routing import Call, Route
 from idlepool.manager.events import AgentLeft, AgentSpoke
@@ -122,6 +122,11 @@ def _vetted(call: Call, message: channel.FromAgent) -> channel.FromAgent:
             job = queue.held_by(call.caller.id, message.attempt)
             owner = queue.cluster_of(job).record.owner if job else ""
             sent = list(outcome.outputs.stored())
+            if isinstance(outcome, channel.Finished) and outcome.enclosed:
+                if job:
+                    keep_small_outputs(call, owner, outcome)
+                sent = [entry for entry in sent if entry.sha256 not in outcome.enclosed]
+                message = msgspec.structs.replace(message, news=msgspec.structs.replace(outcome, enclosed={}))
             if job and not (may_report(call, job, sent) and all(call.pool.files.has(owner, it.sha256) for it in sent)):
                 lost = channel.Evicted("its outputs did not reach the manager", VacateCode.STARTER_ERROR, outcome.usage)
                 return msgspec.structs.replace(message, news=lost)

@@ -52,7 +52,7 @@ def _require_quota(call: Call, sha256: str, size: int) -> None:
     """Not of a workstation: a result is never turned away."""
     if call.caller.role is not Role.MACHINE:
         call.pool.clearance.await_submit(call.caller.name, [sha256], time.time())
-        if not call.pool.files.has(call.caller.name, sha256) or call.pool.files.path(sha256).stat().st_size != size:
+        if call.pool.files.size_of(call.caller.name, sha256) != size:
             call.pool.quotas.require(call.caller.name, {sha256: size})
 
 
@@ -162,7 +162,8 @@ def may_report(call: Call, job: Job, entries: Iterable[FileEntry]) -> bool:
     return all(_knows(call, job, entry.sha256) for entry in entries)
 
 
-def _readable(call: Call) -> str:
+def _readable(call: Call) -> tuple[str, str]:
+    """Whose file it is, and its hash."""
     sha256 = call.request.match_info["sha256"]
     user, named = call.caller.name, True
     if call.caller.role is Role.MACHINE:
@@ -170,13 +171,13 @@ def _readable(call: Call) -> str:
         user, named = cluster.record.owner, _is_given(call, job, sha256)
     if not (named and call.pool.files.has(user, sha256)):
         raise Refused(404, Refusal("the manager's store has no such file"))
-    return sha256
+    return user, sha256
 
 
 async def _download(call: Call) -> web.StreamResponse:
-    sha256, offset = _readable(call), _offset(call)
+    (user, sha256), offset = _readable(call), _offset(call)
     response = web.StreamResponse()
-    response.content_length = max(call.pool.files.path(sha256).stat().st_size - offset, 0)
+    response.content_length = max((call.pool.files.size_of(user, sha256) or 0) - offset, 0)
 
     async def write(piece: bytes) -> None:
         async with asyncio.timeout(_SILENCE_SECONDS):
@@ -184,7 +185,7 @@ async def _download(call: Call) -> web.StreamResponse:
 
     try:
         await response.prepare(call.request)
-        await call.pool.files.send(sha256, offset, write)
+        await call.pool.files.send(user, sha256, offset, write)
     except OSError:  # It is too late for an answer in words. The caller asks again for the rest.
         if call.request.transport:
             call.request.transport.abort()
@@ -192,7 +193,7 @@ async def _download(call: Call) -> web.StreamResponse:
 
 
 async def _check(call: Call) -> None:
-    await call.pool.files.drop_if_damaged(_readable(call))
+    await call.pool.files.drop_if_damaged(*_readable(call))
 
 
 ROUTES = (

@@ -11,6 +11,7 @@ from idlepool.formats.userlog import Aborted, Terminated
 from idlepool.garbage import collector_paused
 from idlepool.manager.api import admission
 from idlepool.manager.api.catching_up import restored_at
+from idlepool.manager.api.enclosing import small_outputs
 from idlepool.manager.api.routing import SUBMITTERS, Call, Route
 from idlepool.manager.events import JobsSubmitted, ShadowReported
 from idlepool.manager.schedd import dags, local
@@ -119,7 +120,8 @@ async def _deliveries(call: Call) -> Deliveries:
         is_news = local_jobs != (told if request.after == cursor else [])
         if _is_worth_a_round(queue, deliveries) or is_news or not open_clusters or not may_wait:
             queue.local_jobs_told[home] = deliveries[-1].cursor if deliveries else request.after, local_jobs
-            return Deliveries(deliveries, sorted(open_clusters), local_jobs, restored_at(hub.store))
+            enclosed = small_outputs(call, deliveries)
+            return Deliveries(deliveries, sorted(open_clusters), local_jobs, restored_at(hub.store), enclosed)
         if deliveries:
             deadline = min(deadline, clock.steady() + _gathering_seconds(queue))
         if deliveries and hub.is_large:

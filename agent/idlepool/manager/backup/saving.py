@@ -84,7 +84,7 @@ def _snapshot(folder: Path, copy: Path) -> tuple[int, list[Path]]:
         live.execute("VACUUM INTO ?", (str(copy),))
     with closing(open_as_it_is(copy)) as snapshot:
         (jobs,) = snapshot.execute("SELECT count(*) FROM jobs").fetchone()
-        hashes = snapshot.execute("SELECT DISTINCT sha256 FROM file_grants")
+        hashes = snapshot.execute("SELECT DISTINCT sha256 FROM file_grants WHERE content IS NULL")
         return jobs, [folder / FILES / sha256 for (sha256,) in hashes]
 
 

@@ -116,11 +116,11 @@ class RemoteLink:
         self._busy_at = clock.steady()
         try:
             shipment = self._overflow.shipment(found[0], clock.now())
-        except Stays as stays:
+            stored, owner = list(shipment.inputs.staged()), self._overflow.queue.cluster_of(found[0]).record.owner
+            paths = {entry.sha256: str(self._files.as_file(owner, entry.sha256).absolute()) for entry in stored}
+        except (Stays, OSError) as stays:
             self._tell(events.SubmitEnded(rule.schedd, attempt, Failed(str(stays))))
             return False
-        stored = list(shipment.inputs.staged())
-        paths = {entry.sha256: str(self._files.path(entry.sha256).absolute()) for entry in stored}
         size = sum(entry.size for entry in stored)
         answer = await self._ask(rule, errands.Submit(str(attempt), shipment, paths), size // 100)
         if not isinstance(answer, errands.Submitted | errands.Unfit):
