@@ -1,37 +1,30 @@
-"""Calling the manager's HTTPS routes, and moving files to and from its store.
+"""Calling the manager's HTTPS routes, and moving files to and from its store."""
 
-This uses urllib3 directly: requests on top of it would cost every idle agent 4 MiB.
-"""
-
-import re
 import ssl
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from http import HTTPStatus
+from http.client import HTTPResponse
 from pathlib import Path
 from typing import IO, Any, TypeVar
-from urllib.parse import unquote, urlencode
+from urllib.parse import urlencode
 
 import msgspec
-import urllib3
-from urllib3.exceptions import HTTPError
 
 from idlepool.errors import UserError
 from idlepool.protocol import versions
 from idlepool.protocol.api import Refusal
+from idlepool.protocol.connections import ANSWER_SECONDS, CONNECT_SECONDS, FAILURES, Body, Connections
 from idlepool.protocol.decoding import decode
 from idlepool.protocol.files import EMPTY_SHA256, SMALL_FILE_BYTES, FileEntry
-from idlepool.protocol.proxies import UnusableProxy, Way, proxy_refusal, ways_to
+from idlepool.protocol.proxies import UnusableProxy, Way, ways_to
 from idlepool.protocol.resuming import Fetched, Patience, Progress
-from idlepool.protocol.tls import MANAGER_NAME, client_context
+from idlepool.protocol.tls import client_context
 
 T = TypeVar("T")
 _Offset: Any = int | None
 
-_CONNECT_SECONDS = 5
-_ANSWER_SECONDS = 90
 _PIECE_BYTES = 1 << 18
-_KEPT_CONNECTIONS = 12
 _UPLOAD_PATIENCE_SECONDS = 60
 _DOWNLOAD_PATIENCE_SECONDS = 600
 """Longer, since what has arrived is lost with the call. The store keeps an unfinished upload."""
@@ -75,7 +68,7 @@ class ManagerConnection:
         self._headers |= {"Authorization": f"Bearer {token}"} if token else {}
         self._context = client_context(trust) if isinstance(trust, str) else trust
         self._has_answered = False
-        self._pools: dict[Way, urllib3.PoolManager] = {}
+        self._connections: dict[Way, Connections] = {}
 
     @property
     def enrolment(self) -> str:
@@ -83,9 +76,9 @@ class ManagerConnection:
         return self._headers.get("Authorization", "")
 
     def close(self) -> None:
-        pools, self._pools = self._pools, {}
-        for way, pool in pools.items():
-            pool.connection_from_url(f"https://{way.address}").close()
+        by_way, self._connections = self._connections, {}
+        for connections in list(by_way.values()):
+            connections.close()
 
     def ways(self) -> Iterator[Way]:
         if last := self.last_way:
@@ -98,9 +91,9 @@ class ManagerConnection:
 
     def call(self, route: str, body: object, answer: type[T]) -> T:
         """Every route that is called this way is safe to repeat, or harmless if it is."""
-        response = self._request("POST", route, lambda: msgspec.json.encode(body))
+        content = self._request("POST", route, lambda: msgspec.json.encode(body))
         try:
-            return decode(response.data, answer)
+            return decode(content, answer)
         except msgspec.DecodeError as mismatch:
             raise UserError(
                 f"the manager's answer makes no sense ({mismatch})", fix="Check that both run the same release."
@@ -177,58 +170,62 @@ class ManagerConnection:
             raise Refused(410, Refusal(f"the manager's copy of {entry.name} is damaged"))
 
     def _put(self, path: Path, entry: FileEntry, attempt: str, offset: int, progress: Progress) -> None:
-        # urllib3 sends under its timeout for connecting, and a large file may have to wait its turn.
-        waiting = {"timeout": _ANSWER_SECONDS} if entry.size > SMALL_FILE_BYTES else {}
+        seconds = ANSWER_SECONDS if entry.size > SMALL_FILE_BYTES else CONNECT_SECONDS  # It may have to wait its turn.
         route, length = _file_route(entry, attempt, offset=offset), {"Content-Length": str(entry.size - offset)}
-        self._request("PUT", route, lambda: _pieces(path, offset, entry.size, progress), length, options=waiting)
+        self._request("PUT", route, lambda: _pieces(path, offset, entry.size, progress), length, seconds)
 
     def _get(self, entry: FileEntry, into: IO[bytes], attempt: str, fetched: Fetched, progress: Progress) -> None:
-        response = self._request("GET", _file_route(entry, attempt, offset=fetched.size), stream=True)
-        try:
-            for piece in response.stream(_PIECE_BYTES):
+        route = _file_route(entry, attempt, offset=fetched.size)
+        with self._exchange("GET", route, lambda response: response) as response:
+            while piece := _next_piece(response, entry):
                 progress(len(piece))
                 fetched.add(piece)
                 if fetched.size > entry.size:
                     return
                 into.write(piece)
-        except HTTPError:
-            raise Unreachable(f"the connection broke while fetching {entry.name}") from None
-        finally:
-            # A connection that was read to the end is already back in its pool, and stays open.
-            response.close()
-            response.release_conn()
 
     def _request(
         self,
         method: str,
         route: str,
-        body: Callable[[], bytes | Iterator[bytes] | None] = lambda: None,
+        body: Callable[[], Body],
         headers: dict[str, str] | None = None,
-        *,
-        stream: bool = False,
-        options: dict[str, Any] | None = None,
-    ) -> urllib3.BaseHTTPResponse:
-        """Each address that is tried gets a body of its own, from the start."""
-        causes = []
+        sending_seconds: float = CONNECT_SECONDS,
+    ) -> bytes:
+        with self._exchange(method, route, HTTPResponse.read, body, headers, sending_seconds) as content:
+            return content
+
+    @contextmanager
+    def _exchange(
+        self,
+        method: str,
+        route: str,
+        take: Callable[[HTTPResponse], T],
+        body: Callable[[], Body] = lambda: None,
+        headers: dict[str, str] | None = None,
+        sending_seconds: float = CONNECT_SECONDS,
+    ) -> Iterator[T]:
+        """Each way is tried until `take` has had an answer, and gets a body of its own, from the start."""
+        causes, headers = [], self._headers | (headers or {})
         for way in self.ways():
-            try:
-                if way not in self._pools:
-                    self._pools[way] = _pool_for(way, self._context)
-                response = self._pools[way].urlopen(
-                    method,
-                    f"https://{way.address}/v1/{route}",
-                    body=body(),
-                    headers=self._headers | (headers or {}),
-                    redirect=False,
-                    preload_content=not stream,
-                    **(options or {}),
-                )
-            except (HTTPError, UnusableProxy) as failure:
-                causes.append(way.failure(plain_cause(failure)))
-                continue
-            self.prefer(way)
-            self._has_answered = True
-            return _accepted(response)
+            connections = self._connections.get(way) or self._connections.setdefault(
+                way, Connections(way, self._context)
+            )
+            with ExitStack() as stack:
+                try:
+                    response = stack.enter_context(
+                        connections.exchange(method, f"/v1/{route}", body(), headers, sending_seconds)
+                    )
+                    answer = take(response) if response.status < 300 else _refusal_in(response)
+                except FAILURES as failure:
+                    causes.append(way.failure(plain_cause(failure)))
+                    continue
+                self.prefer(way)
+                self._has_answered = True
+                if not isinstance(answer, UserError):
+                    yield answer
+                    return
+            raise answer
         raise Unreachable(
             f"cannot reach the manager at {', '.join(causes)}",
             fix="Check that `idlepool manager` is running there, and that no firewall is in the way.",
@@ -239,33 +236,23 @@ def _file_route(entry: FileEntry, attempt: str, question: str = "", offset: int 
     return f"files/{entry.sha256}{question}?{urlencode({'attempt': attempt, 'offset': offset})}"
 
 
-def _pool_for(way: Way, context: ssl.SSLContext) -> urllib3.PoolManager:
-    """Trusts `context` alone."""
-    options: dict[str, Any] = {
-        "ssl_context": context,
-        "cert_reqs": context.verify_mode,
-        "server_hostname": MANAGER_NAME,
-        "timeout": urllib3.Timeout(connect=_CONNECT_SECONDS, read=_ANSWER_SECONDS),
-        "retries": False,
-        "maxsize": _KEPT_CONNECTIONS,
-    }
-    if not way.proxy:
-        return urllib3.PoolManager(**options)
-    url = urllib3.util.parse_url(way.proxy_url())
-    login = urllib3.make_headers(proxy_basic_auth=url.auth and unquote(url.auth, "latin-1"))  # Its very bytes.
-    return urllib3.ProxyManager(url.url, proxy_headers=login, **options)
+def _next_piece(response: HTTPResponse, entry: FileEntry) -> bytes:
+    """Empty at the end."""
+    with suppress(*FAILURES):
+        if (piece := response.read(_PIECE_BYTES)) or not response.length:
+            return piece
+    raise Unreachable(f"the connection broke while fetching {entry.name}")
 
 
-def _accepted(response: urllib3.BaseHTTPResponse) -> urllib3.BaseHTTPResponse:
-    if response.status < 300:
-        return response
+def _refusal_in(response: HTTPResponse) -> Unable | Refused:
+    content = response.read()
     try:
-        refusal = decode(response.data, Refusal)
-    except (msgspec.DecodeError, HTTPError):
+        refusal = decode(content, Refusal)
+    except msgspec.DecodeError:
         refusal = Refusal(f"the manager answered {response.status} {response.reason}")
     if response.status >= 500 or "Retry-After" in response.headers:
-        raise Unable(refusal.cause, fix=refusal.fix)
-    raise Refused(response.status, refusal)
+        return Unable(refusal.cause, fix=refusal.fix)
+    return Refused(response.status, refusal)
 
 
 def plain_cause(failure: BaseException) -> str:
@@ -280,8 +267,6 @@ def plain_cause(failure: BaseException) -> str:
         return "what answers there is not an idlepool manager"
     if isinstance(failure, UnusableProxy):
         return str(failure)
-    if refused := re.match(r"Tunnel connection failed: ([0-9]+)", str(failure)):  # `http.client` has no type for it.
-        return proxy_refusal(int(refused[1]))
     if isinstance(failure, ConnectionRefusedError):
         return "nothing is listening there"
     return (getattr(failure, "strerror", None) or str(failure) or "timed out").lower()

@@ -2,12 +2,10 @@
 
 import socket
 import ssl
-import warnings
 from contextlib import closing
 from http import HTTPStatus
 
 import msgspec
-from urllib3.exceptions import InsecureRequestWarning
 
 from idlepool.durable import private_folder, sync_folder
 from idlepool.errors import UserError
@@ -86,8 +84,7 @@ def _find_authority(invite: Invite, proxy: str) -> tuple[Way, str]:
     obstacles: list[Unreachable] = []
     stranger = ""
     for address in invite.addresses:
-        with closing(ManagerConnection([address], unverified, proxy=proxy)) as manager, warnings.catch_warnings():
-            warnings.simplefilter("ignore", InsecureRequestWarning)
+        with closing(ManagerConnection([address], unverified, proxy=proxy)) as manager:
             try:
                 # Rebuilt from the bytes that are fingerprinted, so no second certificate can ride along.
                 authority = ssl.DER_cert_to_PEM_cert(manager.call("authority", None, bytes))

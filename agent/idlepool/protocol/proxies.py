@@ -1,12 +1,14 @@
 """Which proxy, if any, leads to the manager. HTTPS calls and the agent's WebSocket both go by this."""
 
 import ipaddress
+import os
+import sys
+from binascii import b2a_base64
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from http import HTTPStatus
 from typing import NamedTuple
-from urllib.parse import quote, unquote, urlsplit
-from urllib.request import getproxies, proxy_bypass
+from urllib.parse import quote, unquote, unquote_to_bytes, urlsplit
 
 from idlepool.protocol.tls import is_loopback
 
@@ -37,6 +39,11 @@ class Way(NamedTuple):
         login = f"{name}:{password}@" if name else ""
         return f"http://{login}{f'[{host}]' if ':' in host else host}:{port or 80}"
 
+    def proxy_login(self) -> dict[str, str]:
+        """As a header, if there is one."""
+        login = unquote_to_bytes(urlsplit(self.proxy_url()).netloc.rpartition("@")[0])
+        return {"Proxy-Authorization": f"Basic {b2a_base64(login, newline=False).decode()}"} if login else {}
+
     def failure(self, cause: str) -> str:
         if not self.proxy:
             return f"{self.address} ({cause})"
@@ -58,7 +65,7 @@ def ways_to(addresses: Sequence[str], remembered: str = "") -> Iterator[Way]:
 
 
 def named_proxy() -> str:
-    proxies = getproxies()
+    proxies = _settings()
     return (proxies.get("https") or proxies.get("all") or "").strip()
 
 
@@ -70,9 +77,22 @@ def proxy_refusal(status: int) -> str:
     return f"the proxy could not get through, and answered {status}"
 
 
+def _settings() -> dict[str, str]:
+    """Linux has none but in variables, and what reads them is slow to import."""
+    if sys.platform == "linux" and not any(name.lower().endswith("_proxy") for name in os.environ):
+        return {}
+    from urllib.request import getproxies
+
+    return getproxies()
+
+
 def _is_exempt(address: str) -> bool:
     """The standard library knows NO_PROXY's names, but neither its networks nor an IPv6 address without brackets."""
-    for entry in getproxies().get("no", "").split(","):
+    if not (settings := _settings()) and sys.platform == "linux":
+        return False
+    from urllib.request import proxy_bypass
+
+    for entry in settings.get("no", "").split(","):
         with suppress(ValueError):
             host = ipaddress.ip_address(urlsplit(f"//{address}").hostname or "")
             if host in ipaddress.ip_network(entry.strip(), strict=False):

@@ -8,13 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
-from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 import msgspec
-import urllib3
 
 from idlepool.protocol import versions
 from idlepool.protocol.api import Refusal, Role
+from idlepool.protocol.connections import ask_for_tunnel
 from idlepool.protocol.credentials import Credentials
 from idlepool.protocol.decoding import decode
 from idlepool.protocol.https import plain_cause
@@ -117,15 +117,9 @@ class _Trial:
         raise _Stopped(f"Cannot reach {whose} at {where}: {cause}.", _PROXY_FIX if is_proxy else fix)
 
     def _tunnelled(self, connection: socket.socket, proxy: SplitResult) -> socket.socket:
-        login = proxy.netloc.rpartition("@")[0]
-        headers = {"Host": self._way.address}
-        headers |= urllib3.make_headers(proxy_basic_auth=unquote(login, "latin-1") or None)
-        lines = [f"CONNECT {self._way.address} HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items())]
         try:
-            connection.sendall("\r\n".join([*lines, "", ""]).encode())
-            with http.client.HTTPResponse(connection, method="CONNECT") as response:
-                response.begin()
-            cause = "" if response.status == HTTPStatus.OK else proxy_refusal(response.status)
+            status = ask_for_tunnel(connection, self._way)
+            cause = "" if status == HTTPStatus.OK else proxy_refusal(status)
         except (OSError, http.client.HTTPException) as failure:
             cause = "it does not answer as an HTTP proxy does" + " in time" * isinstance(failure, TimeoutError)
         if cause:
