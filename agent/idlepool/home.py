@@ -85,6 +85,10 @@ class Home:
         return self.state / "shadow"
 
     @property
+    def ledger_file(self) -> Path:
+        return self.shadow_folder / "ledger.sqlite"
+
+    @property
     def cache_folder(self) -> Path:
         return self.state / "cache"
 

@@ -64,7 +64,8 @@ class Append(NamedTuple):
 class Ledger:
     def __init__(self, home: Home) -> None:
         self.home = home
-        self._database = open_database(private_folder(home.shadow_folder) / "ledger.sqlite", _MIGRATIONS)
+        private_folder(home.shadow_folder)
+        self._database = open_database(home.ledger_file, _MIGRATIONS)
         self._old_since: dict[int, float] = {}
         self.watchlist = Watchlist(self._database)
         self.endings = Endings(self._database)
@@ -72,7 +73,7 @@ class Ledger:
 
     @staticmethod
     def exists(home: Home) -> bool:
-        return (home.shadow_folder / "ledger.sqlite").exists()
+        return home.ledger_file.exists()
 
     def close(self) -> None:
         self._database.close()

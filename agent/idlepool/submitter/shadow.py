@@ -29,7 +29,7 @@ from idlepool.submitter.dag.liaison import Liaison
 from idlepool.submitter.ledger import Ledger
 from idlepool.submitter.local.runner import LocalRunner
 from idlepool.submitter.serving import serving_files
-from idlepool.submitter.summon import AHEAD
+from idlepool.submitter.summon import AHEAD, note_loaded
 
 log = logging.getLogger("idlepool.shadow")
 
@@ -176,7 +176,8 @@ if __name__ == "__main__":
         for module in ("idlepool.submitter.dag.runner", "idlepool.formats.submit.submit_file"):
             importlib.import_module(module)
         sys.stdin.buffer.read()
+    note_loaded(summoned_for := Home.at(Path(sys.argv[1])))
     try:
-        run_shadow(Home.at(Path(sys.argv[1])), came_ahead=came_ahead)
+        run_shadow(summoned_for, came_ahead=came_ahead)
     except UserError as obstacle:
         log.error("Stopping: %s", obstacle)

@@ -28,7 +28,6 @@ from idlepool.submitter.summon import summon_shadow
 from idlepool.text import printable
 
 _WHOLE_HISTORY = 10_000_000
-_SHADOW_STARTING_SECONDS = 1
 
 
 class Pool:
@@ -36,7 +35,6 @@ class Pool:
 
     def __init__(self, home: str | os.PathLike[str] | None = None) -> None:
         self._home = home_at(home)
-        self._summoned_at = -math.inf
         with in_public_terms():
             self._connection: PoolClient | None = PoolClient(self._home)
             queueing.tidy_feeds(self._home)
@@ -67,7 +65,6 @@ class Pool:
         said: list[str] = []
         source = source_of(description, count, items, said.append)
         submission = queueing.queue(self._home, self._client, source, said.append)
-        self._summoned_at = clock.steady()
         for warning in said:
             warnings.warn(warning, SubmitWarning, stacklevel=2)
         return submission
@@ -111,14 +108,11 @@ class Pool:
         The manager may restart meanwhile.
         """
         deadline, lookout = _deadline(timeout), Lookout(self._home, self._client)
-        is_starting = clock.steady() < self._summoned_at + _SHADOW_STARTING_SECONDS
         with in_public_terms():
             if not (patterns := patterns_of(jobs)):
                 return []
             try:
-                finished, stuck = following.wait(
-                    self._home, self._client, patterns, timeout, lookout.say, has_summoned=is_starting
-                )
+                finished, stuck = following.wait(self._home, self._client, patterns, timeout, lookout.say)
             except UserError as obstacle:
                 if isinstance(obstacle, Refused | following.NoSuchJob) or clock.steady() < deadline:
                     raise

@@ -1,0 +1,77 @@
+"""One shadow starts, however many commands look for it while it loads."""
+
+import signal
+import sys
+from contextlib import closing
+
+import psutil
+import pytest
+
+from idlepool.home import Home
+from idlepool.submitter import summon
+from idlepool.submitter.ledger import Ledger
+from idlepool.submitter.summon import SHADOW, dismiss_shadow, note_loaded, summon_shadow
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Windows hands down no lock")
+
+
+@pytest.fixture
+def home(tmp_path):
+    home = Home.at(tmp_path)
+    with closing(Ledger(home)) as ledger:
+        ledger.record({1: []}, 0)
+    return home
+
+
+@pytest.fixture
+def started(monkeypatch):
+    """Shadows that never finish loading."""
+    processes, start_apart = [], summon.start_apart
+
+    def start(command, **options):
+        assert command[-2] == SHADOW
+        processes.append(start_apart([sys.executable, "-c", "import signal; signal.pause()", *command[-2:]], **options))
+
+    monkeypatch.setattr(summon, "start_apart", start)
+    yield processes
+    for process in processes:
+        process.kill()
+        process.wait()
+
+
+def test_one_that_is_loading_is_not_summoned_again_unless_it_dies(home, started):
+    summon_shadow(home)
+    summon_shadow(home)
+    [first] = started
+    first.kill()
+    first.wait()
+    summon_shadow(home)
+    assert len(started) == 2
+
+
+def test_one_that_has_loaded_counts_only_while_it_holds_the_lock(home, started):
+    summon_shadow(home)
+    note_loaded(home)
+    summon_shadow(home)
+    assert len(started) == 2
+
+
+def test_one_is_summoned_even_if_its_start_cannot_be_marked(home, started):
+    (home.shadow_folder / "starting").mkdir()
+    summon_shadow(home)
+    assert len(started) == 1
+
+
+def test_one_that_is_loading_can_be_dismissed(home, started):
+    summon_shadow(home)
+    dismiss_shadow(home)
+    assert started[0].wait(30) == -signal.SIGTERM
+
+
+def test_a_real_one_gives_up_the_mark_that_it_inherits(home):
+    earlier = set(psutil.Process().children())
+    summon_shadow(home)
+    [shadow] = set(psutil.Process().children()) - earlier
+    shadow.wait(60)  # Its home has joined no pool.
+    assert "Stopping" in (home.shadow_folder / "shadow.log").read_text()
+    assert not (home.shadow_folder / "starting").exists()
