@@ -35,7 +35,7 @@ def _makensis() -> str:
     usual = Path(os.environ.get("PROGRAMFILES(X86)", "/"), "NSIS")
     if found := shutil.which("makensis") or shutil.which("makensis", path=usual):
         return found
-    raise BuildError("The Windows setup program needs NSIS 3.08 or later: see docs/installing-windows.md.")
+    raise BuildError("The Windows setup program needs NSIS 3.08 or later: see docs/building.md.")
 
 
 def _definitions(bundle: Path, setup: Path) -> str:
