@@ -14,7 +14,7 @@ resource.setrlimit(resource.RLIMIT_NOFILE, (int(sys.argv[1]), int(sys.argv[2])))
 show = lambda *_: print(*resource.getrlimit(resource.RLIMIT_NOFILE))
 sys.modules["idlepool.manager.server"] = types.SimpleNamespace(run_manager=show)
 sys.platform = "darwin"
-roles.be_manager(Home.at(Path.cwd()), None, (), 600)
+roles.be_manager(Home.at(Path.cwd()))
 """
 
 

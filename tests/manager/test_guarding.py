@@ -5,6 +5,7 @@ import ssl
 
 import pytest
 
+from idlepool.protocol import channel
 from idlepool.protocol.access import AccessChange, AuditQuery, audit_entries, change_access, members
 from idlepool.protocol.api import Role
 from idlepool.protocol.credentials import load_credentials
@@ -71,6 +72,20 @@ def test_a_restart_keeps_the_lists_notes_changed_settings_and_replaces_a_revoked
             ("setting", f"checkpoint_quota = {7 << 20}")
         ]
         assert ("refused", "this home's place in the pool has been revoked") in log[:restart]
+
+
+def test_the_lease_is_remembered_since_an_installed_manager_starts_with_no_options(pool):
+    def lease_after_a_start_with(*options):
+        pool.manager.stop()
+        pool.manager.start(*options)
+        with played_agent(desk) as agent:
+            agent.say(channel.Heartbeat(1.0))
+            return agent.hear(channel.LeaseGranted).seconds
+
+    desk = pool.workstation("desk", start=False)
+    assert lease_after_a_start_with() == 600
+    assert lease_after_a_start_with("--lease", "90s") == 90
+    assert lease_after_a_start_with() == 90
 
 
 @pytest.fixture

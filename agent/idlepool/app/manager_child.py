@@ -2,7 +2,7 @@
 
 import sys
 
-from idlepool.app.roles import DEFAULT_LEASE_SECONDS, be_manager
+from idlepool.app.roles import be_manager
 from idlepool.app.tethered import follow_parent
 from idlepool.errors import UserError
 from idlepool.home import Home
@@ -10,6 +10,6 @@ from idlepool.home import Home
 if __name__ == "__main__":
     follow_parent()
     try:
-        be_manager(Home.current(), next(iter(sys.argv[1:]), None), (), DEFAULT_LEASE_SECONDS)
+        be_manager(Home.current(), next(iter(sys.argv[1:]), None))
     except UserError as mistake:
         sys.exit(f"idlepool: {mistake}")

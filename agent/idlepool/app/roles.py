@@ -23,7 +23,6 @@ from idlepool.protocol.credentials import load_credentials
 from idlepool.text import printable
 from idlepool.watchdog import claim_systemd
 
-DEFAULT_LEASE_SECONDS = 600
 _SHORTEST_LEASE_SECONDS = 5
 _PATIENCE_SECONDS = 8
 _AUTHORITIES_VARIABLE = "SSL_CERT_FILE"
@@ -32,16 +31,16 @@ _MANAGER = "idlepool.app.manager_child"
 
 def be_manager(
     home: Home,
-    listen: str | None,
-    known_as: Sequence[str],
-    lease_seconds: float,
+    listen: str | None = None,
+    known_as: Sequence[str] = (),
+    lease_seconds: float | None = None,
     checkpoint_quota_mib: int | None = None,
     history_jobs: int | None = None,
 ) -> None:
     with collector_paused(), _trusting_no_authority():
         from idlepool.manager.server import run_manager
 
-    if lease_seconds < _SHORTEST_LEASE_SECONDS:
+    if lease_seconds is not None and lease_seconds < _SHORTEST_LEASE_SECONDS:
         raise UserError(f"a lease must be at least {_SHORTEST_LEASE_SECONDS} s")
     log_to_stderr(home.manager_folder / "manager.log")
     if sys.platform == "darwin":

@@ -13,7 +13,7 @@ from idlepool.workstation.windows.service import serve
 
 def _work(role: str, folder: Path) -> None:
     if role == "manager":
-        roles.be_manager(Home.at(folder), None, (), roles.DEFAULT_LEASE_SECONDS)
+        roles.be_manager(Home.at(folder))
     else:
         os.environ["PROGRAMDATA"] = str(folder.parent)  # A service's environment need not be its installer's.
         roles.be_workstation(Home.system(), policy_file=None, name=None, tray=False)

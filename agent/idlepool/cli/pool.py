@@ -48,10 +48,8 @@ def up(listen: str | None, policy: Path | None, name: str | None, no_tray: bool)
 )
 @click.option(
     "--lease",
-    default="10m",
-    show_default=True,
     metavar="DURATION",
-    help="How long a silent workstation keeps its jobs before they run elsewhere.",
+    help="How long a silent workstation keeps its jobs; remembered for next time.  [default: 10m]",
 )
 @click.option(
     "--checkpoint-quota",
@@ -66,12 +64,13 @@ def up(listen: str | None, policy: Path | None, name: str | None, no_tray: bool)
     help="How many finished jobs the history keeps; remembered for next time.  [default: 1000000]",
 )
 def manager(
-    listen: str | None, known_as: tuple[str, ...], lease: str, checkpoint_quota: int | None, history: int | None
+    listen: str | None, known_as: tuple[str, ...], lease: str | None, checkpoint_quota: int | None, history: int | None
 ) -> None:
     """Run the pool's manager. The first run creates the pool."""
     from idlepool.app.roles import be_manager
 
-    be_manager(Home.current(), listen, known_as, parse_duration(lease), checkpoint_quota, history)
+    lease_seconds = None if lease is None else parse_duration(lease)
+    be_manager(Home.current(), listen, known_as, lease_seconds, checkpoint_quota, history)
 
 
 @click.command()
@@ -133,7 +132,9 @@ def join(invite: tuple[str, ...]) -> None:
     if enrolled.role is Role.MACHINE and agent_runs:
         click.echo("Joined as a workstation. The agent is connecting.")
     elif enrolled.role is Role.MACHINE:
-        click.echo("Joined as a workstation. Run `idlepool agent` to lend it when you are away.")
+        click.echo(
+            "Joined as a workstation. Run `idlepool install` to lend it when you are away, or `idlepool agent` to try."
+        )
     else:
         click.echo(f"Joined as {enrolled.name}. Run `idlepool submit FILE` to queue jobs.")
 

@@ -17,7 +17,7 @@ from idlepool.manager.hub import CannotSave
 
 log = logging.getLogger(__name__)
 
-_UNAUDITED_SETTINGS = ("epoch", "storage_quota")
+_UNAUDITED_SETTINGS = ("epoch", "lease_seconds", "storage_quota")
 """A quota is recorded when it is set."""
 
 

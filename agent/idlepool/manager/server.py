@@ -79,6 +79,7 @@ _ROUTE_MODULES: tuple[ModuleType, ...] = (
     storage, monitoring, forgetting, groups, signing_in, pool_view, jobs_view, job_story, overflow,
 )  # fmt: skip
 ROUTES = tuple(route for module in _ROUTE_MODULES for route in module.ROUTES)
+_DEFAULT_LEASE_SECONDS = 600
 _SWEEP_SECONDS = 3600
 _OBJECTS_BETWEEN_SEARCHES = 7000
 """A burst of reports makes thousands that are gone again at the next commit."""
@@ -91,11 +92,11 @@ def run_manager(
     home: Home,
     listen_at: str | None,
     known_as: Sequence[str],
-    lease_seconds: float,
+    lease_seconds: float | None,
     checkpoint_quota_mib: int | None,
     history_jobs: int | None,
 ) -> None:
-    """Until a signal stops it. Its addresses, its quota and its history's length are remembered for the next start."""
+    """Until a signal stops it. What is given here is remembered for the next start."""
     wanted = Endpoint.parse(listen_at) if listen_at else None
     aliases = " ".join(str(Endpoint.parse(alias)) for alias in known_as)
     private_folder(home.state)
@@ -113,6 +114,8 @@ def run_manager(
             listener = listen(wanted)
             endpoint = wanted._replace(port=listener.getsockname()[1])
             store.remember("listen", str(endpoint))
+            if lease_seconds:
+                store.remember("lease", lease_seconds)
             if checkpoint_quota_mib:
                 store.remember("checkpoint_quota", checkpoint_quota_mib << 20)
             if history_jobs:
@@ -121,7 +124,7 @@ def run_manager(
                 store.remember("known_as", aliases)
             addresses = (store.setting("known_as") or "").split() or map(str, public_endpoints(endpoint))
             pool = Pool(
-                hub := Hub(store, lease_seconds, room),
+                hub := Hub(store, store.setting("lease") or _DEFAULT_LEASE_SECONDS, room),
                 enrolments := Enrolments(database),
                 file_store := FileStore(home.manager_folder, database),
                 authority,
