@@ -26,6 +26,7 @@ from idlepool.manager.fit import (
     welcome_of,
 )
 from idlepool.manager.ledger import Ledger
+from idlepool.manager.openings import Openings
 from idlepool.manager.outlook import Need, Outlook
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.waiting import Group
@@ -71,8 +72,16 @@ class _Shortlist:
 class Vacancies:
     """The machines that have a free core, during one pass."""
 
-    def __init__(self, queue: JobQueue, ledger: Ledger, outlook: Outlook, machines: Iterable[Machine]) -> None:
-        self._queue, self._ledger, self._outlook = queue, ledger, outlook
+    def __init__(
+        self,
+        queue: JobQueue,
+        ledger: Ledger,
+        outlook: Outlook,
+        machines: Iterable[Machine],
+        openings: Openings | None = None,
+    ) -> None:
+        """`openings` remembers who was refused. Give it only with all the machines that have room."""
+        self._queue, self._ledger, self._outlook, self._openings = queue, ledger, outlook, openings
         self.machines = {each.id: each for each in machines if each.is_available and free_cores(queue, each) > 0}
         self._cores = {each.id: free_cores(queue, each) for each in self.machines.values()}
         self._positions = {each: position for position, each in enumerate(self.machines)}
@@ -81,6 +90,7 @@ class Vacancies:
         self._any_ranks_jobs = any(each.ranks_jobs for each in self.machines.values())
         self._shortlists: dict[Hashable, _Shortlist] = {}
         self._refusals: dict[Group, set[str]] = {}
+        self._turned_since: dict[int, list[Machine]] = {}
         self._given_baggage: dict[str, list[Machine]] = {}
         """By user. Such a machine has become better for that user's jobs, and no other change makes one better."""
 
@@ -98,12 +108,11 @@ class Vacancies:
             self._given_baggage.setdefault(cluster.record.owner, []).append(match.machine)
 
     def best_match(self, group: Group, now: Instant, look: Look) -> Match | None:
-        job = group.first()
-        applicant = Applicant.of(group.cluster, job, look)
-        if self._ledger.limits.obstacle(applicant.ad):
+        untried = self._untried(group)
+        if untried == [] or not (need := self._need_of(group, now, look)):
             return None
-        need, refusals = self._outlook.need_of(applicant, now), self._refusals.setdefault(group, set())
-        for machine in self._best_first(group, need):
+        job, applicant, refusals = group.first(), need.job, self._refusals.setdefault(group, set())
+        for machine in self._best_first(group, need, untried):
             if machine.id not in refusals and not need.passes_over(machine):
                 before, claim = look.steps, weigh(self._queue, applicant, machine, now)
                 if not isinstance(claim, str):
@@ -115,11 +124,50 @@ class Vacancies:
                 refusals.add(machine.id)
         del self._refusals[group]
         self._shortlists.pop((group, None), None)
+        self._note_refused(group, need)
         return None
 
-    def _best_first(self, group: Group, need: Need) -> Iterator[Machine]:
+    def nearest_room(self, group: Group, now: Instant, look: Look) -> list[Match]:
+        """For a job of several cores, the machine that lacks the fewest of them, if one lacks any."""
+        queue, job, search = self._queue, group.first(), (group, "nearest")
+        if job.room_on or job.differences.get("RequestCpus", group.cluster.record.ad.get("RequestCpus", 1)) == 1:
+            return []
+        untried = self._untried(search)
+        if untried == [] or not (need := self._need_of(group, now, look)):
+            return []
+        willing = [
+            Match(job, machine, claim)
+            for machine in untried or self.machines.values()
+            if machine.id in self.machines and not need.passes_over(machine)
+            if not isinstance(claim := weigh_with_rebuffs(need.job, machine, now), str)
+            if claim.cpus <= usable(machine).cpus
+        ]
+        if not willing:
+            self._note_refused(search, need)
+        short = [match for match in willing if free(queue, match.machine).cpus < match.claim.cpus]
+        return heapq.nsmallest(1, short, key=lambda match: match.claim.cpus - free(queue, match.machine).cpus)
+
+    def _need_of(self, group: Group, now: Instant, look: Look) -> Need | None:
+        """None while a concurrency limit holds the job back."""
+        applicant = Applicant.of(group.cluster, group.first(), look)
+        return None if self._ledger.limits.obstacle(applicant.ad) else self._outlook.need_of(applicant, now)
+
+    def _untried(self, search: Hashable) -> list[Machine] | None:
+        """Those that may answer otherwise than when it found nothing. None for all."""
+        if not self._openings or (since := self._openings.refused_in(search)) is None:
+            return None
+        if since not in self._turned_since:
+            self._turned_since[since] = [each for each in self.machines.values() if each.changed_in > since]
+        return self._turned_since[since]
+
+    def _note_refused(self, search: Hashable, need: Need) -> None:
+        """But a job that passes over a machine may change its own mind."""
+        if self._openings and not any(map(need.passes_over, self._stretches)) and not need.job.look.is_spent:
+            self._openings.note_refused(search, need.now.steady)
+
+    def _best_first(self, group: Group, need: Need, untried: list[Machine] | None) -> Iterator[Machine]:
         baggage, has_rank = need.job.baggage, isinstance(need.job.ad.get("Rank"), Expr)
-        if baggage or has_rank or self._any_ranks_jobs:
+        if baggage or has_rank or untried or self._any_ranks_jobs:
             taste: Hashable = group, baggage and tuple(baggage.large_inputs)
             merit = partial(self._merit, need, has_rank=has_rank)
         else:
@@ -136,7 +184,7 @@ class Vacancies:
 
         is_new = taste not in self._shortlists
         shortlist = self._shortlists.setdefault(taste, _Shortlist(len(warmed)))
-        for machine in self.machines.values() if is_new else warmed[shortlist.seen :]:
+        for machine in (untried or self.machines.values()) if is_new else warmed[shortlist.seen :]:
             relist(machine)
         shortlist.seen = len(warmed)
         return shortlist.best_first(self._cores, relist)
@@ -158,29 +206,3 @@ class Vacancies:
 
 def _place_by_stretch(places: dict[float | None, int], machine: Machine) -> _Merit | None:
     return (places[machine.expected_free_seconds],)
-
-
-def nearest_room(
-    queue: JobQueue,
-    ledger: Ledger,
-    outlook: Outlook,
-    group: Group,
-    machines: Iterable[Machine],
-    now: Instant,
-    look: Look,
-) -> list[Match]:
-    """For a job of several cores, the machine that lacks the fewest of them, if one lacks any."""
-    job = group.first()
-    if job.room_on or job.differences.get("RequestCpus", group.cluster.record.ad.get("RequestCpus", 1)) == 1:
-        return []
-    applicant = Applicant.of(group.cluster, job, look)
-    if ledger.limits.obstacle(applicant.ad):
-        return []
-    need = outlook.need_of(applicant, now)
-    matches = [
-        Match(job, machine, claim)
-        for machine in machines
-        if not need.passes_over(machine) and not isinstance(claim := weigh_with_rebuffs(applicant, machine, now), str)
-        if free(queue, machine).cpus < claim.cpus <= usable(machine).cpus
-    ]
-    return heapq.nsmallest(1, matches, key=lambda match: match.claim.cpus - free(queue, match.machine).cpus)

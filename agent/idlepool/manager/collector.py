@@ -1,6 +1,7 @@
 """The machines that are connected now. Agents say it all again when they reconnect."""
 
 from dataclasses import dataclass, field
+from itertools import count
 from typing import NamedTuple
 
 from idlepool.classad import ClassAd, Expr
@@ -36,6 +37,10 @@ class Machine:
     id: str
     home: str
     name: str
+    arrival: int = 0
+    """Its place among those that have connected."""
+    changed_in: int = 0
+    """The round of matching before which it last sent an advert, or room came free on it."""
     advert: Advert = field(default_factory=lambda: Advert({}, Resources()))
     ad: ClassAd = field(default_factory=ClassAd)
     whole_ad: ClassAd = field(default_factory=ClassAd)
@@ -103,13 +108,14 @@ class Collector:
     def __init__(self) -> None:
         self.machines: dict[str, Machine] = {}
         self._names: set[str] = set()
+        self._arrivals = count()
 
     def admit(self, machine_id: str, home: str, name: str) -> Machine:
         self.forget(machine_id)
         if name in self._names:
             name = f"{name}-{machine_id[:4]}"
         self._names.add(name)
-        self.machines[machine_id] = Machine(machine_id, home, name)
+        self.machines[machine_id] = Machine(machine_id, home, name, next(self._arrivals))
         return self.machines[machine_id]
 
     def forget(self, machine_id: str) -> None:

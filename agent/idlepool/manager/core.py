@@ -168,6 +168,7 @@ class ManagerCore:
         machine.update(advert, drain.reason if drain else self._black_holes.bench_reason(machine.id))
         self.roster.note(machine, now.wall)
         self._demand.note_advert(machine)
+        self._negotiator.note_advert(machine)
         self.queue.memory_of[machine.id] = advert.total.memory_mib
         self.queue.waiting.note_read_by_machines(machine.names_read_from_jobs())
         self._worth_matching = True

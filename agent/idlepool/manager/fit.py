@@ -131,9 +131,12 @@ def free(queue: JobQueue, machine: Machine) -> Resources:
 
 
 def free_cores(queue: JobQueue, machine: Machine) -> int:
-    """Those of `free`. Each pass of matching asks this of every machine."""
-    if machine.reserved or machine.kept:
-        return free(queue, machine).cpus
+    """Those of `free`."""
+    return free(queue, machine).cpus if machine.reserved or machine.kept else spare_cores(queue, machine)
+
+
+def spare_cores(queue: JobQueue, machine: Machine) -> int:
+    """With those that it keeps for some job."""
     claimed = queue.claimed.get(machine.id)
     return machine.total.cpus - machine.resting_cpus - (claimed.cpus if claimed else 0)
 

@@ -3,12 +3,13 @@
 import heapq
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from idlepool.clock import Instant
 from idlepool.manager import preference, seating
-from idlepool.manager.accountant import Rota, account_of
-from idlepool.manager.choosing import Vacancies, nearest_room
+from idlepool.manager.accountant import Rota
+from idlepool.manager.choosing import Vacancies
 from idlepool.manager.collector import Machine
 from idlepool.manager.effort import STEPS_OF_A_PASS, Look, Rations
 from idlepool.manager.fit import (
@@ -18,6 +19,7 @@ from idlepool.manager.fit import (
     weigh,
 )
 from idlepool.manager.ledger import Ledger
+from idlepool.manager.openings import Openings
 from idlepool.manager.outlook import Need, Outlook
 from idlepool.manager.preference import Bid, Promise
 from idlepool.manager.reserving import Reservations
@@ -42,6 +44,7 @@ STARTS_OF_A_PASS = 500
 class Negotiator:
     def __init__(self, ledger: Ledger, outlook: Outlook, reservations: Reservations) -> None:
         self._ledger, self._outlook, self._reservations = ledger, outlook, reservations
+        self._openings = Openings()
         self._regards: dict[str, Regard] = {}
         self._for_matching, self._for_ranking = Rations(), Rations()
         self._keeper: Group | None = None
@@ -54,7 +57,11 @@ class Negotiator:
         return self._starts >= STARTS_OF_A_PASS
 
     def has_work_left(self, now: Instant) -> bool:
-        return self._for_matching.has_rest_ended(now.steady) | self._for_ranking.has_rest_ended(now.steady)
+        is_rested = self._for_matching.has_rest_ended(now.steady) | self._for_ranking.has_rest_ended(now.steady)
+        return is_rested or self._openings.is_time_to_forget(now.steady)
+
+    def note_advert(self, machine: Machine) -> None:
+        self._openings.note_changes([machine.id])
 
     def decisions(self, queue: JobQueue, machines: dict[str, Machine], now: Instant) -> Iterator[Decision]:
         """The caller carries out each before it asks for the next."""
@@ -67,13 +74,13 @@ class Negotiator:
 
     def _one_pass(self, queue: JobQueue, machines: dict[str, Machine], now: Instant) -> Iterator[Decision]:
         yield from preference.lapsed_promises(queue, machines)
-        self._reservations.begin_pass(queue, now.steady)
+        self._begin_round(queue, machines, now)
         if not queue.waiting.groups:
             self._regards = {}
             return
-        ranking = [machine for machine in machines.values() if machine.ranks_jobs and machine.is_available]
+        ranking = self._openings.ranking(machines)
         self._regards = {machine.id: self._regard(machine, now) for machine in ranking}
-        unsettled: Iterable[Machine] = machines.values()
+        is_for_all = True
         hopes: dict[int, bool] = {}
 
         def has_hope(gang: Cluster) -> bool:
@@ -91,28 +98,42 @@ class Negotiator:
                 if bid := (yield from preference.serve(queue, self._ledger, regard, has_hope, now)):
                     bids[machine_id] = bid
             # A machine with a bid takes nothing meanwhile: it might have to send it away again at once.
-            takers = [each for each in unsettled if each.id not in bids]
+            roomy = self._openings.with_room(queue, machines) if is_for_all else ranking
+            takers = (each for each in roomy if each.id not in bids)
+            vacancies = Vacancies(queue, self._ledger, self._outlook, takers, self._openings if is_for_all else None)
+            hosts = partial(_without, machines.values() if is_for_all else ranking, bids)
             placed = False
-            for match in self._in_fair_order(queue, takers, now):
+            for match in self._in_fair_order(queue, vacancies, hosts, now):
                 placed |= not isinstance(match, TooCostly)
                 yield match
             if self.was_cut_short or not (bids or (placed and ranking)):
                 return
             if not placed:
                 yield from _settle(queue, self._ledger, self._outlook, bids.values(), now)
-            unsettled = ranking if self._reservations.holder is None else machines.values()
-            self._reservations.begin_pass(queue, now.steady)
+            is_for_all = self._reservations.holder is not None
+            self._begin_round(queue, machines, now)
 
-    def _in_fair_order(self, queue: JobQueue, machines: list[Machine], now: Instant) -> Iterator[Decision]:
-        """Users take turns as the accountant says. Each user's jobs go by priority, then by age."""
-        accountant, vacancies = self._ledger.accountant, Vacancies(queue, self._ledger, self._outlook, machines)
+    def _begin_round(self, queue: JobQueue, machines: dict[str, Machine], now: Instant) -> None:
+        self._openings.note_changes(match.machine.id for match in self._reservations.matches)
+        self._reservations.begin_pass(queue, now.steady)
+        self._openings.begin_round(queue, machines, now.steady)
+
+    def _in_fair_order(
+        self, queue: JobQueue, vacancies: Vacancies, hosts: Callable[[], list[Machine]], now: Instant
+    ) -> Iterator[Decision]:
+        """Users take turns as the accountant says. Each user's jobs go by priority, then by age.
+
+        A parallel job may wait for any of the `hosts`, whether it has room or not.
+        """
+        accountant = self._ledger.accountant
         if not vacancies.machines:
             return
         lines: dict[str, list[tuple[float, int, int, Group]]] = {}
         rations, keeper = self._for_matching, self._keeper if self._keeper and self._keeper.procs else None
         for group in dict.fromkeys([*rations.due(queue.waiting), *filter(None, [keeper])]):
-            heapq.heappush(lines.setdefault(account_of(group.cluster, group.first()), []), _place_in_line(group))
+            heapq.heappush(lines.setdefault(group.account, []), _place_in_line(group))
         gangs_seen: set[int] = set()
+        for_gangs: list[Machine] = []
         unplaceable: set[Hashable] = set()
         rota, levelled = None, 0
         while lines and vacancies.machines and not self.was_cut_short:
@@ -130,7 +151,8 @@ class Negotiator:
                     unplaceable.add(queue.waiting.likeness_of(group))
             elif group.procs and number not in gangs_seen:
                 gangs_seen.add(number)
-                found = self._serve_gang(queue, group.cluster, machines, now, look)
+                for_gangs = for_gangs or hosts()
+                found = self._serve_gang(queue, group.cluster, for_gangs, now, look)
             if has_turn and group.procs:
                 self._settle_up(group, look, is_placed=found is not None)
             if look.is_spent:
@@ -179,8 +201,7 @@ class Negotiator:
     def _serve_job(self, queue: JobQueue, group: Group, vacancies: Vacancies, now: Instant, look: Look) -> Match | None:
         match = vacancies.best_match(group, now, look)
         if match is None and self._reservations.is_open_to(group.cluster.record.id, now.steady):
-            nearest = nearest_room(queue, self._ledger, self._outlook, group, vacancies.machines.values(), now, look)
-            self._reservations.keep(queue, nearest)
+            self._reservations.keep(queue, vacancies.nearest_room(group, now, look))
         return match
 
     def _serve_gang(
@@ -246,6 +267,10 @@ def _settle(
     for bid in sorted(bids, key=lambda bid: bid.cost(now.wall)):
         if not elsewhere[bid.group] and (job := bid.group.first()).room_on is None:
             yield Promise(job, bid.machine.id, tuple(guest.job for guest in bid.displaced))
+
+
+def _without(machines: Iterable[Machine], bids: dict[str, Bid]) -> list[Machine]:
+    return [each for each in machines if each.id not in bids]
 
 
 def _networked(machines: Iterable[Machine]) -> Iterator[Machine]:

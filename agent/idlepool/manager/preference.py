@@ -11,7 +11,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from idlepool.clock import Instant
-from idlepool.manager.accountant import Accountant, account_of
+from idlepool.manager.accountant import Accountant
 from idlepool.manager.collector import Machine
 from idlepool.manager.fit import Applicant, Match, free, weigh_if_empty
 from idlepool.manager.ledger import Ledger
@@ -182,6 +182,5 @@ def _positive(amounts: Resources) -> Resources:
 
 
 def _next_in_line(accountant: Accountant, line: list[Suitor]) -> Suitor:
-    accounts = {each.group: account_of(each.group.cluster, each.group.first()) for each in line}
-    turns = accountant.turns(dict.fromkeys(accounts.values()))
-    return min(line, key=lambda each: (turns[accounts[each.group]], -each.group.priority, each.group.first().id))
+    turns = accountant.turns(dict.fromkeys(each.group.account for each in line))
+    return min(line, key=lambda each: (turns[each.group.account], -each.group.priority, each.group.first().id))

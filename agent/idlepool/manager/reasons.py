@@ -190,7 +190,7 @@ def _line(core: ManagerCore, job: Job, suitable: list[Machine], now: Instant, lo
             left -= rival.look.steps
         if not is_rival.get(likeness, True):
             continue
-        account = account_of(group.cluster, group.first())
+        account = group.account
         waiting[account] = waiting.get(account, 0) + len(group.procs)
         if account == mine:
             place, own_place = (-group.priority, group.cluster.record.id), (-own_group.priority, job.id.cluster)

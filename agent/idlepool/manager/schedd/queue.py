@@ -46,6 +46,8 @@ class JobQueue:
         self.now = 0.0
         """The wall clock at the last tick."""
         self.claimed: dict[str, Resources] = {}
+        self.eased: set[str] = set()
+        """The machines that a job has left, until matching has heard of it."""
         self.in_use: dict[str, Counter[str]] = {}
         """The holding keys of what each machine's jobs bring, which it has by now or is getting."""
         self.promised: dict[str, dict[JobId, Job]] = {}
@@ -126,6 +128,7 @@ class JobQueue:
                 del self.local[home]
             return
         del self.placed[placement.machine][job.id]
+        self.eased.add(placement.machine)
         self.claimed[placement.machine] = self.claimed[placement.machine].minus(placement.claim)
         self.cores_in_use[self.cluster_of(job).record.owner] -= placement.claim.cpus
         if not self.placed[placement.machine]:

@@ -36,6 +36,7 @@ class Group:
 
     serial: int
     cluster: Cluster
+    account: str
     priority: float
     procs: set[int] = field(default_factory=set)
     likeness: Hashable = None
@@ -54,9 +55,11 @@ class Group:
 
     def first(self) -> Job:
         """The oldest job, but one for which room is being made comes after the rest."""
-        while self._order and (self._order[0] not in self.procs or self.cluster.jobs[self._order[0]].room_on):
+        while self._order:
+            if self._order[0] in self.procs and not (job := self.cluster.jobs[self._order[0]]).room_on:
+                return job
             heapq.heappop(self._order)
-        return self.cluster.jobs[self._order[0] if self._order else min(self.procs)]
+        return self.cluster.jobs[min(self.procs)]
 
 
 class WaitingJobs:
@@ -109,7 +112,8 @@ class WaitingJobs:
             own = (value for name, value in job.differences.items() if name.lower() == "jobprio")
             priority = next(own, cluster.shared_ad.get("JobPrio"))
             self.latest_serial += 1
-            group = self._groups[key] = Group(self.latest_serial, cluster, priority if isinstance(priority, int) else 0)
+            priority = priority if isinstance(priority, int) else 0
+            group = self._groups[key] = Group(self.latest_serial, cluster, key.account, priority)
             self._by_owner.setdefault(cluster.record.owner, {})[group.serial] = group
         self._groups[key].add(job.id.proc)
         self._key_of[job.id] = key
