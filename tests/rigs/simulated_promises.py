@@ -4,12 +4,9 @@ from collections import Counter
 from functools import reduce
 from itertools import starmap
 
-import msgspec
-
 from idlepool.formats import userlog
 from idlepool.manager.batches import state_of
-from idlepool.manager.instructions import ArchiveJob, QueueEvent, SaveCluster, SaveJob
-from idlepool.manager.schedd.records import Job
+from idlepool.manager.instructions import ArchiveJob, QueueEvent, SaveCluster, SaveJob, SaveSweep
 from idlepool.protocol.ids import JobId, JobStatus
 from idlepool.protocol.resources import Resources
 from rigs.simulated_starter import counting
@@ -17,7 +14,13 @@ from rigs.simulated_stories import LogReader, Story
 from rigs.simulated_workstation import LONGEST_FOR_THE_PICKY, QUIET_SECONDS, TICK_SECONDS, VACATE_SECONDS
 
 _SILENCE_NOTICED_SECONDS = 5 + TICK_SECONDS
-_decode_job = msgspec.json.Decoder(Job).decode
+
+
+def _spelt_out(write):
+    if not isinstance(write, SaveSweep):
+        return [write]
+    jobs = [write.sweep.job(proc, is_told=False) for proc in range(write.size)]
+    return [*(QueueEvent(write.home, job.id, 1, write.at, write.event, None) for job in jobs), *map(SaveJob, jobs)]
 
 
 class Promises:
@@ -45,6 +48,7 @@ class Promises:
     def check_commit(self, writes):
         queue = self._pool.manager.hub.core.queue
         self._check_store_holds(queue)
+        writes = [each for write in writes for each in _spelt_out(write)]
         for write in writes:
             match write:
                 case SaveCluster(record):
@@ -161,8 +165,10 @@ class Promises:
     def _check_store_holds(self, queue):
         """And the core's indexes are what a restart would make of it."""
         jobs = {job.id: job for cluster in queue.clusters.values() for job in cluster.jobs.values()}
-        rows = self._pool.manager.store.database.execute("SELECT cluster, proc, record FROM jobs")
-        saved = {(cluster, proc): _decode_job(record) for cluster, proc, record in rows}
+        saved = {job.id: job for each in self._pool.manager.store.queued_clusters() for job in each.jobs.values()}
+        for key, job in jobs.items():
+            if job.placement and key in saved and saved[key].placement and not queue.cluster_of(job).is_gang:
+                saved[key].placement.found_at = job.placement.found_at  # A restarted manager finds it anew.
         assert saved == jobs, "the store differs from the core"
         batches = self._pool.manager.hub.core.batches
         work = [(job, record) for job in jobs.values() if not (record := queue.cluster_of(job).record).is_dag]

@@ -5,7 +5,7 @@ cluster. Its record counts the jobs that have left the queue. The rest are count
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import get_args
 
@@ -17,7 +17,9 @@ from idlepool.manager.instructions import (
     SaveBatch,
     SaveCluster,
     SaveJob,
+    SaveSweep,
 )
+from idlepool.manager.schedd.jobs import Jobs
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import BatchRecord, ClusterRecord, Job, batch_name_in
 from idlepool.protocol.dag_progress import DagProgress
@@ -93,6 +95,10 @@ class Batches:
                 self._see_off(each.job, now)
             elif type(each) is SaveCluster:
                 self._admit(each.record, each.record.size)
+            elif type(each) is SaveSweep:
+                self._count_unmade(self._parts[each.sweep.cluster], range(each.size))
+        if not (self._writes or self._unsaved):
+            return []
         writes, unsaved, self._writes, self._unsaved = self._writes, self._unsaved, [], {}
         return [*writes, *map(SaveBatch, unsaved.values())]
 
@@ -117,15 +123,17 @@ class Batches:
         part = Part(batch, cluster, queued, bytearray(0 if cluster.is_dag else cluster.size))
         self._parts[cluster.id] = batch.parts[cluster.id] = part
 
-    def _count_afresh(self, part: Part, jobs: dict[int, Job], now: float) -> None:
+    def _count_afresh(self, part: Part, jobs: Jobs, now: float) -> None:
+        for job in jobs.made.values():
+            self._recount(job, now)
+        if unmade := jobs.unmade():
+            self._count_unmade(part, unmade)
+
+    def _count_unmade(self, part: Part, procs: Sequence[int]) -> None:
         codes, idle = part.codes, CODES["idle"]
-        for proc, job in jobs.items() if codes else ():
-            if job.status is JobStatus.IDLE:
-                codes[proc] = idle
-            else:
-                self._recount(job, now)
-        if waiting := codes.count(idle):
-            self._count(part.batch, "idle", waiting)
+        for proc in procs:
+            codes[proc] = idle
+        self._count(part.batch, "idle", len(procs))
 
     def _recount(self, job: Job, now: float) -> None:
         number, proc = job.id

@@ -1,10 +1,11 @@
 """What the manager's core asks of its shell. Every write is committed before any message is sent."""
 
-from dataclasses import dataclass
 from typing import Literal
 
+from msgspec import Struct
+
 from idlepool.formats.userlog import LogEvent
-from idlepool.manager.schedd.records import BatchRecord, ClusterRecord, Job
+from idlepool.manager.schedd.records import BatchRecord, ClusterRecord, Job, Sweep
 from idlepool.protocol.channel import FromManager
 from idlepool.protocol.files import Outputs
 from idlepool.protocol.ids import JobId
@@ -13,23 +14,29 @@ from idlepool.protocol.overview import JobState
 Kind = Literal["account", "health", "limit", "machine", "overflow", "pruning", "restore", "rule", "usage"]
 
 
-@dataclass(frozen=True, slots=True)
-class SaveCluster:
+class SaveCluster(Struct, frozen=True):
     record: ClusterRecord
 
 
-@dataclass(frozen=True, slots=True)
-class SaveJob:
+class SaveSweep(Struct, frozen=True):
+    """Stands for saving each of its jobs, and for queueing `event` as the first of each."""
+
+    sweep: Sweep
+    size: int
+    home: str
+    at: float
+    event: LogEvent
+
+
+class SaveJob(Struct, frozen=True):
     job: Job
 
 
-@dataclass(frozen=True, slots=True)
-class ArchiveJob:
+class ArchiveJob(Struct, frozen=True):
     job: Job
 
 
-@dataclass(frozen=True, slots=True)
-class QueueEvent:
+class QueueEvent(Struct, frozen=True):
     home: str
     job: JobId
     number: int
@@ -38,25 +45,23 @@ class QueueEvent:
     outputs: Outputs | None
 
 
-@dataclass(frozen=True, slots=True)
-class ForgetEvents:
+class ForgetEvents(Struct, frozen=True):
+    """The job need not be saved for it: the events that are stored are those that have yet to be delivered."""
+
     job: JobId
     through: int
 
 
-@dataclass(frozen=True, slots=True)
-class SaveBatch:
+class SaveBatch(Struct, frozen=True):
     record: BatchRecord
 
 
-@dataclass(frozen=True, slots=True)
-class JoinBatch:
+class JoinBatch(Struct, frozen=True):
     cluster: int
     batch: int
 
 
-@dataclass(frozen=True, slots=True)
-class NoteMishap:
+class NoteMishap(Struct, frozen=True):
     """A job has left the queue failed or removed. These are listed, to be found at once among a million others."""
 
     batch: int
@@ -64,8 +69,7 @@ class NoteMishap:
     job: JobId
 
 
-@dataclass(frozen=True, slots=True)
-class Keep:
+class Keep(Struct, frozen=True):
     """A small record that is not a job's. A value of None deletes it."""
 
     kind: Kind
@@ -73,16 +77,15 @@ class Keep:
     value: object
 
 
-@dataclass(frozen=True, slots=True)
-class Send:
+class Send(Struct, frozen=True):
     machine: str
     message: FromManager
 
 
-@dataclass(frozen=True, slots=True)
-class HangUp:
+class HangUp(Struct, frozen=True):
     machine: str
 
 
-Write = SaveCluster | SaveJob | ArchiveJob | QueueEvent | ForgetEvents | SaveBatch | JoinBatch | NoteMishap | Keep
+BatchWrite = SaveBatch | JoinBatch | NoteMishap
+Write = SaveCluster | SaveSweep | SaveJob | ArchiveJob | QueueEvent | ForgetEvents | BatchWrite | Keep
 Instruction = Write | Send | HangUp

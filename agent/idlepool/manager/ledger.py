@@ -16,7 +16,7 @@ class Ledger:
     def __init__(self, queue: JobQueue, accountant: Accountant, limits: Limits, usage: Tally, now: float) -> None:
         self._queue, self.accountant, self.limits, self.usage = queue, accountant, limits, usage
         for cluster in queue.clusters.values():
-            for job in cluster.jobs.values():
+            for job in cluster.jobs.made.values():
                 if job.placement or job.status is not JobStatus.IDLE:
                     self.note(job, now)
 

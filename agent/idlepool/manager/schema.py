@@ -15,7 +15,8 @@ MIGRATIONS = (
     CREATE TABLE reservations (cluster INTEGER PRIMARY KEY, home TEXT NOT NULL, key TEXT NOT NULL, UNIQUE (home, key));
     CREATE TABLE clusters (id INTEGER PRIMARY KEY, owner TEXT NOT NULL, record BLOB NOT NULL, dag INTEGER);
     CREATE INDEX clusters_by_dag ON clusters (dag) WHERE dag IS NOT NULL;
-    CREATE TABLE jobs (cluster INTEGER, proc INTEGER, record BLOB NOT NULL, PRIMARY KEY (cluster, proc)) WITHOUT ROWID;
+    CREATE TABLE jobs (cluster INTEGER NOT NULL, proc INTEGER NOT NULL, record BLOB, UNIQUE (cluster, proc));
+    CREATE TABLE sweeps (cluster INTEGER PRIMARY KEY, names BLOB NOT NULL, lines BLOB NOT NULL);
     CREATE TABLE history (
         position INTEGER PRIMARY KEY, cluster INTEGER NOT NULL, proc INTEGER NOT NULL, record BLOB NOT NULL,
         UNIQUE (cluster, proc)

@@ -1,8 +1,11 @@
 """The limits on what a submit or an edit may put in the queue."""
 
 from collections.abc import Collection
+from itertools import chain
 
-from idlepool.classad import ClassAd, Expr
+import msgspec
+
+from idlepool.classad import ClassAd, ClassAdSyntaxError, Expr
 from idlepool.errors import UserError
 from idlepool.formats.submit.limits import MAX_GANG_NODES, MAX_JOBS
 from idlepool.manager.api.pausing import Pause
@@ -15,6 +18,7 @@ from idlepool.protocol.files import MAX_NAMES_BYTES, size_of_names
 from idlepool.protocol.ids import PARALLEL_UNIVERSE
 
 MAX_JOBS_OF_A_USER = 1_000_000
+_CHECKED_TOGETHER = 500
 
 
 def check_counts(queue: JobQueue, user: str, clusters: Collection[ClusterSubmission]) -> None:
@@ -34,11 +38,13 @@ async def check_contents(cluster: ClusterSubmission) -> None:
     shared = Bulk().plus(cluster.ad).check("the job's ad")
     _check_ad(cluster.ad)
     pause = Pause()
-    for proc in cluster.procs:
-        if proc.differences:
-            shared.plus(proc.differences).check("a job's ad")
-            _check_ad(proc.differences)
+    for start in range(0, len(cluster.procs), _CHECKED_TOGETHER):
+        ads = [proc.differences for proc in cluster.procs[start : start + _CHECKED_TOGETHER]]
+        for ad in () if _pass_together(shared, ads) else filter(None, ads):
+            shared.plus(ad).check("a job's ad")
+            _check_ad(ad)
             await pause.if_due()
+        await pause.if_due()
     editions = (edition.parts for each in cluster.software_sets for edition in each)
     for entries in (*(inputs.files for inputs in cluster.input_sets), *editions):
         if size_of_names(entry.name for entry in entries) > MAX_NAMES_BYTES:
@@ -66,6 +72,23 @@ def check_edit(queue: JobQueue, jobs: list[Job], changes: AdJson) -> None:
         if (written := written + added.size + replaced) > MAX_BODY_BYTES:
             cause = f"the old and new values of {len(jobs):,} jobs come to over {MAX_BODY_BYTES >> 20} MiB"
             raise UserError(cause, fix="Edit fewer jobs at a time, or remove them and submit again.")
+
+
+def _pass_together(shared: Bulk, ads: list[AdJson]) -> bool:
+    """Ads of plain values pass if all their names, their texts joined and their extremes do. False proves nothing."""
+    names = dict.fromkeys(chain.from_iterable(ads), 0)
+    values = list(chain.from_iterable(map(dict.values, ads)))
+    text = "".join([value for value in values if type(value) is str])
+    numbers = [value for value in values if type(value) is int]
+    if not {str, int, float, bool}.issuperset(map(type, values)) or "/Expr(" in text:
+        return False
+    try:
+        shared._replace(size=shared.size + len(msgspec.json.encode(ads))).plus(names).check("all of them")
+        _check_ad(names)
+        _check_ad({"Text": text, "Least": min(numbers, default=0), "Most": max(numbers, default=0)})
+    except (UserError, ClassAdSyntaxError):
+        return False
+    return True
 
 
 def _check_ad(ad: AdJson) -> None:

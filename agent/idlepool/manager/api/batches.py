@@ -21,7 +21,7 @@ class Tally:
         self._queue, self._may_manage, self._ad_of, self._idle_reason = queue, may_manage, ad_of, idle_reason
 
     def of(self, jobs: list[Job]) -> list[Batch]:
-        """A node counts in its DAG's batch if the DAG is among the jobs."""
+        """A node counts in its DAG's batch if the DAG is among the jobs. An unmade job stands for all its like."""
         queue = self._queue
         runs = list(_runs(jobs))
         chosen = {run[0].id.cluster for run in runs}
@@ -43,7 +43,7 @@ class Tally:
                 batch.done += gone
                 batch.total += gone
                 batch.queued_at = min(batch.queued_at, record.queued_at)
-            self._count(batch, run, is_dag=cluster.is_dag)
+            self._count(batch, run, cluster)
         return sorted(batches.values(), key=lambda batch: batch.first)
 
     def _dag(self, cluster: Cluster) -> DagBatch:
@@ -51,15 +51,17 @@ class Tally:
         ad = self._ad_of(job)
         return DagBatch(job.id, job.status, DagProgress.of(ad), str(ad.get("DAG_Absence", "")))
 
-    def _count(self, batch: Batch, run: list[Job], *, is_dag: bool) -> None:
+    def _count(self, batch: Batch, run: list[Job], cluster: Cluster) -> None:
         job, procs = run[0], [each.id.proc for each in run]
+        if not all(map(cluster.jobs.made.__contains__, procs)):
+            procs += cluster.jobs.unmade()[1:]
         state = job.status.name.lower()
-        setattr(batch, state, getattr(batch, state) + len(run))
-        if batch.dag and not is_dag:
+        setattr(batch, state, getattr(batch, state) + len(procs))
+        if batch.dag and not cluster.is_dag:
             batch.dag.node_jobs[state] = batch.dag.node_jobs.get(state, 0) + len(run)
         batch.first = min(batch.first, JobId(job.id.cluster, min(procs)))
         batch.last = max(batch.last, JobId(job.id.cluster, max(procs)))
-        batch.total += len(run)
+        batch.total += len(procs)
         batch.done += job.is_over
         if job.status == JobStatus.IDLE and not batch.idle_reason:
             batch.idle_reason = self._idle_reason(job)

@@ -63,7 +63,8 @@ def _in_the_queue(
     core: ManagerCore, pattern: JobPattern, now: clock.Instant, ready: Survey | None
 ) -> list[Explanation]:
     """A DAG comes first, and then its nodes."""
-    queue, jobs = core.queue, list(core.queue.matching(pattern))
+    queue, whole = core.queue, core.queue.clusters.get(pattern.cluster) if pattern.proc is None else None
+    jobs = whole.jobs.in_brief() if whole else list(queue.matching(pattern))
     if not jobs:
         return []
     found: dict[object, Explanation] = {}
@@ -71,13 +72,16 @@ def _in_the_queue(
     for job in chain(jobs, dags.jobs_below(queue, pattern.cluster)):
         group = queue.waiting.group_of(job.id)
         situation = queue.waiting.likeness_of(group) if group else _without_its_numbers(core, job)
+        among = queue.cluster_of(job).jobs
+        others = len(among) - len(among.made) - 1 if among.is_unmade(job.id.proc) else 0
         if situation in found:
-            found[situation].alike += 1
+            found[situation].alike += 1 + others
         elif len(found) < _MOST_SITUATIONS and (group is None or steps < MOST_STEPS_OF_A_LOOK):
             survey = ready if ready and ready.job is job else None
             if group and not survey:
                 survey = Survey(core, job, now, reasons.long_look())
             found[situation] = reasons.explain(core, job, now, survey)
+            found[situation].alike += others
             steps += survey.look.steps if survey else 0
             found[situation].node = _node_name(queue.cluster_of(job).shared_ad)
     explanations = list(found.values())

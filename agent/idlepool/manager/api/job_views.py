@@ -86,7 +86,7 @@ class View:
             return jobs
         return (job for job in jobs if self.admits(self._ad(job, with_reasons, is_whole=False)))
 
-    def _candidates(self) -> Iterator[Job]:
+    def _candidates(self, *, in_brief: bool = False) -> Iterator[Job]:
         queue, owners = self._core.queue, self.owners()
         whole = dict.fromkeys(pattern.cluster for pattern in self._selection.patterns if pattern.proc is None)
         if self._selection.with_nodes:
@@ -96,7 +96,7 @@ class View:
             whole |= {n: None for n, each in queue.clusters.items() if owners is None or each.record.owner in owners}
         for number in whole:
             if cluster := queue.clusters.get(number):
-                yield from cluster.jobs.values()
+                yield from cluster.jobs.in_brief() if in_brief else cluster.jobs.values()
         for pattern in dict.fromkeys(self._selection.patterns):
             if pattern.cluster not in whole:
                 yield from queue.matching(pattern)
@@ -129,7 +129,8 @@ class View:
 
     def batches(self) -> list[Batch]:
         ad_of = partial(self._ad, with_reasons=True)
-        return Tally(self._core.queue, partial(may_manage, self._call), ad_of, self._idle_reason).of(list(self.jobs()))
+        jobs = self._candidates(in_brief=True) if self._constraint is None else self.jobs()
+        return Tally(self._core.queue, partial(may_manage, self._call), ad_of, self._idle_reason).of(list(jobs))
 
     def _as_far_as_read(self, cluster: Cluster, job: Job) -> Job:
         """Without those of its own expressions that the query cannot read, which would take long to parse."""

@@ -82,9 +82,8 @@ def _check(call: Call, cluster: ClusterSubmission) -> None:
     gone = hub.store.cluster(number) if number and number not in hub.core.queue.clusters else None
     if gone and gone.is_dag and gone.record.owner == call.caller.name:
         raise UserError(f"DAG {number} has left the queue, so it takes no more nodes")
-    for proc in cluster.procs:
-        if proc.input_set >= len(cluster.input_sets):
-            raise UserError("a job names a set of inputs that its cluster does not have")
+    if max(proc.input_set for proc in cluster.procs) >= len(cluster.input_sets):
+        raise UserError("a job names a set of inputs that its cluster does not have")
     if (
         any(inputs.software for inputs in cluster.input_sets)
         or len(cluster.software_set_of) not in (0, len(cluster.input_sets))

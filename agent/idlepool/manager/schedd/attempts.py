@@ -98,11 +98,14 @@ def reconcile(queue: JobQueue, machine: str, listed: tuple[AttemptId, ...], now:
         elif job.placement.is_leaving:
             _ask_to_vacate(queue, job.placement)
     for job, run in queue.running_on(machine):
+        # When a whole pool comes back to a restarted manager, nothing has befallen its jobs that is worth a write.
+        is_news = run.is_lost or queue.cluster_of(job).is_gang
         if run.is_lost and not run.cancelled:
             job.count("NumJobReconnects")
             queue.log(job, userlog.Reconnected(run.machine_name, run.slot_name), now)
         run.is_lost, run.found_at = False, now
-        queue.save(job)
+        if is_news:
+            queue.save(job)
 
 
 def abandon(queue: JobQueue, machine: str, reason: str, now: float, keep: frozenset[AttemptId] = frozenset()) -> None:

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from idlepool.classad.limits import MAX_POLICY_STEPS
 from idlepool.classad.metering import Meter
 from idlepool.formats.userlog import LogEvent
-from idlepool.manager.instructions import ArchiveJob, Instruction, QueueEvent, SaveJob, Send
+from idlepool.manager.instructions import ArchiveJob, Instruction, QueueEvent, SaveJob, SaveSweep, Send
 from idlepool.manager.schedd import timeline
 from idlepool.manager.schedd.kin import NodeKinds
-from idlepool.manager.schedd.records import Cluster, ClusterRecord, Job, Kept, Placement
+from idlepool.manager.schedd.records import Cluster, ClusterRecord, Job, Kept, Placement, Sweep
 from idlepool.manager.schedd.waiting import WaitingJobs
 from idlepool.manager.schedd.watch import Watch
 from idlepool.protocol.api import LocalJob
@@ -22,9 +22,7 @@ _DEFAULT_CHECKPOINT_QUOTA = 20 << 30
 
 
 class JobQueue:
-    def __init__(
-        self, clusters: Iterable[ClusterRecord], jobs: Iterable[Job], checkpoint_quota: int | None = None
-    ) -> None:
+    def __init__(self, clusters: Iterable[Cluster], checkpoint_quota: int | None = None) -> None:
         self.clusters: dict[int, Cluster] = {}
         self.nodes: dict[int, dict[int, Cluster]] = {}
         """By the cluster of their DAG."""
@@ -62,23 +60,20 @@ class JobQueue:
         self.let_go: set[tuple[str, str]] = set()
         """The user and hash of each file of a dropped generation, until the store has been told."""
         self._instructions: list[Instruction] = []
-        for record in clusters:
-            self.admit(record)
-        for job in jobs:
-            number, proc = job.id
-            self.clusters[number].jobs[proc] = job
+        for cluster in clusters:
+            self._enter(cluster)
         for cluster in self.clusters.values():
             self._take_up(cluster)
 
     def admit(self, record: ClusterRecord) -> Cluster:
-        cluster = self.clusters[record.id] = Cluster(record)
-        if record.dag:
-            self.nodes.setdefault(record.dag, {})[record.id] = cluster
-        if kinds := self._kinds_around(cluster):
-            cluster.kin = kinds.kin_of(record)
-        cluster.kin.clusters[record.id] = cluster
-        self.open_clusters.setdefault(record.home, set()).add(record.id)
-        return cluster
+        return self._enter(Cluster(record))
+
+    def admit_sweep(self, cluster: Cluster, sweep: Sweep, submitted: LogEvent, at: float) -> None:
+        size, home = cluster.record.size, cluster.record.home
+        cluster.jobs.take_sweep(sweep, size, range(size), is_told=False)
+        self.waiting.add_unmade(cluster)
+        self.homes_with_news.add(home)
+        self.instruct(SaveSweep(sweep, size, home, at, submitted))
 
     def cluster_of(self, job: Job) -> Cluster:
         return self.clusters[job.id.cluster]
@@ -197,16 +192,22 @@ class JobQueue:
         taken, self._instructions = self._instructions, []
         return taken
 
+    def _enter(self, cluster: Cluster) -> Cluster:
+        record = cluster.record
+        self.clusters[record.id] = cluster
+        if record.dag:
+            self.nodes.setdefault(record.dag, {})[record.id] = cluster
+        if kinds := self._kinds_around(cluster):
+            cluster.kin = kinds.kin_of(record)
+        cluster.kin.clusters[record.id] = cluster
+        self.open_clusters.setdefault(record.home, set()).add(record.id)
+        return cluster
+
     def _take_up(self, cluster: Cluster) -> None:
-        """As it was loaded. Nothing has yet befallen most of a large queue's jobs, so they are indexed together."""
-        untouched, others = list[Job](), list[Job]()
-        for job in cluster.jobs.values():
-            is_touched = job.facts or job.placement or job.room_on or job.kept or job.provisional
-            (others if is_touched or job.status is not JobStatus.IDLE else untouched).append(job)
-        if cluster.may_have_periodic_policy(untouched):
-            untouched, others = [], list(cluster.jobs.values())
-        self.waiting.add_all(cluster, untouched)
-        for job in others:
+        """As it was loaded."""
+        made = list(cluster.jobs.made.values())
+        self.waiting.add_unmade(cluster)
+        for job in made:
             if job.placement:
                 self.place(job, job.placement)
             if job.room_on or job.kept:
@@ -214,7 +215,7 @@ class JobQueue:
                 self.keep(job, job.kept)
             self._index(job)
         # What became of its first jobs is no longer known, and a batch that has been released must stay so.
-        ended = any("NumJobCompletions" in job.facts or "NumHolds" in job.facts for job in others)
+        ended = any("NumJobCompletions" in job.facts or "NumHolds" in job.facts for job in made)
         if ended or len(cluster.jobs) < cluster.record.size or cluster.record.dag:
             cluster.kin.first_failures = None
         self._close_if_done(cluster)

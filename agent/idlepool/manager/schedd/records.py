@@ -1,19 +1,22 @@
 """What the schedd remembers. A job is its cluster's ad plus its own differences."""
 
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
-from typing import Any, NamedTuple
+from itertools import accumulate, chain
+from typing import Any, NamedTuple, Self
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from idlepool.classad import ClassAd
 from idlepool.classad.analysis import is_true
 from idlepool.classad.metering import Meter
 from idlepool.formats.userlog import RunUsage
 from idlepool.manager.schedd.baggage import Baggage, Editions
+from idlepool.manager.schedd.jobs import Jobs
 from idlepool.manager.schedd.kin import Kin, NodeKinds
+from idlepool.protocol.api import ProcSubmission
 from idlepool.protocol.channel import AdJson, Evicted, Faulted, Finished
 from idlepool.protocol.checkpoints import Generation
 from idlepool.protocol.dag_progress import DagProgress
@@ -37,6 +40,12 @@ _PERIODIC = {
     *("allowedjobduration", "allowedexecuteduration"),
 }
 _LOCAL_UNIVERSES = (7, 12)
+_SETS_A_JOB_APART = {
+    *_PERIODIC,
+    *("jobstatus", "jobuniverse", "jobbatchname", "dagmanjobid"),
+    *("holdreason", "holdreasoncode", "holdreasonsubcode"),
+}
+_decode_line = json.Decoder(tuple[dict[str, Any], int]).decode
 
 
 class ClusterRecord(Struct, frozen=True):
@@ -121,7 +130,7 @@ class Placement(Struct, omit_defaults=True, gc=False):
     """What to add to the machine's wall clock to get the manager's."""
     is_lost: bool = False
     found_at: float | None = None
-    """When its agent last connected anew."""
+    """When its agent last connected anew. That alone is saved only for a parallel job, whose peers are judged by it."""
     usage: RunUsage = RunUsage()
     memory_logged_kib: int = 0
     has_checkpointed: bool = False
@@ -238,10 +247,33 @@ class Job(Struct, omit_defaults=True, gc=False):
         self.facts[fact] = self.facts.get(fact, 0) + more
 
 
+class Sweep(Struct, frozen=True, dict=True):
+    """A cluster's jobs as they were submitted, in a tenth of the memory that they take once they are made."""
+
+    cluster: int
+    names: list[str]
+    """Of every attribute that any of its jobs has of its own."""
+    lines: bytes
+    """For each job, its differences and its set of inputs, in JSON."""
+
+    @classmethod
+    def of(cls, cluster: int, procs: list[ProcSubmission]) -> Self:
+        names = set(chain.from_iterable([each.differences for each in procs]))
+        return cls(cluster, sorted(names), json.Encoder().encode_lines(procs))
+
+    def job(self, proc: int, *, is_told: bool) -> Job:
+        differences, input_set = _decode_line(self.lines[self._starts[proc] : self._starts[proc + 1]])
+        return Job(JobId(self.cluster, proc), differences, input_set, events_logged=1, events_delivered=int(is_told))
+
+    @cached_property
+    def _starts(self) -> "array[int]":
+        return array("Q", accumulate(map(len, self.lines.splitlines(keepends=True)), initial=0))
+
+
 @dataclass(slots=True)
 class Cluster:
     record: ClusterRecord
-    jobs: dict[int, Job] = field(default_factory=dict)
+    jobs: Jobs = field(default_factory=Jobs)
     shared_ad: ClassAd = field(init=False)
     left_in_queue: set[int] = field(default_factory=set)
     """Jobs that are complete and delivered, and that LeaveJobInQueue keeps."""
@@ -278,9 +310,14 @@ class Cluster:
     def has_periodic_policy(self, job: Job) -> bool:
         return self._all_have_periodic_policy or _has_periodic_policy(job.differences)
 
-    def may_have_periodic_policy(self, jobs: list[Job]) -> bool:
-        """Any of them."""
-        return self._all_have_periodic_policy or not _PERIODIC.isdisjoint(map(str.lower, own_names(jobs)))
+    def only_waits(self, own_names: Iterable[str]) -> bool:
+        """Whether its jobs, with such attributes of their own, need nothing done for them until they are matched."""
+        ad = self.record.ad
+        is_special = self.is_gang or ad.get("JobUniverse") in _LOCAL_UNIVERSES or self._all_have_periodic_policy
+        is_held = ad.get("JobStatus") == JobStatus.HELD
+        return not (is_special or is_held or self.record.dag) and _SETS_A_JOB_APART.isdisjoint(
+            map(str.lower, own_names)
+        )
 
     def is_local(self, job: Job) -> bool:
         universe = job.differences.get("JobUniverse", self.record.ad.get("JobUniverse"))

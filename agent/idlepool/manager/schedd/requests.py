@@ -6,7 +6,7 @@ from idlepool.manager.instructions import ForgetEvents, SaveCluster
 from idlepool.manager.schedd import attempts, dags, edits, memory
 from idlepool.manager.schedd.policy import Verdict
 from idlepool.manager.schedd.queue import JobQueue
-from idlepool.manager.schedd.records import ClusterRecord, Job
+from idlepool.manager.schedd.records import ClusterRecord, Job, Sweep
 from idlepool.manager.schedd.transitions import (
     BY_A_PERSON,
     HOLD_FACTS,
@@ -50,6 +50,9 @@ def submit(queue: JobQueue, event: JobsSubmitted, now: float) -> None:
         )
         cluster = queue.admit(record)
         queue.instruct(SaveCluster(record))
+        if record.size > 1 and cluster.only_waits((sweep := Sweep.of(given.id, given.procs)).names):
+            queue.admit_sweep(cluster, sweep, submitted, now)
+            continue
         held = [each.differences.get("JobStatus", given.ad.get("JobStatus")) == JobStatus.HELD for each in given.procs]
         is_held_whole = cluster.is_gang and any(held)
         for proc, details in enumerate(given.procs):
@@ -137,12 +140,15 @@ def _expel(queue: JobQueue, removed: Job, reason: str, now: float) -> None:
 
 def note_deliveries(queue: JobQueue, event: ShadowReported) -> None:
     for job_id, through in event.delivered:
-        job = queue.find(job_id)
-        if job and job.events_delivered < through <= job.events_logged:
+        cluster = queue.clusters.get(job_id.cluster)
+        if cluster and cluster.jobs.is_unmade(job_id.proc):
+            if through == 1 and cluster.jobs.set_told(job_id.proc, is_told=True):
+                queue.instruct(ForgetEvents(job_id, through))
+        elif (job := queue.find(job_id)) and job.events_delivered < through <= job.events_logged:
             job.events_delivered = through
-            job.facts.pop("DeliveryProblem", None)
             queue.instruct(ForgetEvents(job_id, through))
-            queue.save(job)
+            if job.facts.pop("DeliveryProblem", None) is not None or job.is_over:
+                queue.save(job)
     for job_id, complaint in event.failed:
         job, problem = queue.find(job_id), fit_for_an_ad(complaint)
         if job and not job.is_delivered and job.facts.get("DeliveryProblem") != problem:

@@ -1,9 +1,8 @@
-"""The queue on disk."""
+"""The queue on disk. A job whose row has no record is still as its cluster's sweep has it."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import chain
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,29 +10,18 @@ import msgspec
 from idlepool.classad import ClassAd
 from idlepool.database import transaction
 from idlepool.formats.userlog import LogEvent
-from idlepool.manager.instructions import (
-    ArchiveJob,
-    ForgetEvents,
-    JoinBatch,
-    Keep,
-    Kind,
-    NoteMishap,
-    QueueEvent,
-    SaveBatch,
-    SaveCluster,
-    SaveJob,
-    Write,
-)
+from idlepool.manager.instructions import Kind, Write
 from idlepool.manager.schedd.batch_store import BatchStore
 from idlepool.manager.schedd.queue import JobQueue
-from idlepool.manager.schedd.records import Cluster, ClusterRecord, Job
+from idlepool.manager.schedd.records import Cluster, ClusterRecord, Job, Sweep
+from idlepool.manager.schedd.writing import write_all
 from idlepool.protocol.api import Delivery
 from idlepool.protocol.files import Outputs
 from idlepool.protocol.ids import JobId, JobPattern, JobStatus
 
 T = TypeVar("T")
 
-_DELIVERIES_AT_ONCE = 500
+_DELIVERIES_AT_ONCE = 2000
 _CLUSTERS_KEPT = 256
 _FIRST_POSITIONS, _LATER_POSITIONS = 1000, 50_000
 _AT_POSITION = "SELECT record FROM history WHERE position = ?"
@@ -42,7 +30,13 @@ _DAG_AND_NODES = (
     "WITH RECURSIVE below (number) AS (SELECT :cluster UNION SELECT id FROM clusters, below WHERE dag = number)"
     " SELECT number FROM below"
 )
-_encode = msgspec.json.Encoder().encode
+_QUEUED_CLUSTERS = "SELECT id, record FROM clusters WHERE EXISTS (SELECT 1 FROM jobs WHERE cluster = id) ORDER BY id"
+_SAVED_JOBS = "SELECT record FROM jobs WHERE cluster = ? AND record NOT NULL ORDER BY proc"
+_SWEEP = (
+    "SELECT names, lines, (SELECT '[' || group_concat(proc) || ']' FROM jobs WHERE cluster = sweeps.cluster)"
+    " FROM sweeps WHERE cluster = ?"
+)
+_FIRST_EVENTS_DUE = "SELECT cluster, proc, min(number) FROM events GROUP BY cluster, proc"
 _decode_job = msgspec.json.Decoder(Job).decode
 _decode_cluster = msgspec.json.Decoder(ClusterRecord).decode
 _decode_event = msgspec.json.Decoder(LogEvent).decode
@@ -66,51 +60,22 @@ class QueueStore:
         return {name: msgspec.json.decode(record, type=shape) for name, record in rows}
 
     def load(self) -> JobQueue:
-        clusters = self._database.execute(
-            "SELECT record FROM clusters WHERE id IN (SELECT cluster FROM jobs) ORDER BY id"
-        )
-        jobs = self._database.execute("SELECT record FROM jobs ORDER BY cluster, proc")
-        quota = self.setting("checkpoint_quota")
-        return JobQueue(
-            (_decode_cluster(row[0]) for row in clusters), map(_decode_job, chain.from_iterable(jobs)), quota
-        )
+        return JobQueue(self.queued_clusters(), self.setting("checkpoint_quota"))
+
+    def queued_clusters(self) -> list[Cluster]:
+        """With their jobs."""
+        rows = self._database.execute(_QUEUED_CLUSTERS).fetchall()
+        clusters = {number: self._with_jobs(Cluster(_decode_cluster(record))) for number, record in rows}
+        for number, proc, first_due in self._database.execute(_FIRST_EVENTS_DUE):
+            if (jobs := clusters[number].jobs).is_unmade(proc):
+                jobs.set_told(proc, is_told=False)
+            else:
+                jobs[proc].events_delivered = first_due - 1
+        return list(clusters.values())
 
     def commit(self, writes: Iterable[Write]) -> None:
-        # A job or a record is written as it now is, so once is enough.
-        jobs: dict[JobId, Job] = {}
-        records: dict[tuple[Kind, str], object] = {}
         with transaction(self._database) as database:
-            for write in writes:
-                match write:
-                    case SaveJob(job):
-                        jobs[job.id] = job
-                    case QueueEvent(home, job_id, number, at, event, outputs):
-                        row = (home, *job_id, number, at, _encode(event), outputs and _encode(outputs))
-                        database.execute("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row)
-                    case ForgetEvents(job_id, through):
-                        database.execute(
-                            "DELETE FROM events WHERE cluster = ? AND proc = ? AND number <= ?", (*job_id, through)
-                        )
-                    case ArchiveJob(job):
-                        jobs.pop(job.id, None)
-                        database.execute("DELETE FROM jobs WHERE cluster = ? AND proc = ?", job.id)
-                        database.execute("INSERT INTO history VALUES (NULL, ?, ?, ?)", (*job.id, _encode(job)))
-                    case Keep(kind, name, None):
-                        records.pop((kind, name), None)
-                        database.execute("DELETE FROM records WHERE kind = ? AND name = ?", (kind, name))
-                    case Keep(kind, name, value):
-                        records[kind, name] = value
-                    case SaveBatch() | JoinBatch() | NoteMishap():
-                        self.batches.write(write)
-                    case SaveCluster(record):
-                        columns = (record.id, record.owner, _encode(record), record.dag)
-                        database.execute("INSERT INTO clusters VALUES (?, ?, ?, ?)", columns)
-            database.executemany(
-                "REPLACE INTO jobs VALUES (?, ?, ?)", ((*at, _encode(job)) for at, job in jobs.items())
-            )
-            database.executemany(
-                "REPLACE INTO records VALUES (?, ?, ?)", ((*at, _encode(value)) for at, value in records.items())
-            )
+            write_all(database, self.batches, writes)
 
     def commit_unsynced(self, writes: Iterable[Write]) -> None:
         """A power cut may undo it, whole, until the next `commit`."""
@@ -153,9 +118,9 @@ class QueueStore:
         )
         found = []
         for cursor, cluster, proc, number, at, event, outputs in rows:
-            job = queue.clusters[cluster].jobs[proc]
+            job = queue.clusters[cluster].jobs.made.get(proc)
             files = _decode_outputs(outputs) if outputs else None
-            abandoned = job.status == JobStatus.REMOVED
+            abandoned = job is not None and job.status == JobStatus.REMOVED
             found.append(Delivery(cursor, JobId(cluster, proc), number, at, _decode_event(event), files, abandoned))
         return found
 
@@ -188,6 +153,18 @@ class QueueStore:
         if cluster := self.cluster(pattern.cluster):
             return (pattern.proc or 0) < cluster.record.size
         return self.owner_of(pattern.cluster) is not None
+
+    def _with_jobs(self, cluster: Cluster) -> Cluster:
+        """As if all their events had been delivered."""
+        number, jobs = cluster.record.id, cluster.jobs
+        for (record,) in self._database.execute(_SAVED_JOBS, (number,)):
+            job = _decode_job(record)
+            job.events_delivered = job.events_logged
+            jobs.made[job.id.proc] = job
+        for names, lines, procs in self._database.execute(_SWEEP, (number,)):
+            sweep = Sweep(number, msgspec.json.decode(names), lines)
+            jobs.take_sweep(sweep, cluster.record.size, msgspec.json.decode(procs), is_told=True)
+        return cluster
 
     def _positions(self, conditions: str, wanted: dict[str, Any], limit: int) -> Iterator[int]:
         query = (

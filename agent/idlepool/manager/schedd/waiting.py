@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain, repeat
+from itertools import chain
 from typing import NamedTuple
 
 from idlepool.manager.accountant import account_of
@@ -71,6 +71,8 @@ class WaitingJobs:
         """The users whose jobs do not start until their results have gone home."""
         self._by_owner: dict[str, dict[int, Group]] = {}
         self._key_of: dict[JobId, _GroupKey] = {}
+        self._key_of_sweep: dict[int, _GroupKey] = {}
+        """By cluster. It serves those in that group that have no key of their own."""
         self._latest_key: _GroupKey | None = None
         self._read_by_machines = _READ_BY_THE_MANAGER
         self._read_in_cluster: tuple[Cluster, Reading] | None = None
@@ -84,7 +86,7 @@ class WaitingJobs:
         return ((owner, groups) for owner, groups in self._by_owner.items() if owner not in self.out_of_storage)
 
     def group_of(self, job_id: JobId) -> Group | None:
-        key = self._key_of.get(job_id)
+        key = self._key_for(job_id)
         return self._groups[key] if key else None
 
     def likeness_of(self, group: Group) -> Hashable:
@@ -105,7 +107,7 @@ class WaitingJobs:
         if key == self._latest_key:
             key = self._latest_key  # So that a sweep's jobs share one.
         self._latest_key = key
-        if self._key_of.get(job.id) != key:
+        if self._key_for(job.id) != key:
             self.discard(job.id)
             self.by_account[key.account] += 1
         if key not in self._groups:
@@ -118,25 +120,28 @@ class WaitingJobs:
         self._groups[key].add(job.id.proc)
         self._key_of[job.id] = key
 
-    def add_all(self, cluster: Cluster, jobs: list[Job]) -> None:
-        """Jobs that are in no group, and have no facts."""
-        names = dict.fromkeys({"ProcId", *own_names(jobs)})
-        if len(jobs) < 2 or cluster.record.software_set_of or self._reading_of(cluster).part_of(names):
-            for job in jobs:
-                self.add(cluster, job)
+    def add_unmade(self, cluster: Cluster) -> None:
+        """They stay unmade, but for the first, unless they may match differently."""
+        jobs, procs = cluster.jobs, cluster.jobs.unmade()
+        names = dict.fromkeys(("ProcId", *jobs.unmade_names))
+        if len(procs) < 2 or cluster.record.software_set_of or self._reading_of(cluster).part_of(names):
+            for proc in procs:
+                self.add(cluster, jobs[proc])
             return
-        self.add(cluster, jobs[0])
-        key, ids = self._key_of[jobs[0].id], [job.id for job in jobs[1:]]
-        self._groups[key].add_all([each.proc for each in ids])
-        self._key_of.update(zip(ids, repeat(key)))
-        self.by_account[key.account] += len(ids)
+        self.add(cluster, first := jobs[procs[0]])
+        key = self._key_of_sweep[cluster.record.id] = self._key_of[first.id]
+        self._groups[key].add_all(procs[1:])
+        self.by_account[key.account] += len(procs) - 1
 
     def discard(self, job_id: JobId) -> None:
-        if key := self._key_of.pop(job_id, None):
+        if key := self._key_for(job_id):
+            self._key_of.pop(job_id, None)
             self._groups[key].procs.remove(job_id.proc)
             self.by_account[key.account] -= 1
             if not self._groups[key].procs:
                 group = self._groups.pop(key)
+                if self._key_of_sweep.get(key.cluster) == key:
+                    del self._key_of_sweep[key.cluster]
                 del self._by_owner[owner := group.cluster.record.owner][group.serial]
                 if not self._by_owner[owner]:
                     del self._by_owner[owner]
@@ -148,13 +153,20 @@ class WaitingJobs:
         self._read_by_machines |= names
         self._read_in_cluster = None
         for group in list(self._groups.values()):
-            group.likeness, jobs = None, [group.cluster.jobs[proc] for proc in sorted(group.procs)]
-            names_in_use = dict.fromkeys(
-                {"ProcId", *own_names(jobs), *chain.from_iterable([job.facts for job in jobs])}
-            )
-            if self._reading_of(group.cluster).part_of(names_in_use):
-                for job in jobs:
-                    self.add(group.cluster, job)
+            group.likeness, jobs = None, group.cluster.jobs
+            made = list(filter(None, map(jobs.made.get, group.procs)))
+            facts = chain.from_iterable([job.facts for job in made])
+            if self._reading_of(group.cluster).part_of(
+                dict.fromkeys({"ProcId", *jobs.unmade_names, *own_names(made), *facts})
+            ):
+                for proc in sorted(group.procs):
+                    self.add(group.cluster, jobs[proc])
+
+    def _key_for(self, job_id: JobId) -> _GroupKey | None:
+        if key := self._key_of.get(job_id):
+            return key
+        key = self._key_of_sweep.get(job_id.cluster)
+        return key if key and job_id.proc in self._groups[key].procs else None
 
     def _telling_values(self, cluster: Cluster, job: Job) -> tuple[tuple[str, str], ...]:
         read = self._reading_of(cluster).part_of({"ProcId": job.id.proc, **job.differences, **job.facts})
