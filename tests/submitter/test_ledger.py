@@ -41,3 +41,15 @@ def test_a_node_that_a_dag_may_still_be_sending_is_kept(ledger, given_up):
     assert given_up(wall=MONTH, awake=0) == given_up(wall=MONTH + HOUR, awake=HOUR) == set()
     ledger.forget([6])
     assert given_up(wall=MONTH + HOUR, awake=HOUR) == {7}
+
+
+@pytest.mark.parametrize("size", [1, 100, 101, 250])
+def test_each_job_of_a_sweep_has_its_own_record(ledger, size):
+    destinations = [Destination("/work", f"/work/out.{proc}") for proc in range(size)]
+    ledger.record({8: destinations}, 0)
+    ledger.promise([], {JobId(8, size - 1): 3})
+    found = ledger.jobs.of(JobId(8, proc) for proc in range(size + 200))
+    assert found == {(8, proc): (each, 3 if proc == size - 1 else 0) for proc, each in enumerate(destinations)}
+    assert ledger.jobs.count(8) == size
+    ledger.forget([8])
+    assert (ledger.jobs.count(8), ledger.lookup(JobId(8, 0))) == (0, None)

@@ -3,7 +3,8 @@ import itertools
 import pytest
 
 from idlepool.formats.submit import read_submit_file
-from idlepool.submitter.destination import Destination, destinations_of
+from idlepool.submitter.destination import Destination
+from idlepool.submitter.sweeps import destinations_of
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,13 @@
 """A workstation names the files, but only the submit says where they may go."""
 
+from contextlib import closing
+
 import msgspec
 import pytest
 
 from idlepool.protocol.files import Outputs
+from idlepool.submitter.destination import Destination
+from idlepool.submitter.ledger import Ledger
 
 
 @pytest.fixture
@@ -110,3 +114,14 @@ def test_a_node_may_write_a_file_of_its_dag_that_is_absent_or_unchanged_or_named
     submitter.job(2, workflow=(str(submitter.folder / "inner.dag"),))
     assert not submitter.deliver(submitter.job(outputs=["inner.dag"], **permitted)).failed
     assert submitter.files() == {"out.1": "stdout", "inner.dag": "inner.dag"}
+
+
+@pytest.mark.parametrize("size", [3, 3000])
+def test_every_stream_of_a_sweep_is_spared_and_so_is_what_one_links_to(submitter, size):
+    folder = submitter.folder
+    (folder / "s.1").symlink_to("target")
+    with closing(Ledger(submitter.home)) as ledger:
+        ledger.record({2: [Destination(str(folder), str(folder / f"s.{proc}")) for proc in range(size)]}, 0)
+    spared, free = ["s.0", f"s.{size - 1}", "target"], ["s.", f"s.{size}"]
+    submitter.deliver(submitter.job(outputs=spared + free))
+    assert set(submitter.files()) == {"out.1", *free, *(f"{name}.from-job-1.0" for name in spared)}

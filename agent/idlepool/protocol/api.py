@@ -71,7 +71,7 @@ class Reservation(Struct):
     key: Annotated[str, Meta(min_length=16, max_length=200)]
 
 
-class ProcSubmission(Struct, array_like=True):
+class ProcSubmission(Struct, array_like=True, gc=False):
     differences: AdJson
     input_set: Annotated[int, Meta(ge=0)]
 

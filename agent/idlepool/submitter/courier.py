@@ -46,10 +46,11 @@ def deliver(deliveries: list[Delivery], ledger: Ledger, fetch: Fetch) -> Receipt
     if not deliveries:
         return receipt
     by_log: defaultdict[str | None, list[tuple[Delivery, bool]]] = defaultdict(list)
+    records = ledger.jobs.of(dict.fromkeys(delivery.job for delivery in deliveries))
     for delivery in deliveries:
         if delivery.job in receipt.failed:
             continue
-        record = ledger.lookup(delivery.job)
+        record = records.get(delivery.job)
         if record is None:
             receipt.fail(delivery, "the home that submitted it has lost its record of where the results go")
             continue

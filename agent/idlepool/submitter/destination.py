@@ -2,29 +2,26 @@
 
 import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
+from operator import attrgetter
 from pathlib import PurePath
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from idlepool.classad import ClassAd, Expr
+from idlepool.classad import ClassAd
 from idlepool.formats.file_names import folded, unstorable
 from idlepool.formats.submit.file_lists import is_no_file, is_url, split_file_list
 from idlepool.formats.systems import MACOS, THIS_SYSTEM
-from idlepool.protocol.ad_limits import is_expression
 from idlepool.protocol.checkpoints import STANDARD_UNIVERSE
-from idlepool.protocol.files import stream_name, stream_path
+from idlepool.protocol.files import stream_name
 from idlepool.protocol.ids import JobId
 from idlepool.protocol.output_routes import OutputRoutes
 from idlepool.protocol.remote_files import named_paths
 
-if TYPE_CHECKING:
-    from idlepool.formats.submit import Cluster
-
-_VARIED_BY_SWEEPS = {"Arguments", "Environment", "Out", "Err"}
+_ASKING = attrgetter("folder", "wanted", "remaps", "keeps_paths")
 
 
 class Place(NamedTuple):
@@ -44,7 +41,7 @@ class Place(NamedTuple):
         return self._replace(named=f"{self.named}.from-job-{job}")
 
 
-class Destination(Struct, frozen=True, omit_defaults=True):
+class Destination(Struct, frozen=True, omit_defaults=True, gc=False):
     folder: str
     stdout: str | None = None
     stderr: str | None = None
@@ -91,9 +88,7 @@ class Destination(Struct, frozen=True, omit_defaults=True):
         path = os.path.realpath(place.path)
         return place.beside(job) if any(is_same_file(path, os.path.realpath(each)) for each in kept) else place
 
-    def claimed(self) -> Iterator[str]:
-        """The paths that the submit names, but for its inputs: a job may change those, or make them for the next."""
-        yield from filter(None, (*self.spared, *self.workflow, self.log, self.stdout, self.stderr))
+    def named_outputs(self) -> Iterator[str]:
         for name in (*(self.wanted or ()), *self.remaps):
             if (place := self._asked_for(posixpath.normpath(name))) and not place.below:
                 yield os.path.normpath(place.named)
@@ -107,17 +102,19 @@ class Destination(Struct, frozen=True, omit_defaults=True):
         return Place(os.path.join(self.folder, route.named) if route.named else self.folder, route.below)
 
 
-def destinations_of(cluster: "Cluster", submit_file: str) -> Iterator[Destination]:
-    """As `Destination.of` gives for each job, but without making an ad for each job of a plain sweep."""
-    usual = Destination.of(cluster.ad, submit_file)
-    is_constant = not any(isinstance(cluster.ad.get(name), Expr) for name in ("In", "Out", "Err", "UserLog"))
-    for proc, own in enumerate(cluster.differences):
-        if is_constant and own.keys() <= _VARIED_BY_SWEEPS and not any(map(is_expression, own.values())):
-            stdout = stream_path(usual.folder, own["Out"]) if "Out" in own else usual.stdout
-            stderr = stream_path(usual.folder, own["Err"]) if "Err" in own else usual.stderr
-            yield replace(usual, stdout=stdout, stderr=stderr)
-        else:
-            yield Destination.of(ClassAd.from_json({"ProcId": proc, **own}, parent=cluster.ad), submit_file)
+def claimed_by(destinations: Sequence[Destination]) -> list[str]:
+    """The paths that a submit names, but for its inputs: a job may change those, or make them for the next."""
+    paths: list[str | None] = []
+    for field in ("log", "stdout", "stderr"):
+        paths += map(attrgetter(field), destinations)
+    for field in ("spared", "workflow"):
+        paths += chain(*dict.fromkeys(map(attrgetter(field), destinations)))
+    last = None
+    for each in destinations:
+        if (each.wanted or each.remaps) and (asked := _ASKING(each)) != last:
+            paths += each.named_outputs()
+            last = asked
+    return [path for path in dict.fromkeys(paths) if path and "\0" not in path]
 
 
 def _only_a_stream(job: ClassAd) -> str | None:

@@ -3,8 +3,6 @@
 import sqlite3
 from collections.abc import Iterable
 
-import msgspec
-
 from idlepool.database import transaction
 from idlepool.formats.userlog import Aborted, Terminated
 from idlepool.protocol import catching_up
@@ -12,14 +10,14 @@ from idlepool.protocol.api import Deliveries, Delivery
 from idlepool.protocol.catching_up import Awaited, CatchUp, Ending
 from idlepool.protocol.https import ManagerConnection
 from idlepool.protocol.ids import JobId
-from idlepool.submitter.destination import Destination
+from idlepool.submitter.job_records import JobRecords
 
 _KEPT_SECONDS = 90 * 86400
 
 
 class Endings:
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
+    def __init__(self, database: sqlite3.Connection, jobs: JobRecords) -> None:
+        self._database, self._jobs = database, jobs
 
     def note(self, on_disk: Iterable[Delivery]) -> None:
         rows = [
@@ -52,9 +50,7 @@ class Endings:
         return [Ending(JobId(cluster, proc), *rest) for proc, *rest in rows]
 
     def _awaited(self, cluster: int, submitted_at: float) -> Awaited | None:
-        query = "SELECT count(*), min(destination) FROM jobs WHERE cluster = ?"
-        size, record = self._database.execute(query, (cluster,)).fetchone()
-        if not size:
+        if not (size := self._jobs.count(cluster)):
             return None
-        destination = msgspec.json.decode(record, type=Destination)
+        ((destination, _),) = self._jobs.of([JobId(cluster, 0)]).values()
         return Awaited(cluster, size, submitted_at, next(iter(destination.spared), ""), destination.log or "")

@@ -29,7 +29,7 @@ def unshown(label: str, total: int, unit: str) -> AbstractContextManager[Callabl
 
 
 def asks_for_software(cluster: Cluster) -> bool:
-    return any(name in each for each in (cluster.ad, *cluster.differences) for name in SOFTWARE)
+    return any(name in each for each in (cluster.ad, cluster.varying()) for name in SOFTWARE)
 
 
 def brings_environment(job: ClassAd) -> bool:

@@ -59,7 +59,8 @@ class Intention(NamedTuple):
 
 def intentions_of(clusters: "list[Cluster]") -> Iterator[Intention]:
     for cluster in clusters:
-        if not any(map(_concerns_the_shadow, (cluster.ad.to_json(), *cluster.differences))):
+        examples, _ = cluster.kinds({"jobuniverse", "jobnotification"})
+        if not any(map(_concerns_the_shadow, (cluster.ad.to_json(), *examples))):
             continue
         for proc, job in enumerate(cluster.jobs()):
             yield Intention(JobId(cluster.id, proc), _program(job), _watch(job, clusters[0].id))

@@ -1,6 +1,6 @@
 """The home's own record of what it has submitted, and of how much of each job's story has been logged."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -14,14 +14,17 @@ from idlepool.submitter.claims import Claims
 from idlepool.submitter.destination import Destination
 from idlepool.submitter.endings import Endings
 from idlepool.submitter.intentions import Intention, LocalProgram
+from idlepool.submitter.job_records import JobRecord, JobRecords
 from idlepool.submitter.watchlist import Watchlist
 
 _MIGRATIONS = (
     """
     CREATE TABLE clusters (id INTEGER PRIMARY KEY, recorded_at REAL NOT NULL, confirmed INTEGER NOT NULL DEFAULT 0);
-    CREATE TABLE jobs (
-        cluster INTEGER, proc INTEGER, destination BLOB NOT NULL, logged_through INTEGER NOT NULL DEFAULT 0,
-        PRIMARY KEY (cluster, proc)
+    CREATE TABLE destinations (
+        cluster INTEGER, first_proc INTEGER, page BLOB NOT NULL, PRIMARY KEY (cluster, first_proc)
+    );
+    CREATE TABLE logged (
+        cluster INTEGER, proc INTEGER, number INTEGER NOT NULL, PRIMARY KEY (cluster, proc)
     ) WITHOUT ROWID;
     CREATE TABLE appends (log TEXT PRIMARY KEY, offset INTEGER NOT NULL, text BLOB NOT NULL);
     CREATE TABLE programs (
@@ -43,14 +46,15 @@ _MIGRATIONS = (
     """,
     """
     CREATE TABLE claims (
-        key BLOB, cluster INTEGER, path BLOB, is_dags INTEGER NOT NULL, PRIMARY KEY (key, cluster, path)
-    ) WITHOUT ROWID;
+        bucket INTEGER NOT NULL, cluster INTEGER NOT NULL, is_dags INTEGER NOT NULL, paths BLOB NOT NULL
+    );
+    CREATE INDEX claims_in_buckets ON claims (bucket);
     CREATE INDEX claims_of_clusters ON claims (cluster)
     """,
 )
 _UNCONFIRMED_SECONDS = 86400
 _SENDERS_PATIENCE_SECONDS = 1800
-_decode = msgspec.json.Decoder(Destination).decode
+_OF_EACH_CLUSTER = ("destinations", "logged", "programs", "claims")
 
 
 class Append(NamedTuple):
@@ -68,7 +72,8 @@ class Ledger:
         self._database = open_database(home.ledger_file, _MIGRATIONS)
         self._old_since: dict[int, float] = {}
         self.watchlist = Watchlist(self._database)
-        self.endings = Endings(self._database)
+        self.jobs = JobRecords(self._database)
+        self.endings = Endings(self._database, self.jobs)
         self.claims = Claims(self._database, home)
 
     @staticmethod
@@ -79,16 +84,15 @@ class Ledger:
         self._database.close()
 
     def record(
-        self, destinations: Mapping[int, Collection[Destination]], now: float, intentions: Iterable[Intention] = ()
+        self, destinations: Mapping[int, Sequence[Destination]], now: float, intentions: Iterable[Intention] = ()
     ) -> None:
         """Before the manager hears of the jobs, so that no job can exist without its record."""
         with transaction(self._database) as database:
             for cluster, each in destinations.items():
                 database.execute("REPLACE INTO clusters VALUES (?, ?, 0)", (cluster, now))
-                rows = ((cluster, proc, msgspec.json.encode(place)) for proc, place in enumerate(each))
-                database.executemany("REPLACE INTO jobs VALUES (?, ?, ?, 0)", rows)
-                for table in ("programs", "watched", "claims"):
+                for table in (*_OF_EACH_CLUSTER, "watched"):
                     database.execute(f"DELETE FROM {table} WHERE cluster = ?", (cluster,))
+                self.jobs.add(cluster, each)
                 self.claims.add(cluster, each)
             for job, program, watch in intentions:
                 if program:
@@ -114,9 +118,8 @@ class Ledger:
         with transaction(self._database) as database:
             for cluster in clusters:
                 database.execute("DELETE FROM clusters WHERE id = ?", (cluster,))
-                database.execute("DELETE FROM jobs WHERE cluster = ?", (cluster,))
-                database.execute("DELETE FROM programs WHERE cluster = ?", (cluster,))
-                database.execute("DELETE FROM claims WHERE cluster = ?", (cluster,))
+                for table in _OF_EACH_CLUSTER:
+                    database.execute(f"DELETE FROM {table} WHERE cluster = ?", (cluster,))
             database.execute("DELETE FROM watched WHERE NOT EXISTS (SELECT 1 FROM clusters)")
             database.execute("DELETE FROM appends WHERE NOT EXISTS (SELECT 1 FROM clusters)")
 
@@ -135,10 +138,8 @@ class Ledger:
         rows = self._database.execute("SELECT program FROM programs, clusters WHERE id = cluster AND confirmed")
         return any(msgspec.json.decode(program, type=LocalProgram).is_dag for (program,) in rows.fetchall())
 
-    def lookup(self, job: JobId) -> tuple[Destination, int] | None:
-        query = "SELECT destination, logged_through FROM jobs WHERE cluster = ? AND proc = ?"
-        row = self._database.execute(query, job).fetchone()
-        return (_decode(row[0]), row[1]) if row else None
+    def lookup(self, job: JobId) -> JobRecord | None:
+        return self.jobs.of([job]).get(job)
 
     def program(self, job: JobId) -> LocalProgram | None:
         row = self._database.execute("SELECT program FROM programs WHERE cluster = ? AND proc = ?", job).fetchone()
@@ -148,10 +149,7 @@ class Ledger:
         """From here on the events count as logged: whoever finds an append unfinished finishes it."""
         with transaction(self._database) as database:
             database.executemany("INSERT INTO appends VALUES (?, ?, ?)", appends)
-            database.executemany(
-                "UPDATE jobs SET logged_through = max(logged_through, ?) WHERE cluster = ? AND proc = ?",
-                ((number, *job) for job, number in logged_through.items()),
-            )
+            self.jobs.note_logged(logged_through)
 
     def unfinished(self, log: str) -> Append | None:
         row = self._database.execute("SELECT log, offset, text FROM appends WHERE log = ?", (log,)).fetchone()

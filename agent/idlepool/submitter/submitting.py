@@ -20,8 +20,9 @@ from idlepool.protocol.https import Unreachable
 from idlepool.protocol.inputs import Inputs
 from idlepool.protocol.pool_client import PoolClient
 from idlepool.submitter import inputs, parcels, placing, unanswered
-from idlepool.submitter.destination import Destination, destinations_of
+from idlepool.submitter.destination import Destination
 from idlepool.submitter.intentions import intentions_of, is_local
+from idlepool.submitter.sweeps import destinations_of
 
 _READS = placing.READS | {"jobuniverse"}
 
@@ -214,21 +215,16 @@ def _reservations(client: PoolClient, supply: Iterator[str]) -> Iterator[Callabl
 
 def _packed(cluster: Cluster, inputs_of: Callable[[ClassAd], Inputs]) -> ClusterSubmission:
     input_sets: dict[Inputs, int] = {}
-    index_by_difference: dict[str, int] = {}
-    procs = []
-    for difference in cluster.differences:
-        telling = repr([item for item in difference.items() if item[0].lower() in _READS])
-        if telling not in index_by_difference:
-            job = ClassAd.from_json(difference, cluster.ad)
-            found = Inputs() if is_local(job) else inputs_of(job)
-            index_by_difference[telling] = input_sets.setdefault(found, len(input_sets))
-        procs.append(ProcSubmission(difference, index_by_difference[telling]))
+    examples, kind_of = cluster.kinds(_READS)
+    jobs = (ClassAd.from_json(example, cluster.ad) for example in examples)
+    set_of = [input_sets.setdefault(Inputs() if is_local(job) else inputs_of(job), len(input_sets)) for job in jobs]
+    procs = list(map(ProcSubmission, cluster.differences, map(set_of.__getitem__, kind_of)))
     return ClusterSubmission.of(cluster.id, cluster.ad.to_json(), list(input_sets), procs)
 
 
 def _destinations(cluster: Cluster, submit_file: Path) -> list[Destination]:
     spared = os.path.abspath(submit_file)
     try:
-        return list(destinations_of(cluster, spared))
+        return destinations_of(cluster, spared)
     except ValueError as mistake:
         raise UserError(f"TransferOutputRemaps: {mistake}", file=submit_file) from None

@@ -25,19 +25,34 @@ class Cluster:
         for proc, difference in enumerate(self.differences):
             yield ClassAd.from_json({"ProcId": proc, **difference}, parent=self.ad)
 
+    def varying(self) -> set[str]:
+        """The attributes in which some job differs."""
+        return set().union(*self.differences)
+
+    def kinds(self, reads: Collection[str]) -> tuple[list[dict[str, Any]], list[int]]:
+        """The differences of one job for all that are alike in `reads`, and for each job which of them is its like."""
+        names = [name for name in self.varying() if name.lower() in reads]
+        if not names:
+            return self.differences[:1], [0] * len(self.differences)
+        examples: list[dict[str, Any]] = []
+        numbers: dict[str, int] = {}
+        kind_of = []
+        for difference in self.differences:
+            kind_of.append(numbers.setdefault(repr([*map(difference.get, names)]), len(numbers)))
+            if len(numbers) > len(examples):
+                examples.append(difference)
+        return examples, kind_of
+
     def derive(self, reads: Collection[str], derived: Callable[[ClassAd], Attributes]) -> None:
         """Sets in each job what `derived` makes of it, asking once for all jobs that are alike in `reads`."""
-        known: dict[str, dict[str, Any]] = {}
-        results = []
-        for difference in self.differences:
-            telling = repr([item for item in difference.items() if item[0].lower() in reads])
-            if telling not in known:
-                known[telling] = ClassAd(derived(ClassAd.from_json(difference, self.ad))).to_json()
-            results.append(known[telling])
-        shared = {name: value for name, value in results[0].items() if all(name in each for each in known.values())}
+        examples, kind_of = self.kinds(reads)
+        results = [ClassAd(derived(ClassAd.from_json(example, self.ad))).to_json() for example in examples]
+        shared = {name: value for name, value in results[0].items() if all(name in each for each in results)}
         self.ad.update(ClassAd.from_json(shared))
-        for difference, result in zip(self.differences, results, strict=True):
-            for name, value in result.items():
+        if len(results) == 1 and self.varying().isdisjoint(shared):
+            return
+        for difference, kind in zip(self.differences, kind_of, strict=True):
+            for name, value in results[kind].items():
                 difference.pop(name, None)
                 if name not in shared or value != shared[name]:
                     difference[name] = value
@@ -51,20 +66,22 @@ class ClusterBuilder:
         self.is_gang = False
         self.differences: list[dict[str, Any]] = []
         self._first: dict[str, Any] = {}
-        self._fixed: dict[str, Any] = {}
         self._lacking: set[str] = set()
         self._characters = 0
 
-    def begin_queue(self, attributes: Attributes, varying: set[str]) -> None:
-        """Adds a queue statement's first job. Its later jobs differ from it only in the attributes `varying`."""
+    def begin_queue(self, attributes: Attributes, varying: Collection[str], jobs: int) -> list[dict[str, Any]]:
+        """Adds a queue statement's jobs, given the first. Returns the others, in which `varying` are yet to be set."""
         if not self.differences:
             self._first = {name: _json(name, value) for name, value in attributes.items() if value is not None}
-        self._fixed = {}
-        self.add(dict.fromkeys(self._first) | attributes)
-        self._fixed = {name: value for name, value in self.differences[-1].items() if name not in varying}
+        own: dict[str, Any] = {}
+        self.set_row(own, dict.fromkeys(self._first) | attributes)
+        fixed = {name: value for name, value in own.items() if name not in varying}
+        self._count((jobs - 1) * sum(len(value) for value in fixed.values() if type(value) is str))
+        later = [fixed.copy() for _ in range(jobs - 1)]
+        self.differences += [own, *later]
+        return later
 
-    def add(self, attributes: Attributes) -> None:
-        difference = self._fixed.copy()
+    def set_row(self, difference: dict[str, Any], attributes: Attributes) -> None:
         for name, value in attributes.items():
             first = self._first.get(name)
             if value is None:
@@ -73,8 +90,24 @@ class ClusterBuilder:
                     difference[name] = _ABSENT
             elif (value := _json(name, value)) != first or type(value) is not type(first):
                 difference[name] = value
-        self.differences.append(difference)
-        self._characters += sum(len(value) for value in difference.values() if type(value) is str)
+                if type(value) is str:
+                    self._count(len(value))
+
+    def set_column(self, differences: list[dict[str, Any]], name: str, column: list[str | int]) -> None:
+        """For numbers and short texts."""
+        first = self._first.get(name)
+        texts = "".join([value for value in column if type(value) is str and value != first])
+        if "/Expr(" in texts or type(first) not in (str, int) or str(first).startswith("/Expr("):
+            for difference, value in zip(differences, column, strict=True):
+                self.set_row(difference, {name: value})
+            return
+        self._count(len(texts))
+        for difference, value in zip(differences, column, strict=True):
+            if value != first:
+                difference[name] = value
+
+    def _count(self, characters: int) -> None:
+        self._characters += characters
         if self._characters > MAX_SUBMIT_BYTES:
             cause = f"what differs between these jobs comes to over {MAX_SUBMIT_BYTES >> 20} MiB"
             raise UserError(cause, fix="Submit them in parts, or put the long values in input files.")

@@ -116,7 +116,7 @@ def inputs(job: Job) -> Attributes:
     travelling = [("executable", program)] if program else []
 
     stdin = with_slashes(job.text("input"))
-    if stdin and not is_no_file(stdin) and _is_local(job, "input", stdin):
+    if stdin and not is_no_file(stdin) and is_local(job, "input", stdin):
         try:
             travelling.append(("input", job.files.file(folder, stdin)))
         except UserError as mistake:
@@ -128,7 +128,7 @@ def inputs(job: Job) -> Attributes:
     for name in names:
         if is_url(name):
             travelling.append(("transfer_input_files", _fetched(job, name)))
-        elif _is_local(job, "transfer_input_files", name):
+        elif is_local(job, "transfer_input_files", name):
             try:
                 found = job.files.file_or_folder(folder, name)
             except UserError as mistake:
@@ -136,7 +136,7 @@ def inputs(job: Job) -> Attributes:
             travelling.append(("transfer_input_files", _under_own_path(job, name, found) if keeps_paths else found))
 
     _check_arrivals(job, travelling)
-    _check_use(job, "executable", os.path.abspath(str(job.queue.place.file)), _AN_INPUT)
+    check_use(job, "executable", job.own_file, _AN_INPUT)
     return attributes | {
         "In": NO_FILE if not stdin or is_no_file(stdin) else stdin,
         "TransferInput": ",".join(names) or None,
@@ -162,7 +162,6 @@ def _program(job: Job) -> tuple[Attributes, Input | None]:
         if name or job.text("arguments"):
             raise job.place("shell").error("`shell` takes the place of `executable` and `arguments`", "Keep one form.")
         return {"Cmd": "/bin/sh", "IsShellCommand": True, "TransferExecutable": False, "ImageSize": 1}, None
-    is_full_path = name.startswith("/") or PureWindowsPath(name).is_absolute()
     transfers = job.read("transfer_executable", values.boolean)
     has_image = bool(image_command(job))
     has_software = (
@@ -175,9 +174,10 @@ def _program(job: Job) -> tuple[Attributes, Input | None]:
     if not name:
         raise job.place("executable").error("the job has no executable", "Add `executable = PROGRAM` above `queue`.")
     travels = transfers is not False
-    path = name if not travels and is_full_path else absolute(job.files.submit_folder, name)
+    is_full_path = not travels and (name.startswith("/") or PureWindowsPath(name).is_absolute())
+    path = name if is_full_path else absolute(job.files.submit_folder, name)
     found = None
-    if (travels or is_url(name)) and _is_local(job, "executable", name):
+    if (travels or is_url(name)) and is_local(job, "executable", name):
         try:
             found = job.files.program(name)
         except UserError as mistake:
@@ -193,7 +193,7 @@ def _program(job: Job) -> tuple[Attributes, Input | None]:
     return {"Cmd": path, "TransferExecutable": travels, "ImageSize": size}, found
 
 
-def _is_local(job: Job, command: str, name: str) -> bool:
+def is_local(job: Job, command: str, name: str) -> bool:
     if is_url(name):
         fix = "URLs go in transfer_input_files, transfer_output_remaps and output_destination."
         job.findings.refuse(job.place(command), f"{command}: a URL such as {excerpt(name)} is not supported", fix)
@@ -214,14 +214,14 @@ def _check_arrivals(job: Job, travelling: list[tuple[str, Input]]) -> None:
     for command, found in travelling:
         for name, path in found.arrivals.items():
             if not found.is_folder:
-                _check_use(job, command, path, _AN_INPUT)
+                check_use(job, command, path, _AN_INPUT)
             other = arrivals.setdefault(name, path)
             if other != path and os.path.realpath(other) != os.path.realpath(path):
                 cause = f"{other} and {path} would both arrive as `{name}`, since inputs lose their folders"
                 raise job.place(command).error(cause, "Rename one, or list the folders that hold them.")
 
 
-def _check_use(job: Job, command: str, path: str, use: str) -> None:
+def check_use(job: Job, command: str, path: str, use: str) -> None:
     if other := job.files.other_use(path, use):
         cause = f"{path} is both {other} and {use}, so what it holds would be lost"
         job.findings.refuse(job.place(command), cause, "Give each a name of its own.")
@@ -236,37 +236,6 @@ def _disk(job: Job, inputs_kib: int) -> object:
         cause = f"request_disk is {asked:,} KiB, but the inputs alone take {inputs_kib:,} KiB"
         job.findings.warn(job.place("request_disk"), cause, "A bare number is in KiB; write a unit, as in 2GB.")
     return asked
-
-
-def _destination(job: Job, command: str) -> tuple[str, str] | None:
-    """The initial folder, and the name of the file that the command writes."""
-    name = with_slashes(job.text(command))
-    if not name or is_no_file(name):
-        return None
-    folder = initial_folder(job)
-    if _is_local(job, command, name):
-        try:
-            job.files.check_destination(folder, name)
-        except UserError as mistake:
-            raise job.blame(command, name, mistake) from None
-        _check_use(job, command, absolute(folder, name), "the log" if command == "log" else "an output stream")
-    return folder, name
-
-
-def stream(command: str, attribute: str) -> Rule:
-    def rule(job: Job) -> Attributes:
-        destination = _destination(job, command)
-        if destination:
-            jobs, path = 1 if job.varied else job.count, absolute(*destination)
-            job.findings.count_writers(job.place(command), command, path, destination[1], jobs, are_nodes=job.is_node)
-        return {attribute: destination[1] if destination else NO_FILE}
-
-    return rule
-
-
-def user_log(job: Job) -> Attributes:
-    destination = _destination(job, "log")
-    return {"UserLog": absolute(*destination) if destination else None}
 
 
 def _remaps(job: Job) -> dict[str, str]:
@@ -284,7 +253,7 @@ def outputs(job: Job) -> Attributes:
     for name in names:
         base = name.rpartition("/")[2]
         is_outside = name.startswith("/") or os.path.splitdrive(name)[0] or ".." in name.split("/")
-        if _is_local(job, "transfer_output_files", name) and is_outside:
+        if is_local(job, "transfer_output_files", name) and is_outside:
             cause = f"transfer_output_files: {excerpt(name)} is outside the job's folder"
             job.findings.refuse(
                 place, cause, "Name it as the job writes it; transfer_output_remaps says where it goes."

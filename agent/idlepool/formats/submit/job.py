@@ -1,7 +1,9 @@
 """The commands of a submit file as one job sees them, with their macros expanded."""
 
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import islice, repeat
 from typing import NamedTuple, TypeVar
 
 from idlepool.errors import UserError
@@ -18,6 +20,8 @@ T = TypeVar("T")
 
 COUNTERS = ("process", "procid", "step", "row", "itemindex", "node")
 """The macros that count jobs and items, in the order in which `Job.become` takes them."""
+_LONGEST_IN_A_COLUMN = 1000
+"""Characters. A column is made whole before it is held to the limit on a submit's size."""
 _OURS_ALONE = ("software", "packages")
 _COMPUTED = re.compile(r"\$(?!\([\w.]+\))")  # any form but $(name)
 _MATCH_TIME_FORM = re.compile(r"\$\$\((?:\[(.*?)\]|[A-Za-z_]\w*(?::[^)]*)?)\)|(\$\$\()")
@@ -52,6 +56,7 @@ class Job:
         self, queue: Queue, table: MacroTable, cluster: int, files: LocalFiles, findings: Findings, trace: Trace
     ) -> None:
         self.queue = queue
+        self.own_file = os.path.abspath(str(queue.place.file))
         self.files = files
         self.findings = findings
         self.environ = table.environment
@@ -67,7 +72,8 @@ class Job:
         # A file's own `step = ...` hides the counter of that name.
         self._positions = {name: at for at, name in enumerate(COUNTERS) if name not in self._table}
         self._positions |= {name.lower(): at for at, name in enumerate(queue.names, start=len(COUNTERS))}
-        items = "".join([field for _, row in queue.rows for field in row])
+        fields = [field for _, row in queue.rows for field in row]
+        items, self._widest = "".join(fields), max(map(len, fields), default=0)
         self._items_are_plain = "$" not in items and values.is_text(items)
         self._own_values: tuple[int | str, ...] = ()
         self._own_table: MacroTable | None = None
@@ -105,9 +111,24 @@ class Job:
         self.varied = True
         return self._expand(name, self._trace) if template is None else template.format(*self._own_values).strip()
 
+    def later_texts(self, name: str) -> list[str] | None:
+        """Of the first job: `text` for each of the others, if their own macros are only pasted in."""
+        template = self._settings.get(name, _Setting()).template
+        if (
+            template is None
+            or self.is_node
+            or len(template) + template.count("{") * self._widest > _LONGEST_IN_A_COLUMN
+        ):
+            return None
+        texts = map(template.format, *self._own_columns())
+        return list(map(str.strip, islice(texts, 1, None)))
+
+    def varies(self, name: str) -> bool:
+        return name in self.macros and (self._settings.get(name) or self._prepare(name)).constant is None
+
     def read(self, name: str, reader: Callable[[str], T]) -> T | None:
         """What `reader` makes of the command's value, or None if that is empty."""
-        if not (text := self.text(name)):
+        if name not in self.macros or not (text := self.text(name)):
             return None
         try:
             return reader(text)
@@ -126,6 +147,14 @@ class Job:
             return self.place(name).error(*(TOO_LATE if name in COMMANDS else (TOO_LATE[0], fix)))
         fix = "A comment needs a line of its own." if re.search(r"\s#", text) else mistake.fix
         return self.place(name).error(f"{self.macros[name].name}: {mistake.cause}", fix)
+
+    def _own_columns(self) -> list[Iterable[int | str]]:
+        """What `become` would give, for every job."""
+        rows, repeats = self.queue.rows, self.queue.repeats
+        procs, steps = range(self.turn.proc, self.turn.proc + self.count), [*range(repeats)] * len(rows)
+        by_item = [[item for item, _ in rows], *([row[at] for _, row in rows] for at in range(len(self.queue.names)))]
+        items, *fields = by_item if repeats == 1 else ([v for v in each for _ in range(repeats)] for each in by_item)
+        return [procs, procs, steps, items, items, repeat(0), *fields]
 
     def _is_plain_macro(self, name: str) -> bool:
         if name not in self.macros or self.macros[name].name.lower() != name:

@@ -11,7 +11,7 @@ from idlepool.formats.file_names import folded, unstorable
 from idlepool.formats.macros.lines import MAX_FILE_BYTES
 from idlepool.formats.programs import interpreter_of, needs_of
 from idlepool.formats.submit.values import did_you_mean
-from idlepool.formats.systems import THIS_SYSTEM, WINDOWS
+from idlepool.formats.systems import LINUX, THIS_SYSTEM, WINDOWS
 
 MAX_FILES_IN_FOLDER = 100_000
 
@@ -32,18 +32,30 @@ class LocalFiles:
         self._inputs: dict[tuple[str, str], Input] = {}
         self._programs: set[str] = set()
         self._not_files: dict[tuple[str, str], frozenset[str]] = {}
-        self._real_folders: dict[str, str] = {}
-        self._uses: dict[str, str] = {}
+        self._uses: dict[str, dict[str, str]] = {}
+        """By folder, and then by name. Folders that are really one share theirs."""
+        self._real_uses: dict[str, dict[str, str]] = {}
         self._inline: dict[str, bool] = {}
         self.software_read: set[tuple[str, ...]] = set()
 
     def other_use(self, path: str, use: str) -> str | None:
         """Notes what the file serves as, and returns what it already served as, if that is something else."""
         folder, name = os.path.split(path)
-        if folder not in self._real_folders:
-            self._real_folders[folder] = os.path.realpath(folder)
-        earlier = self._uses.setdefault(folded(os.path.join(self._real_folders[folder], name), THIS_SYSTEM), use)
+        earlier = self._uses_in(folder).setdefault(folded(name, THIS_SYSTEM), use)
         return None if earlier == use else earlier
+
+    def note_new_uses(self, folder: str, names: list[str], use: str) -> bool:
+        """Notes what these files serve as, or nothing at all if any already serves as something else."""
+        uses = self._uses_in(folder)
+        added = dict.fromkeys(names if THIS_SYSTEM == LINUX else (folded(name, THIS_SYSTEM) for name in names), use)
+        if are_new := all(uses[name] == use for name in uses.keys() & added.keys()):
+            uses |= added
+        return are_new
+
+    def _uses_in(self, folder: str) -> dict[str, str]:
+        if folder not in self._uses:
+            self._uses[folder] = self._real_uses.setdefault(folded(os.path.realpath(folder), THIS_SYSTEM), {})
+        return self._uses[folder]
 
     def initial_folder(self, name: str) -> str:
         if name not in self._folders:
@@ -107,6 +119,11 @@ class LocalFiles:
             raise UserError(f"{absolute(folder, name)} is a folder or a device", fix="Give the name of a file.")
         if THIS_SYSTEM == WINDOWS and (flaw := unstorable([tail], WINDOWS)):
             raise UserError(flaw, fix="Give it another name.")
+
+    def are_destinations(self, folder: str, head: str, tails: list[str]) -> bool:
+        """Whether `check_destination` would pass all these names, given that it has passed another after `head`."""
+        is_unstorable = THIS_SYSTEM == WINDOWS and any(unstorable([tail], WINDOWS) for tail in tails)
+        return not is_unstorable and self._not_files[folder, head].isdisjoint(tails)
 
 
 def _has_inline_metadata(path: Path) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 from idlepool.classad import Expr, parse
 from idlepool.errors import UserError
@@ -18,8 +18,10 @@ from idlepool.formats.submit import (
     policy_rules,
     software_rules,
     standard_rules,
+    stream_rules,
     values,
 )
+from idlepool.formats.submit.columns import ColumnRule, read_later
 from idlepool.formats.submit.commands import COMMANDS, Command, Standing
 from idlepool.formats.submit.file_rules import Attributes, Rule
 from idlepool.formats.submit.job import Job
@@ -84,7 +86,7 @@ def _plain(command: str, reader: Callable[[str], object], default: object = None
         value = job.read(command, reader)
         return {attribute: default if value is None else value}
 
-    return rule
+    return ColumnRule(rule, lambda job: read_later(job, command, cache(reader)))
 
 
 def _request_in_words(command: str, job: Job) -> Attributes:
@@ -114,6 +116,10 @@ def _arguments(job: Job) -> Attributes:
     if shell := job.text("shell"):
         return {"Arguments": join_arguments(["-c", shell])}
     return {"Arguments": job.read("arguments", values.arguments) or ""}
+
+
+def _later_arguments(job: Job) -> list[str] | None:
+    return None if "shell" in job.macros else read_later(job, "arguments", values.arguments)
 
 
 def _environment(job: Job) -> Attributes:
@@ -151,7 +157,9 @@ def _custom_attribute(macro: Macro) -> Rule:
             job.findings.refuse(macro.place, cause, "Write `container_image = docker://NAME`, or name an OCI archive.")
         return {name: parse("undefined") if value is None else value}
 
-    return rule
+    if key == "my.singularityimage":
+        return rule
+    return ColumnRule(rule, lambda job: read_later(job, key, values.expression))
 
 
 _OTHER_ATTRIBUTES = ("ImageSize", "HoldReason", "HoldReasonCode", "RetryRequestMemory", "NumJobCompletions")
@@ -161,11 +169,11 @@ _RULES: list[Rule] = [
     file_rules.manner,
     file_rules.urls,
     file_rules.inputs,
-    file_rules.stream("output", "Out"),
-    file_rules.stream("error", "Err"),
-    file_rules.user_log,
+    stream_rules.stream("output", "Out"),
+    stream_rules.stream("error", "Err"),
+    stream_rules.user_log,
     file_rules.outputs,
-    _arguments,
+    ColumnRule(_arguments, _later_arguments),
     _environment,
     _plain("request_cpus", lambda text: values.count(text) or None, 1),
     policy_rules.memory,

@@ -3,16 +3,18 @@
 import itertools
 import os
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from idlepool.errors import UserError
 from idlepool.formats.macros import Macro, MacroTable, StatementReader, Trace
 from idlepool.formats.macros.lines import text_of
-from idlepool.formats.submit import gangs, values
+from idlepool.formats.submit import file_rules, gangs, stream_rules, values
 from idlepool.formats.submit.cluster import Cluster, ClusterBuilder
+from idlepool.formats.submit.columns import ColumnRule
 from idlepool.formats.submit.command_line import CommandLine
-from idlepool.formats.submit.file_rules import Attributes
+from idlepool.formats.submit.file_rules import Attributes, Rule
 from idlepool.formats.submit.findings import Findings
 from idlepool.formats.submit.job import Job, Turn
 from idlepool.formats.submit.limits import MAX_JOBS
@@ -140,25 +142,37 @@ def _add_jobs(job: Job, cluster: ClusterBuilder) -> None:
     turns = _turns(job, cluster)
     job.become(next(turns))
     attributes: Attributes = {}
-    varying_rules = []
-    varying_names: set[str] = set()
+    varying: list[tuple[Rule, Attributes]] = []
+    makers: Counter[str] = Counter()
     for rule in rules_for(job):
         job.varied = False
         made = rule(job)
         attributes |= made
-        if job.varied:
-            varying_rules.append(rule)
-            varying_names |= made.keys()
-        elif varying_names & made.keys():  # a custom attribute that replaces one that varies
-            varying_rules.append(rule)
-    cluster.begin_queue(attributes, varying_names)
+        if job.varied or not makers.keys().isdisjoint(made):  # a custom attribute may replace one that varies
+            varying.append((rule, made))
+            makers.update(list(made))
+    later = cluster.begin_queue(attributes, makers.keys(), job.count)
+    if not later:
+        return
 
-    for turn in turns:
+    # A clash over a file is laid at the command that names it second, so these rules must then take turns.
+    others_claim_files = any(rule in (file_rules.inputs, stream_rules.user_log) for rule, _ in varying)
+    for_each = []
+    for rule, made in varying:
+        column = None
+        if isinstance(rule, ColumnRule) and not (rule.claims_files and others_claim_files):
+            (name,) = made
+            column = rule.for_later_jobs(job) if makers[name] == 1 else None
+        if column is None:
+            for_each.append(rule)
+        else:
+            cluster.set_column(later, name, column)
+    for difference, turn in zip(later, turns, strict=True) if for_each else ():
         job.become(turn)
         attributes = {}
-        for rule in varying_rules:
+        for rule in for_each:
             attributes |= rule(job)
-        cluster.add(attributes)
+        cluster.set_row(difference, attributes)
 
 
 def _turns(job: Job, cluster: ClusterBuilder) -> Iterator[Turn]:

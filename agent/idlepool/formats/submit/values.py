@@ -189,6 +189,8 @@ def signal_name(text: str) -> str:
 
 def arguments(text: str) -> str:
     """Either style of `arguments`, in the new style."""
+    if text.isalnum():
+        return text
     if text[0] == '"':
         new_style = _inside_double_quotes(text)
         if "'" in new_style:
