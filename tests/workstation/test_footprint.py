@@ -11,10 +11,11 @@ import_network_lightly()
 import idlepool.workstation.launch
 
 print(*(name in sys.modules for name in ("urllib3", "websockets", "importlib.metadata")))
-print(sys.modules["urllib3.http2"].version("idlepool"))
+from importlib.metadata import version
+print(version("idlepool"))
 """
 
 
-def test_the_agent_loads_package_metadata_only_if_a_library_asks_for_it():
+def test_the_agent_loads_neither_package_metadata_nor_a_url_parser_until_it_needs_them():
     said = subprocess.check_output([sys.executable, "-c", START], text=True)
-    assert said.split() == ["True", "True", "False", VERSION]
+    assert said.split() == ["False", "True", "False", VERSION]

@@ -10,13 +10,11 @@ _METADATA = "importlib.metadata"
 
 
 def import_network_lightly() -> None:
-    """Call it before threads start. Both load `importlib.metadata`, some 700 KiB, for what we never use."""
+    """Call it before threads start. websockets loads `importlib.metadata`, some 700 KiB, for what we never use."""
     if _METADATA in sys.modules:
         return
-    deferred = sys.modules[_METADATA] = ModuleType(_METADATA)
-    vars(deferred)["version"] = lambda name: import_module(_METADATA).version(name)
+    sys.modules[_METADATA] = ModuleType(_METADATA)
     try:
-        import_module("urllib3")
         import_module("websockets")
     except (ImportError, AttributeError):
         pass  # A release that wants more of it is imported as usual, when it is needed.

@@ -6,11 +6,13 @@ import ssl
 import sys
 from base64 import b64encode
 from http.client import HTTPConnection
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote, unquote, unquote_to_bytes, urljoin
 
 import psutil
-from urllib3.util import Url, parse_url
+
+if TYPE_CHECKING:
+    from urllib3.util import Url
 
 _USUAL_PORTS = {"http": 80, "https": 443}
 _CONNECT_SECONDS = 15
@@ -26,10 +28,12 @@ class Hopeless(Exception):
 
 
 class WebAddress(NamedTuple):
-    url: Url
+    url: "Url"
 
     @classmethod
     def parse(cls, text: str) -> "WebAddress":
+        from urllib3.util import parse_url  # Late: an idle agent is spared its memory.
+
         try:
             url = parse_url(text)
         except ValueError:  # Its message quotes the whole URL.
