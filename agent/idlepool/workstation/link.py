@@ -6,10 +6,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
+from typing import cast
 
 import msgspec
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidProxyStatus, InvalidStatus, WebSocketException
+from websockets.protocol import State
 
 from idlepool import clock
 from idlepool.errors import UserError
@@ -24,6 +26,7 @@ from idlepool.protocol.proxies import proxy_refusal
 from idlepool.protocol.tls import MANAGER_NAME, client_context, is_loopback
 from idlepool.release import VERSION
 from idlepool.workstation.group_file import GroupFile
+from idlepool.workstation.outbox import Outbox
 from idlepool.workstation.parallel.addresses import own_address
 from idlepool.workstation.startd import events
 from idlepool.workstation.starter.transfers import in_background
@@ -43,11 +46,18 @@ class _Connection(ClientConnection):
         if hasattr(self, "transport"):
             super().connection_lost(exc)
 
+    def send_together(self, messages: list[bytes]) -> None:
+        """In one write, so that the manager wakes and commits once for them all. Never waits."""
+        if self.state is State.OPEN and not self.transport.is_closing():
+            for message in messages:
+                self.protocol.send_binary(message)
+            self.transport.write(b"".join(self.protocol.data_to_send()))
+
 
 class ManagerLink:
     def __init__(self, home: Home, tell: Callable[[events.Event], None], peek: Callable[[channel.Peek], None]) -> None:
         self._home, self._tell, self._peek = home, tell, peek
-        self._outbox: asyncio.Queue[channel.FromAgent | channel.Peeked] = asyncio.Queue()
+        self._outbox: Outbox | None = None
         self._credentials: Credentials | None = None
         self._token = ""
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -80,7 +90,8 @@ class ManagerLink:
         return self._https
 
     def send(self, message: channel.FromAgent | channel.Peeked) -> None:
-        self._outbox.put_nowait(message)
+        if self._outbox:
+            self._outbox.put(message)
 
     async def run(self) -> None:
         """Each enrolment has a session, which is cancelled when the enrolment ends."""
@@ -180,7 +191,7 @@ class ManagerLink:
         else:
             self._https = ManagerConnection((), self._tls)
 
-    async def _dial(self) -> ClientConnection:
+    async def _dial(self) -> _Connection:
         causes = []
         headers = {"Authorization": f"Bearer {self._token}", versions.HEADER: str(versions.SPOKEN)}
         headers |= {channel.SECOND_HEADER: "1"} if self._is_second else {}
@@ -209,15 +220,14 @@ class ManagerLink:
                 causes.append(way.failure(plain_cause(failure)))
             else:
                 self._https.prefer(way)
-                return socket
+                return cast(_Connection, socket)
         raise UserError(
             f"cannot reach the manager at {', '.join(causes)}",
             fix="The agent keeps trying. `idlepool doctor` finds the cause.",
         )
 
-    async def _converse(self, socket: ClientConnection) -> None:
-        self._outbox = asyncio.Queue()
-        sender = asyncio.create_task(self._send_all(socket))
+    async def _converse(self, socket: _Connection) -> None:
+        self._outbox = Outbox(socket.send_together)
         self._tell(events.Connected(self.home_id, own_address(socket.local_address[0])))
         try:
             with suppress(ConnectionClosed, msgspec.DecodeError):
@@ -228,12 +238,7 @@ class ManagerLink:
                         self.group = message
                         await in_background(partial(self._group_file.save, self._token, message))
         finally:
-            sender.cancel()
-
-    async def _send_all(self, socket: ClientConnection) -> None:
-        with suppress(ConnectionClosed):
-            while True:
-                await socket.send(msgspec.json.encode(await self._outbox.get()))
+            self._outbox = None
 
 
 def _sentence(failure: UserError) -> str:
