@@ -36,6 +36,7 @@ from idlepool.workstation.watchers import PolicyWatcher, Surveyor, watch
 log = logging.getLogger(__name__)
 
 _FAREWELL_SECONDS = 3
+_SHOW_STEPS_EVERY_SECONDS = 0.2
 
 T = TypeVar("T")
 
@@ -60,6 +61,7 @@ class Agent:
         self._events: deque[events.Event] = deque()
         self._tick: asyncio.TimerHandle | None = None
         self._shown = self._startd.status
+        self._showing: asyncio.TimerHandle | None = None
         self._wishes: Wishes | None = None
         self._condition_sensor = system_conditions()
         self._surveyor = Surveyor(self._tell, lambda: self._link.is_local, self._starters.memory_held_mib)
@@ -114,12 +116,17 @@ class Agent:
         if len(self._events) > 1 or self._failure:
             return
         try:
+            has_reviewed_all = False
             while self._events:
                 for instruction in self._startd.handle(self._events[0], clock.now()):
                     self._carry_out(instruction)
                 self._events.popleft()
-            self._show()
-            self._startd.machine.usually_free_seconds = self._habits.learn(self._startd.status, clock.now())
+                has_reviewed_all |= self._startd.has_reviewed_all
+            self._grant_wishes(may_put_off_tick=has_reviewed_all)
+            if has_reviewed_all:
+                self._show()
+            elif not self._showing:
+                self._showing = self._loop.call_later(_SHOW_STEPS_EVERY_SECONDS, self._show)
         except Exception as failure:
             # An agent that can no longer obey the owner must go, and take its jobs with it.
             self._failure = failure
@@ -140,6 +147,7 @@ class Agent:
             case Stage():
                 self._starters.stage(instruction)
             case Record(visit):
+                log.info("Job %s of %s: %s", visit.job, visit.user, visit.outcome)
                 self._write_later(partial(self._guest_book.record, visit))
             case Wipe(attempt):
                 self._starters.wipe(attempt)
@@ -151,7 +159,7 @@ class Agent:
     def _peek(self, peek: Peek) -> None:
         self._peeks.answer(peek)
 
-    def _show(self) -> None:
+    def _grant_wishes(self, *, may_put_off_tick: bool) -> None:
         startd = self._startd
         wishes, before = startd.wishes, self._wishes
         self._wishes = wishes
@@ -164,17 +172,25 @@ class Agent:
             self._starters.set_pace(wishes.pace)
         if before is None or wishes.disk_cap_kib != before.disk_cap_kib:
             self._starters.set_disk_cap(wishes.disk_cap_kib)
+        if startd.stopping and not startd.slots and not startd.uplink.has_news_under_way:
+            self._all_said.set()
+        due = self._loop.time() + wishes.tick_seconds
+        if not self._tick or may_put_off_tick or due < self._tick.when():
+            if self._tick:
+                self._tick.cancel()
+            self._tick = self._loop.call_at(due, self._tell, events.Ticked())
+
+    def _show(self) -> None:
+        if self._showing:
+            self._showing.cancel()
+            self._showing = None
         if (status := self._status()) != self._shown:
             _log_change(self._shown, status)
             if status.joined != self._shown.joined:
                 self._starters.review_cache()
             self._shown = status
             self._control.publish(status)
-        if startd.stopping and not startd.slots and not startd.uplink.has_news_under_way:
-            self._all_said.set()
-        if self._tick:
-            self._tick.cancel()
-        self._tick = self._loop.call_later(wishes.tick_seconds, self._tell, events.Ticked())
+        self._startd.machine.usually_free_seconds = self._habits.learn(status, clock.now())
 
     def _write_later(self, write: Callable[[], None]) -> None:
         with suppress(RuntimeError):  # The agent has all but gone.

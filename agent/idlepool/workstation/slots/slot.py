@@ -72,6 +72,14 @@ class Slot:
         """Whether the job wants its cores, now or soon."""
         return not self.is_staged or self.phase in (Phase.STARTING, Phase.BUSY, Phase.SUSPENDED)
 
+    @property
+    def answers_to_policy(self) -> bool:
+        return self.phase not in (Phase.STARTING, Phase.KILLING, Phase.SAVING, Phase.COLLECTING)
+
+    @property
+    def is_undisturbed(self) -> bool:
+        return not (self.halt or self.eviction or self.is_frozen)
+
     def began_saving_within(self, seconds: float, now: float) -> bool:
         return self.phase is Phase.SAVING and now - self._phase_since < seconds
 
@@ -112,7 +120,7 @@ class Slot:
 
     def review(self, machine: Machine, now: Instant) -> Phase | None:
         """The phase that the policy calls for, if not this one. The order of the questions is HTCondor's."""
-        if machine.policy is None or self.phase in (Phase.STARTING, Phase.KILLING, Phase.SAVING, Phase.COLLECTING):
+        if machine.policy is None or not self.answers_to_policy:
             return None
         ask = _Questions(machine.policy, machine.ad(self.standing, self.claim, now, self.started_at), self.job, now)
         if self.is_claimed and machine.policy.in_groups_hours(ask.machine, now.wall):

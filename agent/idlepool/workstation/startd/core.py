@@ -19,6 +19,7 @@ from idlepool.workstation.slots.states import Phase
 from idlepool.workstation.startd import events, overrules, thrift, views
 from idlepool.workstation.startd.instructions import Direct, Instruction, Record, Send, Stage, Wipe
 from idlepool.workstation.startd.uplink import Uplink
+from idlepool.workstation.startd.verdicts import Verdicts
 from idlepool.workstation.startd.wishes import Wishes, wishes
 
 _SECONDS_BEFORE_SLEEP = 2
@@ -34,11 +35,26 @@ class Startd:
         self.stopping = False
         self._standing = Standing("Owner", "Idle", now.steady, now.steady)
         self._instructions: list[Instruction] = []
-        self.status: MachineStatus
-        self.wishes: Wishes
+        self._verdicts = Verdicts(now.steady)
+        self.has_reviewed_all = True
+        """Whether the last event had everything judged afresh. One that did not must not put off the next tick."""
+        self._shown: tuple[Availability, Instant]
         self._show(now)
 
+    @property
+    def status(self) -> MachineStatus:
+        availability, now = self._shown
+        return views.status(self.machine, availability, self.slots.values(), self.uplink, now)
+
+    @property
+    def wishes(self) -> Wishes:
+        availability, now = self._shown
+        return wishes(self.machine, availability, self.slots.values(), self.uplink, now)
+
     def handle(self, event: events.Event, now: Instant) -> list[Instruction]:
+        self.has_reviewed_all = not self._verdicts.hold_for(event, now)
+        if self.has_reviewed_all:
+            self._verdicts = Verdicts(now.steady)
         match event:
             case events.Connected(home, address):
                 self.machine.address = address
@@ -56,13 +72,16 @@ class Startd:
                 self._hear(event, now)
             case _ if isinstance(event, events.StarterEvent) and event.attempt in self.slots:
                 self._follow(self.slots[event.attempt], event, now)
+        if self.has_reviewed_all:
+            self._review_machine(now)
         self._enforce(now)
         self._show(now)
         instructions, self._instructions = self._instructions, []
         return instructions
 
     def policy_views(self, now: Instant) -> tuple[PolicyView, ...]:
-        return views.policy_views(self.machine, self._assess(now)[0], self.slots.values(), now)
+        ad = self.machine.ad(self._standing, self._free(), now)
+        return views.policy_views(self.machine, ad, self.slots.values(), now)
 
     def _note(self, event: events.MachineEvent, now: Instant) -> None:
         match event:
@@ -129,7 +148,7 @@ class Startd:
     def _consider(self, offer: channel.Offer, now: Instant) -> None:
         try:
             job = ClassAd.from_json(offer.ad)
-            if fault := thrift.fault_of(job, self._assess(now)[0], now):
+            if fault := thrift.fault_of(job, self._assess(self._free(), now)[0], now):
                 self.uplink.report(offer.attempt, fault, now)
                 return
             objection = self._objection(job, offer.claim, now)
@@ -148,12 +167,13 @@ class Startd:
             self._instructions.append(Stage(offer, slot.grants, processes, slot.moves_urls, memory_mib, ports))
 
     def _objection(self, job: ClassAd, claim: Resources, now: Instant) -> str:
-        ad, availability = self._assess(now)
+        free = self._free()
+        ad, availability = self._assess(free, now)
         if availability.reason:
             return availability.reason
         if not self.uplink.holds_lease(now):
             return "its lease has run out"
-        if lacking := self._free().lacks(claim):
+        if lacking := free.lacks(claim):
             return f"not enough free {lacking}"
         if claim.memory_mib > self.machine.restraints.spare_memory_mib(self.machine.hardware, self.machine.settings):
             return "its owner's programs leave too little memory"
@@ -201,19 +221,22 @@ class Startd:
             case events.Concluded(outcome=outcome):
                 self._conclude(slot, outcome, now)
 
-    def _enforce(self, now: Instant) -> None:
+    def _review_machine(self, now: Instant) -> None:
         pause = self.machine.pause
         if pause and pause.until is not None and pause.until <= now.wall:
             self.machine.pause = None
         self.machine.restraints.review(self.machine.hardware, self.machine.settings, now.steady)
+        self._verdicts.assessments.clear()
+
+    def _enforce(self, now: Instant) -> None:
         halts = overrules.halts(self.slots.values(), self.machine)
         for slot in list(self.slots.values()):
             slot.halt = halts.get(slot.attempt)
             self._move(slot, self._called_for(slot, now), now)
-        if not self.slots:
-            self.machine.has_had_jobs_since = None
-        elif self.machine.has_had_jobs_since is None:
+        if self.slots and self.machine.has_had_jobs_since is None:
             self.machine.has_had_jobs_since = now.steady
+        elif not self.slots and self.has_reviewed_all:  # Or the sensors would be set anew between any two short jobs.
+            self.machine.has_had_jobs_since = None
 
     def _called_for(self, slot: Slot, now: Instant) -> Phase | None:
         if eviction := overrules.reason_to_kill(slot, self.machine):
@@ -224,10 +247,18 @@ class Startd:
             return slot.evict_now(overrules.LEASE_OVER)
         if eviction := overrules.reason_to_hurry(self.machine):
             return slot.evict_within(_SECONDS_BEFORE_SLEEP, eviction, now.steady)
+        if not slot.answers_to_policy:
+            return None
+        if slot.is_undisturbed and (slot.attempt, slot.phase) in self._verdicts.left_alone:
+            return None
         meter = thrift.meter_at(now)
         meter.watching(slot.job)
         phase = slot.review(self.machine, now)
-        return slot.evict_now(thrift.TOO_COSTLY) if meter.is_spent else phase
+        if meter.is_spent:
+            return slot.evict_now(thrift.TOO_COSTLY)
+        if phase is None and slot.is_undisturbed:
+            self._verdicts.left_alone.add((slot.attempt, slot.phase))
+        return phase
 
     def _move(self, slot: Slot, phase: Phase | None, now: Instant) -> None:
         if phase is None:
@@ -258,17 +289,22 @@ class Startd:
         left = reduce(Resources.minus, (slot.claim for slot in self.slots.values()), usable)
         return Resources(*(max(amount, 0) for amount in left))
 
-    def _assess(self, now: Instant) -> tuple[ClassAd, Availability]:
-        ad = self.machine.ad(self._standing, self._free(), now)
+    def _assess(self, free: Resources, now: Instant) -> tuple[ClassAd, Availability]:
+        if known := self._verdicts.assessments.get((self._standing, free)):
+            return known
+        ad = self.machine.ad(self._standing, free, now)
         availability = assess(self.machine, ad, now)
         if self.stopping:
             availability = availability._replace(reason="its agent is shutting down", for_owner="Shutting down.")
+        self._verdicts.assessments[self._standing, free] = ad, availability
         return ad, availability
 
     def _show(self, now: Instant) -> None:
-        ad, availability = self._assess(now)
+        free, slots, adverts = self._free(), self.slots.values(), self._verdicts.adverts
+        ad, availability = self._assess(free, now)
+        basis = self._standing, free, views.state_and_activity(availability, slots), len(slots)
+        if not (advert := adverts.get(basis)):
+            advert = adverts[basis] = views.advert(self.machine, ad, availability, slots)
         self._standing = self._standing.moved_to("Owner" if availability.reason else "Unclaimed", "Idle", now.steady)
-        advert = views.advert(self.machine, ad, availability, self.slots.values())
         self._instructions += map(Send, self.uplink.messages(self.machine.identity.name, advert, self.slots, now))
-        self.status = views.status(self.machine, availability, self.slots.values(), self.uplink, now)
-        self.wishes = wishes(self.machine, availability, self.slots.values(), self.uplink, now)
+        self._shown = availability, now

@@ -24,6 +24,7 @@ _STEPS = {
     "ownercpupercent": 10,
 }
 """What tells of the owner's doings leaves the machine only in steps this coarse."""
+_PHASES_IN_ORDER = list(STATE_AND_ACTIVITY)
 _ACTIVITY_IN_WORDS = {
     Phase.STAGING: "fetching its files",
     Phase.INSTALLING: "installing its software",
@@ -39,7 +40,7 @@ _ACTIVITY_IN_WORDS = {
 
 
 def advert(machine: Machine, ad: ClassAd, availability: Availability, slots: Collection[Slot]) -> Advert:
-    state, activity = _state_and_activity(availability, slots)
+    state, activity = state_and_activity(availability, slots)
     rank = machine.policy.expressions["RANK"] if machine.policy else parse("0")
     shown = ClassAd(
         {
@@ -105,7 +106,7 @@ def status(
         reason = uplink.problem or reason
     if not machine.pause and any(problem.code != "sandbox" for problem in problems):
         mood = Mood.NEEDS_ATTENTION
-    state, activity = _state_and_activity(availability, slots)
+    state, activity = state_and_activity(availability, slots)
     return MachineStatus(
         name=machine.identity.name,
         mood=mood,
@@ -147,11 +148,10 @@ def _blurred(ad: ClassAd, name: str) -> object:
     return ad[name] // step * step if step else ad[name]
 
 
-def _state_and_activity(availability: Availability, slots: Collection[Slot]) -> tuple[str, str]:
+def state_and_activity(availability: Availability, slots: Collection[Slot]) -> tuple[str, str]:
     if not slots:
         return "Owner" if availability.reason else "Unclaimed", "Idle"
-    order = list(STATE_AND_ACTIVITY)
-    standing = min(slots, key=lambda slot: order.index(slot.phase)).standing
+    standing = min(slots, key=lambda slot: _PHASES_IN_ORDER.index(slot.phase)).standing
     return standing.state, standing.activity
 
 

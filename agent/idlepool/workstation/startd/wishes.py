@@ -38,9 +38,9 @@ class Wishes(NamedTuple):
 def wishes(
     machine: Machine, availability: Availability, slots: Collection[Slot], uplink: Uplink, now: Instant
 ) -> Wishes:
-    policy = machine.policy
+    policy, is_in_work = machine.policy, machine.has_had_jobs_since is not None
     watching = Watching(
-        jobs_running=bool(slots),
+        jobs_running=is_in_work,
         tripwire=policy is not None and policy.tripwire and not policy.dedicated,
         terminals=policy is None or policy.watch_terminals,
         programs=machine.settings.owner_programs,
@@ -49,7 +49,7 @@ def wishes(
     # Sleep also waits for the manager to hear of an eviction, so that the job need not wait out the lease.
     has_jobs = any(slot.phase is not Phase.COLLECTING for slot in slots) or uplink.has_news_under_way
     needs = Needs(has_jobs, _should_stay_awake(machine, slots, uplink, now))
-    tick_seconds = 1.2 if slots else min(machine.report_seconds + 1, uplink.heartbeat_seconds)
+    tick_seconds = 1.2 if is_in_work else min(machine.report_seconds + 1, uplink.heartbeat_seconds)
     is_handing_over = any(slot.began_saving_within(_HANDOVER_SECONDS, now.steady) for slot in slots)
     pace = _pace(machine, yields=bool(availability.reason) and not is_handing_over)
     return Wishes(watching, needs, pace, machine.settings.max_disk_kib, tick_seconds)
