@@ -17,6 +17,7 @@ from idlepool.workstation.startd.instructions import Stage
 from idlepool.workstation.starter import starter as starter_module
 from idlepool.workstation.starter.starter import Starter
 from idlepool.workstation.starter.transfers import Conduit
+from idlepool.workstation.starter.workspace import Workspace
 from rigs.api_callers import entry_for
 
 ATTEMPT = AttemptId(1, 0, 1, 1)
@@ -51,9 +52,14 @@ def with_staged_job(root, story):
         (lambda path: path.write_bytes(b""), "changed"),
     ],
 )
-def test_an_executable_that_is_meddled_with_is_blamed_on_the_machine(tmp_path, meddle, fate):
+def test_an_executable_that_is_meddled_with_is_blamed_on_the_machine(tmp_path, monkeypatch, meddle, fate):
+    def stage_and_meddle(workspace, *arguments, stage=Workspace.stage):
+        stage(workspace, *arguments)
+        meddle(workspace.path_of("job.sh"))
+
+    monkeypatch.setattr(Workspace, "stage", stage_and_meddle)
+
     async def story(starter, executable, heard):
-        meddle(executable)
         starter.direct(Act.LAUNCH)
         outcome = (await heard.get()).outcome
         assert isinstance(outcome, channel.Declined) and f"executable was {fate}" in outcome.reason

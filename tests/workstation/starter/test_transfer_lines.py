@@ -49,3 +49,27 @@ def test_an_input_that_came_with_the_offer_is_used_only_if_it_is_whole(enclosed,
     store = SimpleNamespace(download=lambda entry, into, **_: asked.append(into.write(b"right")))
     Transfers(Conduit(lambda: store), AttemptId(1, 0, 1, 1), {entry.sha256: enclosed}).fetch(entry, into)
     assert (into.getvalue(), len(asked)) == (b"right", requests)
+
+
+@pytest.mark.parametrize(
+    ("contents", "room", "enclosed", "uploaded"),
+    [
+        ([b"a", b"too long", b"bc", b"d"], 3, [b"a", b"bc"], [b"too long", b"d"]),
+        ([b"a", b"a", b"b", b"c", b"d", b"e"], 100, [b"a", b"b", b"c", b"d"], [b"e"]),
+        ([b"a"], 0, [], [b"a"]),
+    ],
+)
+def test_outputs_go_with_the_result_as_far_as_the_manager_allows(tmp_path, contents, room, enclosed, uploaded):
+    sent, files = [], [(tmp_path / str(at), entry_for(str(at), each)) for at, each in enumerate(contents)]
+    for (path, _), content in zip(files, contents, strict=True):
+        path.write_bytes(content)
+    store = SimpleNamespace(upload=lambda path, entry, **_: sent.append(path.read_bytes()))
+    left = Transfers(Conduit(lambda: store), AttemptId(1, 0, 1, 1)).send_or_enclose(files, room)
+    assert (left, sent) == ({entry_for("any", each).sha256: each for each in enclosed}, uploaded)
+
+
+@pytest.mark.parametrize("on_disk", [b"wrong", b"right!", b""])
+def test_an_output_that_a_power_cut_spoiled_is_not_enclosed(tmp_path, on_disk):
+    (tmp_path / "out").write_bytes(on_disk)
+    transfers = Transfers(Conduit(lambda: SimpleNamespace(upload=lambda *_, **__: None)), AttemptId(1, 0, 1, 1))
+    assert transfers.send_or_enclose([(tmp_path / "out", entry_for("out", b"right"))], 100) == {}

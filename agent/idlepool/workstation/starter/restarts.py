@@ -61,7 +61,7 @@ class Restarts:
 
     async def follow(self, launch: Launch) -> Ending:
         """For a job that has been started."""
-        async with self._disk.watching():
+        with self._disk.watching():
             ending = await self._follow(launch)
         if self._run.told_to_leave.is_set() and self._keeper.is_sending:
             self._tell_saving()
@@ -70,12 +70,10 @@ class Restarts:
 
     async def _follow(self, launch: Launch) -> Ending:
         while True:
-            asking = asyncio.create_task(self._ask_in_time())
-            try:
-                ended = await self._run.wait()
-                was_asked = asking.done() and asking.result()
-            finally:
-                asking.cancel()
+            ended, was_asked = await self._wait()
+            if ended.code == 0 and self._rules.exit_code is None and not self._run.told_to_leave.is_set():
+                # Its outputs are collected next, and that begins with a look at the disk.
+                return Ending(ended, met_a_full_disk=self._disk.has_been_full and not ended.excess)
             if not ended.excess and await self._disk.look():
                 return Ending(ended, met_a_full_disk=True)
             if not self._is_checkpoint(ended):
@@ -92,13 +90,21 @@ class Restarts:
             self._is_between_starts, self._old_image = False, self._image()
             await self._run.start(launch)
 
-    async def _ask_in_time(self) -> bool:
+    async def _wait(self) -> tuple[Exit, bool]:
+        """Also whether the job was asked for a checkpoint."""
         rules = self._rules
         if rules.exit_code is None or not rules.signal or not rules.interval_seconds:
-            return False
+            return await self._run.wait(), False
+        asking = asyncio.create_task(self._ask_after(rules.interval_seconds, rules.signal))
+        try:
+            return await self._run.wait(), asking.done() and asking.result()
+        finally:
+            asking.cancel()
+
+    async def _ask_after(self, seconds: float, signal: int) -> bool:
         while self._is_restoring():
-            await asyncio.sleep(min(rules.interval_seconds, 1))
-        return await self._run.signal_after(rules.interval_seconds, rules.signal)
+            await asyncio.sleep(min(seconds, 1))
+        return await self._run.signal_after(seconds, signal)
 
     def _is_checkpoint(self, ended: Exit) -> bool:
         if ended.code is None or ended.excess or self._fault():

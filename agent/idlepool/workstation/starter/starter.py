@@ -8,9 +8,12 @@ from contextlib import nullcontext, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from idlepool.formats.file_names import unstorable
 from idlepool.formats.systems import LINUX, THIS_SYSTEM, in_words
 from idlepool.formats.userlog import RunUsage
+from idlepool.full_disk import is_full
 from idlepool.protocol import channel
 from idlepool.protocol.checkpoints import Generation
 from idlepool.protocol.files import Outputs
@@ -44,6 +47,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _WIPE_RETRY_SECONDS = (0.1, 0.5, 2, 10, 60)
+_DISK_FULL = "the workstation's disk is full"
 _SOFTWARE_DAMAGED = "files of the job's software had gone from the workstation, perhaps through antivirus software"
 
 
@@ -66,6 +70,7 @@ class Starter:
         self._run = Run(sandbox)
         self._keeper = Keeper(self._offer, self._workspace, conduit, self._note)
         self._remote = RemoteFiles(self._offer, conduit, self._workspace)
+        self._prepared: Launch | channel.Outcome | None = None
         self._restarts: Restarts | None = None
         self._ending: Ending | None = None
 
@@ -154,26 +159,21 @@ class Starter:
         self._step = asyncio.create_task(guarded())
 
     def _give_up(self, reason: str) -> None:
-        # Declining also spares this machine the job's like for a while.
-        if not self._run.has_started:
-            self._conclude(channel.Declined(reason))
-        else:
-            self._conclude(channel.Evicted(reason, VacateCode.STARTER_ERROR, self._usage()))
+        self._conclude(self._blaming_the_machine(reason))
+
+    def _blaming_the_machine(self, reason: str) -> channel.Outcome:
+        if not self._run.has_started:  # Declining also spares this machine the job's like for a while.
+            return channel.Declined(reason)
+        return channel.Evicted(reason, VacateCode.STARTER_ERROR, self._usage())
 
     def _conclude(self, outcome: channel.Outcome) -> None:
         self._tell(events.Concluded(self._attempt, outcome))
-
-    def _fault(self, reason: str, code: HoldCode, subcode: int | None) -> None:
-        self._conclude(channel.Faulted(reason, code, subcode or 0, RunUsage()))
-
-    def _cannot_start(self, mistake: ValueError) -> None:
-        self._fault(f"the job cannot be started: {mistake}", HoldCode.FAILED_TO_CREATE_PROCESS, errno.EINVAL)
 
     async def _stage(self) -> None:
         try:
             spec = self._spec
         except ValueError as mistake:
-            self._cannot_start(mistake)
+            self._conclude(_cannot_start(mistake))
             return
         if spec.shared_folder and THIS_SYSTEM != LINUX:
             self._give_up(f"should_transfer_files = NO does not work on {in_words(THIS_SYSTEM)}")
@@ -182,8 +182,7 @@ class Starter:
             await self._node.gather()
         try:
             with updates.transferring("input", self._note):
-                inputs, fetch, disk_kib = self._offer.inputs, self._transfers.fetch, disk_kib_for(self._order, spec)
-                await unnoticed(lambda: self._urls.stage(self._workspace, inputs, fetch, disk_kib))
+                await unnoticed(self._lay_out_inputs)
             fault = await self._software.provide(self._tell) if self._software else None
         except Exception as failure:
             if not (fault := fault_of_the_job(failure)):
@@ -194,6 +193,13 @@ class Starter:
             if self._software:
                 await self._software.until_thawed()
             self._tell(events.Staged(self._attempt))
+
+    def _lay_out_inputs(self) -> None:
+        disk_kib = disk_kib_for(self._order, self._spec)
+        self._urls.stage(self._workspace, self._offer.inputs, self._transfers.fetch, disk_kib)
+        is_all_here = not (self._software or self._node or self._offer.resume)
+        if is_all_here:  # This spares the launch a turn on another thread.
+            self._prepared = self._prepare_launch()
 
     async def _resume(self, generation: Generation) -> bool:
         if flaw := unstorable((entry.name for entry in generation.contents.files), THIS_SYSTEM):
@@ -216,13 +222,9 @@ class Starter:
         self._conclude(channel.Evicted(reason, VacateCode.STARTER_ERROR, self._usage(), self._keeper.in_scratch))
 
     async def _execute(self) -> None:
-        try:
-            launch = await in_background(lambda: self._meddling() or self._launch())
-        except ValueError as mistake:
-            self._cannot_start(mistake)
-            return
-        if isinstance(launch, str):
-            self._give_up(launch)
+        launch = self._prepared or await in_background(self._prepare_launch)
+        if not isinstance(launch, Launch):
+            self._conclude(launch)
             return
         self._restarts = Restarts(self._spec, self._run, self._keeper, self._workspace, self._usage, self._tell_saving)
         try:
@@ -236,7 +238,7 @@ class Starter:
                 self._give_up(meddling)
                 return
             reason = await in_background(partial(why_it_cannot_run, launch, failure))
-            self._fault(reason, HoldCode.FAILED_TO_CREATE_PROCESS, failure.errno)
+            self._conclude(channel.Faulted(reason, HoldCode.FAILED_TO_CREATE_PROCESS, failure.errno or 0, RunUsage()))
             return
         self._tell(events.Launched(self._attempt))
         with updates.progressing(self._usage, self._note):
@@ -244,7 +246,7 @@ class Starter:
                 self._ending = await self._restarts.follow(launch)
         ended = self._ending.exit
         if self._ending.met_a_full_disk:
-            self._give_up("the workstation's disk is full")
+            self._give_up(_DISK_FULL)
         elif ended.code != 0 and not self._run.told_to_leave.is_set() and (damage := await self._damage()):
             self._give_up(damage)
         elif self._ending.failed_to_restore:
@@ -267,27 +269,40 @@ class Starter:
     async def _damage(self) -> str:
         return _SOFTWARE_DAMAGED if self._software and await self._software.is_damaged() else ""
 
-    def _launch(self) -> Launch:
-        launch = launch_for(self._order, self._spec, self._workspace, self._software)
-        launch = self._node.apply_to(launch) if self._node else launch
-        return self._remote.apply_to(launch) if self._spec.checkpointing.is_standard else launch
+    def _prepare_launch(self) -> Launch | channel.Outcome:
+        if meddling := self._meddling():
+            return self._blaming_the_machine(meddling)
+        try:
+            launch = launch_for(self._order, self._spec, self._workspace, self._software)
+            launch = self._node.apply_to(launch) if self._node else launch
+            return self._remote.apply_to(launch) if self._spec.checkpointing.is_standard else launch
+        except ValueError as mistake:
+            return _cannot_start(mistake)
 
     async def _collect(self) -> None:
         ending = self._ending
         assert ending is not None
-        results = Results(self._offer, self._spec, self._workspace, self._urls, self._usage, self._remote)
         with updates.transferring("output", self._note):
             if ending.exit.code == 0:  # After any other ending the job may be released or tried again.
                 self._keeper.call_off()
             await self._keeper.finish()
-            outcome = await unnoticed(lambda: self._upload(results.save(ending)))
+            outcome = await unnoticed(partial(self._save_and_upload, ending))
         self._conclude(outcome)
+
+    def _save_and_upload(self, ending: Ending) -> channel.Outcome:
+        if not ending.exit.excess and is_full(self._workspace.folder):
+            return self._blaming_the_machine(_DISK_FULL)
+        results = Results(self._offer, self._spec, self._workspace, self._urls, self._usage, self._remote)
+        return self._upload(results.save(ending))
 
     async def _send(self, outcome: channel.Finished | channel.Faulted) -> None:
         self._conclude(await unnoticed(partial(self._upload, outcome)))
 
     def _upload(self, outcome: channel.Finished | channel.Faulted) -> channel.Outcome:
-        self._transfers.send_all(self._workspace.located(outcome.outputs or Outputs()))
+        files = self._workspace.located(outcome.outputs or Outputs())
+        if isinstance(outcome, channel.Finished):
+            return replace(outcome, enclosed=self._transfers.send_or_enclose(files, self._offer.may_enclose_bytes))
+        self._transfers.send_all(files)
         return outcome
 
     def _usage(self, outputs: Outputs | None = None) -> RunUsage:
@@ -302,3 +317,8 @@ class Starter:
             bytes_sent=self._web.bytes_sent + sum(entry.size for entry in (outputs or Outputs()).stored()),
             bytes_received=self._web.bytes_received + sum(entry.size for entry in self._offer.inputs.staged()),
         )
+
+
+def _cannot_start(mistake: ValueError) -> channel.Faulted:
+    reason = f"the job cannot be started: {mistake}"
+    return channel.Faulted(reason, HoldCode.FAILED_TO_CREATE_PROCESS, errno.EINVAL, RunUsage())

@@ -6,7 +6,6 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,6 +15,7 @@ from typing import IO, TypeVar
 import psutil
 
 from idlepool.protocol.backoff import retry_delays
+from idlepool.protocol.channel import MAX_ENCLOSED_OUTPUTS
 from idlepool.protocol.files import KEPT_UNUSED_SECONDS, SMALL_FILE_BYTES, FileEntry
 from idlepool.protocol.https import ManagerConnection, Unreachable
 from idlepool.protocol.ids import AttemptId
@@ -47,17 +47,23 @@ _ORDINARY, _LAST_FOR_THE_DISK = Crew(), Crew(be_last_for_the_disk)
 
 async def in_background(work: Callable[[], T], crew: Crew = _ORDINARY) -> T:
     """Like asyncio.to_thread, but a stalled transfer can neither use up a thread pool nor delay the agent's exit."""
-    result: Future[T] = Future()
-    result.set_running_or_notify_cancel()
+    loop = asyncio.get_running_loop()
+    result: asyncio.Future[T] = loop.create_future()
+
+    def settle(how: Callable[[], None]) -> None:
+        if not result.cancelled():
+            how()
 
     def run() -> None:
         try:
-            result.set_result(work())
+            how = partial(result.set_result, work())
         except Exception as failure:
-            result.set_exception(failure)
+            how = partial(result.set_exception, failure)
+        with suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(settle, how)
 
     crew.begin(run)
-    return await asyncio.wrap_future(result)
+    return await result
 
 
 async def unnoticed(work: Callable[[], T]) -> T:
@@ -94,7 +100,7 @@ class Transfers:
         if not entry.size:
             return
         content = self._enclosed.get(entry.sha256, b"")
-        if len(content) == entry.size and hashlib.sha256(content).hexdigest() == entry.sha256:
+        if _is_content_of(entry, content):
             self._go_on(entry.size)
             into.write(content)
         elif self._conduit.cache and self._conduit.user:
@@ -106,6 +112,23 @@ class Transfers:
         self._sent = []
         for path, entry in files:
             self.send(path, entry)
+
+    def send_or_enclose(self, files: Iterable[tuple[Path, FileEntry]], room: int) -> dict[str, bytes]:
+        """Returns the content of the first few that fit in so many bytes, which it leaves to the caller to send."""
+        enclosed: dict[str, bytes] = {}
+        rest = []
+        for path, entry in files:
+            if entry.sha256 in enclosed:
+                continue
+            may_fit = entry.size <= room and len(enclosed) < MAX_ENCLOSED_OUTPUTS
+            if may_fit and _is_content_of(entry, content := _start_of(path, entry.size + 1)):
+                self._go_on(entry.size)
+                enclosed[entry.sha256] = content
+                room -= entry.size
+            else:
+                rest.append((path, entry))
+        self.send_all(rest)
+        return enclosed
 
     def send(self, path: Path, entry: FileEntry) -> None:
         if not self._sent:
@@ -150,3 +173,12 @@ class Transfers:
         throttle.spend(size, self._called_off)
         if self._called_off.is_set():
             raise CalledOff
+
+
+def _start_of(path: Path, size: int) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.read(size)
+
+
+def _is_content_of(entry: FileEntry, content: bytes) -> bool:
+    return len(content) == entry.size and hashlib.sha256(content).hexdigest() == entry.sha256

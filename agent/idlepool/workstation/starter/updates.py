@@ -33,17 +33,16 @@ def transferring(direction: Literal["input", "output"], tell: Callable[[Transfer
 
 @contextmanager
 def progressing(measure: Callable[[], RunUsage], tell: Callable[[Progressed], None]) -> Iterator[None]:
-    async def keep_telling() -> None:
-        seconds, told = _FIRST_UPDATE_SECONDS, None
-        while True:
-            await asyncio.sleep(seconds)
-            if (usage := measure()) != told:
-                told = usage
-                tell(Progressed(usage))
-            seconds = min(seconds * 2, _RAREST_UPDATE_SECONDS)
+    def update(seconds: float, told: RunUsage | None) -> None:
+        nonlocal timer
+        usage, seconds = measure(), min(seconds * 2, _RAREST_UPDATE_SECONDS)
+        timer = loop.call_later(seconds, update, seconds, usage)
+        if usage != told:
+            tell(Progressed(usage))
 
-    telling = asyncio.create_task(keep_telling())
+    loop = asyncio.get_running_loop()
+    timer = loop.call_later(_FIRST_UPDATE_SECONDS, update, _FIRST_UPDATE_SECONDS, None)
     try:
         yield
     finally:
-        telling.cancel()
+        timer.cancel()
