@@ -21,6 +21,14 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
+@contextmanager
+def loading_for_good() -> Iterator[None]:
+    """For imports in a process of our own. No search looks at what it has made so far, during the block or later."""
+    with collector_paused():
+        yield
+        gc.freeze()
+
+
 def keep_searches_short() -> None:
     """What has outlived a long search is left out of later ones, until `thaw`. A million jobs take seconds to search.
 

@@ -1,13 +1,23 @@
 """A lock on a file, which the system lifts when its holder dies. A library for this would cost the agent 2 MiB."""
 
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
 
 
 def try_lock(path: Path) -> BinaryIO | None:
     """The open file, which holds the lock until it is closed. None if another has it."""
-    file = path.open("ab")
+    with ExitStack() as unless_locked:
+        file = unless_locked.enter_context(path.open("ab"))
+        if not lock_open_file(file):
+            return None
+        unless_locked.pop_all()
+        return file
+
+
+def lock_open_file(file: BinaryIO) -> bool:
+    """False if another has it. Except on Windows, processes that have inherited the file hold the lock too."""
     try:
         if sys.platform == "win32":
             import msvcrt
@@ -19,11 +29,10 @@ def try_lock(path: Path) -> BinaryIO | None:
 
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as failure:
-        file.close()
         if isinstance(failure, BlockingIOError | PermissionError) or not failure.errno:  # Wine gives no number.
-            return None
+            return False
         raise
-    return file
+    return True
 
 
 def is_locked(path: Path) -> bool:

@@ -10,7 +10,7 @@ import pytest
 from idlepool.home import Home
 from idlepool.submitter import summon
 from idlepool.submitter.ledger import Ledger
-from idlepool.submitter.summon import SHADOW, dismiss_shadow, note_loaded, summon_shadow
+from idlepool.submitter.summon import SHADOW, dismiss_shadow, note_loaded, summon_shadow, summoning_ahead
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Windows hands down no lock")
 
@@ -20,6 +20,7 @@ def home(tmp_path):
     home = Home.at(tmp_path)
     with closing(Ledger(home)) as ledger:
         ledger.record({1: []}, 0)
+    home.credentials_file.touch()
     return home
 
 
@@ -31,6 +32,7 @@ def started(monkeypatch):
     def start(command, **options):
         assert command[-2] == SHADOW
         processes.append(start_apart([sys.executable, "-c", "import signal; signal.pause()", *command[-2:]], **options))
+        return processes[-1]
 
     monkeypatch.setattr(summon, "start_apart", start)
     yield processes
@@ -68,7 +70,37 @@ def test_one_that_is_loading_can_be_dismissed(home, started):
     assert started[0].wait(30) == -signal.SIGTERM
 
 
+def test_one_that_came_ahead_is_counted_on_once_the_submit_is_over(home, started):
+    with summoning_ahead(home, "jobs"):
+        assert len(started) == 1
+    summon_shadow(home)
+    with summoning_ahead(home, "jobs"):
+        pass
+    assert len(started) == 1
+
+
+def test_a_long_submit_does_not_keep_other_jobs_waiting_for_its_shadow(home, started):
+    with summoning_ahead(home, "jobs"):
+        summon_shadow(home)
+        assert len(started) == 2
+
+
+def test_one_that_came_ahead_and_died_is_replaced(home, started):
+    with summoning_ahead(home, "jobs"):
+        started[0].kill()
+        started[0].wait()
+    assert len(started) == 2
+
+
+def test_a_submit_goes_on_though_none_can_be_started_ahead(home, started):
+    (obstacle := home.shadow_folder / "shadow.log").mkdir()
+    with summoning_ahead(home, "jobs"):
+        obstacle.rmdir()
+    assert len(started) == 1
+
+
 def test_a_real_one_gives_up_the_mark_that_it_inherits(home):
+    home.credentials_file.unlink()
     earlier = set(psutil.Process().children())
     summon_shadow(home)
     [shadow] = set(psutil.Process().children()) - earlier

@@ -8,7 +8,7 @@ from importlib import import_module
 import click
 
 from idlepool.errors import UserError
-from idlepool.garbage import collector_paused, skip_last_collection
+from idlepool.garbage import loading_for_good, skip_last_collection
 from idlepool.relaunch import RUN_MODULE, is_bundled
 from idlepool.text import printable
 
@@ -50,7 +50,7 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULE_OF:
             return None
-        with collector_paused():
+        with loading_for_good():
             command: click.Command = getattr(import_module(f"idlepool.cli.{_MODULE_OF[cmd_name]}"), cmd_name)
         return command
 

@@ -35,7 +35,7 @@ def submit(file: Path, wait: bool, maxjobs: int | None, force: bool, batch_name:
 
     home = Home.current()
     with ExitStack() as stack:
-        with summoning_ahead(home), collector_paused():
+        with summoning_ahead(home, "dag"), collector_paused():
             from idlepool.formats.dag.report import missing_files
             from idlepool.protocol.pool_client import PoolClient
             from idlepool.submitter.dag import launching
@@ -65,7 +65,7 @@ def _wait(home: Home, client: "PoolClient", number: int) -> int:
     from idlepool.submitter.dag import lookup
 
     try:
-        stuck = following.wait(home, client, [JobPattern(number)], None, warn, has_summoned=True).stuck
+        stuck = following.wait(home, client, [JobPattern(number)], None, warn).stuck
     except KeyboardInterrupt:
         click.echo(f"\nDAG {number} goes on. `idlepool rm {number}` stops it.", err=True)
         return 130

@@ -1,10 +1,11 @@
-"""The submit command."""
+"""The submit command. Most of its imports wait until the shadow has been summoned, so that both load at once."""
 
 import os
 import re
 import sys
-from itertools import filterfalse, takewhile
-from pathlib import Path
+from contextlib import nullcontext
+from itertools import takewhile
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
@@ -12,18 +13,15 @@ from idlepool.cli.flags import CondorCommand
 from idlepool.cli.output import json_option, print_json, warn
 from idlepool.cli.progress import bar
 from idlepool.errors import UserError
-from idlepool.formats.macros import MAX_FILE_BYTES
-from idlepool.formats.submit import Cluster
-from idlepool.formats.submit.command_line import CommandLine
+from idlepool.garbage import loading_for_good
 from idlepool.home import Home
-from idlepool.submitter import submitting
-from idlepool.submitter.forecast import Forecast
-from idlepool.submitter.summon import summon_shadow
+from idlepool.submitter.summon import summoning_ahead
 from idlepool.text import printable
 
+if TYPE_CHECKING:
+    from idlepool.formats.submit import Cluster
+
 _OVERRIDE = re.compile(r"\+?[\w.]+\s*=")
-_PROGRAM = re.compile(r"\s*(executable|shell)\s*=", re.IGNORECASE)
-_QUEUE = re.compile(r"\s*queue(?!\S)(?!\s*=)", re.IGNORECASE)
 _STDIN = "-"
 
 
@@ -58,7 +56,7 @@ def submit(
     test: bool,
     as_json: bool,
     sums_up: bool = True,
-) -> list[Cluster]:
+) -> "list[Cluster]":
     """Queue the jobs of an HTCondor submit file.
 
     NAME=VALUE overrides the file. With - or no FILE, it is read from standard input.
@@ -73,27 +71,23 @@ def submit(
         raise click.UsageError(f"Give one submit file, not {len(files)}.")
     if batch_name is not None:
         overrides.append(f"batch_name={batch_name}")
-    source = _source(files[0] if files else None, _command_line(overrides, appended, queue))
-    if test:
-        from idlepool.app.trial_run import run_trial
-
-        cluster = submitting.first_cluster(source, warn)
-        sys.exit(0 if run_trial(cluster, Home.current(), lambda line: click.echo(printable(line)), bar) else 1)
-
     # A program that asks for -terse may read both streams as one, and expects the ids first.
     later: list[str] = []
-    tell = later.append if terse else warn
-    forecast = Forecast(Home.current())
-    if dry_run:
-        clusters = submitting.dry_run(source, tell)
-    else:
-        try:
+    home, tell = Home.current(), later.append if terse else warn
+    with nullcontext() if test or dry_run else summoning_ahead(home, "jobs"):
+        with loading_for_good():
+            from idlepool.cli.submit_source import source_of
+            from idlepool.submitter import submitting
+            from idlepool.submitter.forecast import Forecast
+
+        source, forecast = source_of(files[0] if files else None, overrides, appended, queue), Forecast(home)
+        if test:
+            _try_out(submitting.first_cluster(source, warn), home)
+        elif dry_run:
+            clusters = submitting.dry_run(source, tell)
+        else:
             on_checked = None if terse or as_json else forecast.begin
-            clusters = submitting.submit(
-                Home.current(), source, tell, bar=bar, on_checked=on_checked, may_be_a_repeat=True
-            )
-        finally:
-            summon_shadow(Home.current())
+            clusters = submitting.submit(home, source, tell, bar=bar, on_checked=on_checked, may_be_a_repeat=True)
     if ads_file:
         _write_ads(clusters, ads_file)
     if as_json:
@@ -108,34 +102,20 @@ def submit(
     return clusters
 
 
-def _command_line(overrides: list[str], appended: tuple[str, ...], queue: str | None) -> CommandLine:
-    """To append a queue statement is the older way to say -queue."""
-    queues = [line[found.end() :] for line in appended if (found := _QUEUE.match(line))]
-    queues += [] if queue is None else [queue]
-    if len(queues) > 1:
-        raise click.UsageError("Give one queue statement, with -queue or -append.")
-    return CommandLine(overrides, tuple(filterfalse(_QUEUE.match, appended)), queues[0] if queues else None)
+def _try_out(cluster: "Cluster", home: Home) -> NoReturn:
+    from idlepool.app.trial_run import run_trial
+
+    sys.exit(0 if run_trial(cluster, home, lambda line: click.echo(printable(line)), bar) else 1)
 
 
-def _source(file: str | None, command_line: CommandLine) -> submitting.Source:
-    if file not in (None, _STDIN):
-        return submitting.Source(Path(file), command_line)
-    names_program = any(map(_PROGRAM.match, (*command_line.overrides, *command_line.appended)))
-    if file is None and command_line.queue is not None and names_program:
-        return submitting.Source(Path("command line"), command_line, b"")
-    if sys.stdin is None or (file is None and sys.stdin.isatty()):
-        raise click.UsageError("Give a submit file, or - to read one from standard input.")
-    return submitting.Source(Path("standard input"), command_line, sys.stdin.buffer.read(MAX_FILE_BYTES + 1))
-
-
-def _summary(cluster: Cluster, terse: bool, dry_run: bool) -> str:
+def _summary(cluster: "Cluster", terse: bool, dry_run: bool) -> str:
     if terse:
         return f"{cluster.id}.0 - {cluster.id}.{len(cluster.differences) - 1}"
     done = "would be submitted" if dry_run else "submitted"
     return f"{len(cluster.differences)} job(s) {done} to cluster {cluster.id}."
 
 
-def _write_ads(clusters: list[Cluster], file: str) -> None:
+def _write_ads(clusters: "list[Cluster]", file: str) -> None:
     from idlepool.cli.ad_text import Form
 
     if file != _STDIN and os.path.isfile(file):

@@ -83,8 +83,6 @@ def wait(
     timeout: float | None,
     warn: Callable[[str], None],
     progress: Callable[[int, int], None] | None = None,
-    *,
-    has_summoned: bool = False,
 ) -> Ending:
     """Until each job's results are delivered, or it needs a person. The manager may restart meanwhile.
 
@@ -97,9 +95,7 @@ def wait(
     with interrupts_noted() as raise_if_interrupted:
         while True:
             try:
-                if not has_summoned:  # One that is still starting would be taken for missing.
-                    summon_shadow(home, client)
-                has_summoned = False
+                summon_shadow(home, client)
                 while unchecked and _is_known(home, client, unchecked[-1]):
                     unchecked.pop()
                 if progress:

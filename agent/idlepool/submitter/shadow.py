@@ -27,6 +27,7 @@ from idlepool.submitter import feeds, notices, tenancy
 from idlepool.submitter.courier import Receipt, deliver
 from idlepool.submitter.dag.liaison import Liaison
 from idlepool.submitter.ledger import Ledger
+from idlepool.submitter.lingering import await_more_jobs
 from idlepool.submitter.local.runner import LocalRunner
 from idlepool.submitter.serving import serving_files
 from idlepool.submitter.summon import AHEAD, note_loaded
@@ -36,6 +37,7 @@ log = logging.getLogger("idlepool.shadow")
 _POLL_SECONDS = 30.0
 _GLANCE_SECONDS = 0.5
 _LONGEST_RETRY_SECONDS = 30
+_FOR_A_DAG = ("idlepool.submitter.dag.runner", "idlepool.formats.submit.submit_file")
 
 
 class _Rounds:
@@ -158,9 +160,11 @@ def run_shadow(home: Home, *, came_ahead: bool = False) -> None:
         with ExitStack() as held:
             try:
                 ledger = held.enter_context(closing(_settle_in(home)))
-                if not (came_ahead and ledger.is_empty()):  # The DAG that it came for may have had a mistake.
+                if not (came_ahead and ledger.is_empty()):  # The submit that it came for may have had a mistake.
                     with serving_files(home):
                         _serve(home, ledger)
+                        while await_more_jobs(ledger):
+                            _serve(home, ledger)
             finally:
                 (home.shadow_folder / "pid").unlink(missing_ok=True)
                 lock.close()
@@ -172,8 +176,8 @@ def run_shadow(home: Home, *, came_ahead: bool = False) -> None:
 if __name__ == "__main__":
     skip_last_collection()
     log_to_stderr()
-    if came_ahead := bool(os.environ.pop(AHEAD, None)):
-        for module in ("idlepool.submitter.dag.runner", "idlepool.formats.submit.submit_file"):
+    if came_ahead := AHEAD in os.environ:
+        for module in _FOR_A_DAG if os.environ.pop(AHEAD) == "dag" else ():
             importlib.import_module(module)
         sys.stdin.buffer.read()
     note_loaded(summoned_for := Home.at(Path(sys.argv[1])))

@@ -6,21 +6,20 @@ handed down. It gives that up before it first tries for `lock`, so whoever finds
 
 import os
 import signal
+import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, BinaryIO, Literal
 
 from idlepool.durable import private_folder
 from idlepool.home import Home
-from idlepool.locks import is_locked, try_lock
+from idlepool.locks import is_locked, lock_open_file
 from idlepool.relaunch import LOG_VARIABLE, module_command, start_apart
 
 if TYPE_CHECKING:
-    from subprocess import Popen
-
     from idlepool.protocol.pool_client import PoolClient
 
 SHADOW = "idlepool.submitter.shadow"
@@ -32,41 +31,44 @@ AHEAD = "IDLEPOOL_SHADOW_AHEAD"
 
 def summon_shadow(home: Home, client: "PoolClient | None" = None) -> None:
     """With a `client`, also for jobs that the home has finished with but a restored manager has not."""
-    if not home.ledger_file.exists() or _is_running(home) or not _is_needed(home, client):
-        return
-    from subprocess import DEVNULL
+    if home.ledger_file.exists() and not _is_there(home) and _is_needed(home, client):
+        with _starting_mark(home) as mark:
+            if _claim(mark):
+                _start(home, {}, subprocess.DEVNULL, mark)
 
-    with _starting(home) as inherited:
-        if inherited is not None:
-            _start(home, {}, stdin=DEVNULL, pass_fds=inherited)
+
+@contextmanager
+def summoning_ahead(home: Home, purpose: Literal["jobs", "dag"]) -> Iterator[None]:
+    """The shadow loads while the block submits, and sets to work when the block ends or this process dies.
+
+    Nobody leaves their jobs to it before then, since the block may take hours.
+    """
+    with ExitStack() as stack:
+        early = mark = None
+        with suppress(OSError):  # The submit has better words for a full disk.
+            if home.credentials_file.exists() and private_folder(home.shadow_folder) and not _is_there(home):
+                mark = stack.enter_context(_starting_mark(home))
+                early = _start(home, {AHEAD: purpose}, subprocess.PIPE, mark)
+        try:
+            yield
+        finally:
+            is_alive = early is not None and early.poll() is None
+            if is_alive:
+                _claim(mark)
+            if early and early.stdin:
+                early.stdin.close()
+            if not is_alive:
+                summon_shadow(home)
 
 
 def note_loaded(home: Home) -> None:
     """For the shadow. Removing the file ends its meaning, whoever else has inherited the lock."""
-    with suppress(FileNotFoundError):
+    with suppress(OSError):
         _starting_file(home).unlink()
 
 
-@contextmanager
-def summoning_ahead(home: Home) -> Iterator[None]:
-    """The shadow loads while the block submits a DAG, and sets to work when the block ends or this process dies."""
-    from subprocess import PIPE
-
-    early = None
-    if home.credentials_file.exists():
-        private_folder(home.shadow_folder)
-        early = None if _is_running(home) else _start(home, {AHEAD: "1"}, stdin=PIPE)
-    try:
-        yield
-    finally:
-        if early and early.stdin:
-            early.stdin.close()
-        else:
-            summon_shadow(home)
-
-
 def _is_needed(home: Home, client: "PoolClient | None") -> bool:
-    # Slow to import, and most callers never get here.
+    # Slow to import, and `summoning_ahead` is in a hurry.
     from idlepool.database import DiskFull
     from idlepool.submitter.ledger import Ledger
 
@@ -75,35 +77,31 @@ def _is_needed(home: Home, client: "PoolClient | None") -> bool:
     return True  # A shadow waits for room.
 
 
-@contextmanager
-def _starting(home: Home) -> Iterator[list[int] | None]:
-    """The descriptors that a new shadow is to inherit, or None if one is starting already.
-
-    Windows hands down no lock, and a full disk may allow none. Then a second shadow may start, and soon leaves.
-    """
-    lock, is_anothers = None, False
+def _starting_mark(home: Home) -> AbstractContextManager[BinaryIO | None]:
+    """Windows hands down no lock, and a full disk may allow none. Then a second shadow may start, and soon leaves."""
     if sys.platform != "win32":
         with suppress(OSError):
-            lock = try_lock(_starting_file(home))
-            is_anothers = lock is None
-    if lock:
-        with lock:
-            yield [lock.fileno()]
-    else:
-        yield None if is_anothers else []
+            return _starting_file(home).open("ab")
+    return nullcontext()
 
 
-def _start(home: Home, variables: dict[str, str], **options: Any) -> "Popen[bytes]":
+def _claim(mark: BinaryIO | None) -> bool:
+    """False if another shadow is starting."""
+    return mark is None or lock_open_file(mark)
+
+
+def _start(home: Home, variables: dict[str, str], stdin: int, mark: BinaryIO | None) -> "subprocess.Popen[bytes]":
     log_file = home.shadow_folder / "shadow.log"
     variables = variables | {LOG_VARIABLE: str(log_file)}
     with log_file.open("ab") as log:
         return start_apart(
             module_command(SHADOW, home.state),
             env={name: value for name, value in os.environ.items() if name != LOCAL_JOB_MARK} | variables,
+            stdin=stdin,
             stdout=log,
             stderr=log,
             cwd=home.state.anchor,
-            **options,
+            pass_fds=[mark.fileno()] if mark else [],
         )
 
 
@@ -131,8 +129,12 @@ def _starting_file(home: Home) -> Path:
     return home.shadow_folder / "starting"
 
 
+def _is_there(home: Home) -> bool:
+    return _is_starting(home) or _is_running(home)
+
+
 def _is_starting(home: Home) -> bool:
-    return _starting_file(home).exists() and is_locked(_starting_file(home))
+    return _starting_file(home).is_file() and is_locked(_starting_file(home))
 
 
 def _is_running(home: Home) -> bool:

@@ -40,7 +40,7 @@ _RULE = "-" * 71
 def condor_submit_dag(file: Path, maxjobs: int | None, force: bool, batch_name: str) -> None:
     """Run a DAG file, or what its rescue file leaves of it."""
     home, log = Home.current(), f"{file}.dagman.log"
-    with summoning_ahead(home):
+    with summoning_ahead(home, "dag"):
         dag, rescue = launching.plan(file, Path.cwd(), ignores_rescues=force)
         for warning in (*dag.warnings, *missing_files(dag)):
             warn(warning)
