@@ -1,8 +1,6 @@
 import io
 import signal
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import pytest
 
@@ -40,18 +38,9 @@ def test_so_does_a_watch():
     assert views
 
 
-def test_a_ctrl_c_just_after_a_lock_is_taken_does_not_leave_it_held():
-    class Lock:
-        acquire = release = None
-        __enter__ = staticmethod(partial(signal.raise_signal, signal.SIGINT))
-
-        def __exit__(self, *_):
-            released.append(self)
-
-    released = []
-    with pytest.raises(KeyboardInterrupt), interrupts_noted(), threading.Condition(Lock()):
-        pass
-    assert released
+def test_one_that_was_dropped_is_raised_at_the_end_of_the_block_at_the_latest():
+    with pytest.raises(KeyboardInterrupt), interrupts_noted():
+        InterruptedAsItIsFreed()
 
 
 def test_a_programs_own_handler_is_left_alone():

@@ -1,30 +1,23 @@
-"""Ctrl-C during calls to the manager, each of which runs finalisers and takes locks.
-
-Python drops a KeyboardInterrupt that is raised in a finaliser. One that is raised within `threading` may leave a lock
-held for good.
-"""
+"""Python drops a KeyboardInterrupt that is raised in a finaliser, and a command that waits runs many."""
 
 import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import FrameType
 
 
 @contextmanager
 def interrupts_noted() -> Iterator[Callable[[], None]]:
-    """Gives a call that raises one that was dropped or put off. A program's own handlers are left alone."""
+    """Gives a call that raises such an interrupt again. Handlers that a program has of its own are left alone."""
     noted: list[int] = []
 
     def raise_if_interrupted() -> None:
         if noted:
             raise KeyboardInterrupt
 
-    def note(number: int, frame: FrameType | None) -> None:
-        must_wait = not noted and frame is not None and frame.f_globals is vars(threading)
+    def note(number: int, _: object) -> None:
         noted.append(number)
-        if not must_wait:
-            raise KeyboardInterrupt
+        raise KeyboardInterrupt
 
     is_main = threading.current_thread() is threading.main_thread()
     usual = [each for each in signal.Signals if is_main and signal.getsignal(each) is signal.default_int_handler]
