@@ -1,8 +1,10 @@
 """Calls over kept connections, to a real TLS server that misbehaves on request."""
 
+import errno
 import hashlib
 import io
 import socket
+import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -91,6 +93,19 @@ def test_a_refusal_is_heard_though_the_request_was_cut_off(client):
     assert client.call("echo", 1, int) == 1
 
 
+def test_so_it_is_on_a_mac_which_has_its_own_word_for_that(client, monkeypatch):
+    def send_as_a_mac_does(connection, data):
+        try:
+            send(connection, data)
+        except OSError:
+            raise OSError(errno.EPROTOTYPE, "Protocol wrong type for socket") from None
+
+    send = ssl.SSLSocket.sendall
+    monkeypatch.setattr(ssl.SSLSocket, "sendall", send_as_a_mac_does)
+    with pytest.raises(Refused, match="too long"):
+        client.call("early", "x" * 20_000_000, str)
+
+
 @pytest.mark.parametrize(("route", "cause"), [("short", "incomplete"), ("silent", "timed out")])
 def test_half_an_answer_or_none_leaves_the_next_call_unharmed(client, monkeypatch, route, cause):
     with monkeypatch.context() as patch, pytest.raises(Unreachable, match=cause):
@@ -114,6 +129,11 @@ def test_a_failure_to_write_a_download_is_not_blamed_on_the_manager(client):
 def test_a_malformed_address_is_passed_over(server, client, address):
     with closing(ManagerConnection([address, *client.addresses], server.trust)) as other:
         assert other.call("echo", 1, int) == 1
+
+
+def test_an_address_with_no_host_is_not_taken_for_this_machine(server):
+    with pytest.raises(Unreachable, match="names no host"):
+        ManagerConnection([f":{server.server_port}"], server.trust).call("echo", 1, int)
 
 
 def test_a_proxy_is_asked_with_the_very_bytes_of_the_login():

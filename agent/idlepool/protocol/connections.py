@@ -3,6 +3,7 @@
 This uses `http.client` directly: urllib3 on top of it doubles the cost of a call, and slows every command's start.
 """
 
+import errno
 import select
 import socket
 import ssl
@@ -32,14 +33,26 @@ class _Connection(HTTPConnection):
 
     _unsent = b""
 
+    def send_whole(self, method: str, path: str, body: Body, headers: Mapping[str, str]) -> bool:
+        """False if the manager hung up first, as it may after a refusal that is still there to be read."""
+        try:
+            self.request(method, path, body, headers)
+            self._flush()
+        except OSError as failure:
+            # A Mac gives EPROTOTYPE for a write to a socket that is just closing.
+            if isinstance(failure, ConnectionError | ssl.SSLEOFError) or failure.errno == errno.EPROTOTYPE:
+                return False
+            raise
+        return True
+
     def send(self, data: bytes) -> None:  # type: ignore[override]
         if len(self._unsent) + len(data) <= _RECORD_BYTES:
             self._unsent += data
         else:
-            self.flush()
+            self._flush()
             self.sock.sendall(data)
 
-    def flush(self) -> None:
+    def _flush(self) -> None:
         unsent, self._unsent = self._unsent, b""
         self.sock.sendall(unsent)
 
@@ -67,12 +80,7 @@ class Connections:
         connection, is_reusable = self._reused() or self._opened(sending_seconds), False
         try:
             connection.sock.settimeout(sending_seconds)
-            is_sent = False
-            # The manager may refuse a request and hang up before it has all of it.
-            with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
-                connection.request(method, path, body, headers)
-                connection.flush()
-                is_sent = True
+            is_sent = connection.send_whole(method, path, body, headers)
             connection.sock.settimeout(ANSWER_SECONDS)
             with connection.getresponse() as response:
                 yield response
@@ -96,7 +104,9 @@ class Connections:
         try:
             manager = urlsplit(f"//{self._way.address}")
             first = urlsplit(self._way.proxy_url()) if self._way.proxy else manager
-            connection = _Connection(manager.hostname or "", manager.port or 443)
+            if not manager.hostname:  # It would be taken for this machine.
+                raise InvalidURL("the address names no host")
+            connection = _Connection(manager.hostname, manager.port or 443)
             plain = socket.create_connection((first.hostname, first.port or 443), seconds)
         except ValueError as mistake:
             raise InvalidURL(self._way.address) from mistake
