@@ -97,6 +97,12 @@ def test_a_mistake_exits_with_1_and_its_cause(line, complaint, capsys):
     assert complaint in capsys.readouterr().err
 
 
+def test_help_lists_only_options_as_options(capsys):
+    assert main("condor_submit", ["-help"]) == 0
+    usage, options = capsys.readouterr().out.split("Options:\n")
+    assert "[FILE]" in usage and "[FILE]" not in options and "  -terse " in options
+
+
 @pytest.mark.parametrize(("line", "count"), [("queue", 1), (" Queue 3", 3), ("queue x in a b", 2)])
 def test_a_queue_statement_can_be_appended(line, count, tmp_path, capsys):
     (tmp_path / "job.sub").write_text("shell = echo $(x) $(queue_name)\n")

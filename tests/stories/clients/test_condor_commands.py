@@ -34,6 +34,7 @@ def test_scripts_submit_look_and_remove(pool, researcher, capsys):
     def rows(line):
         return [row.split() for row in run(line).splitlines() if row]
 
+    assert "Total for ada: 0 jobs" in run("condor_q")
     researcher.write("held.sub", HELD)
     assert run("condor_submit held.sub") == "Submitting job(s)..\n2 job(s) submitted to cluster 1.\n"
     assert run("condor_submit --terse -a hold=false -a log=idle.log -batch-name sweep held.sub") == "2.0 - 2.1\n"

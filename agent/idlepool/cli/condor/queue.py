@@ -1,6 +1,5 @@
 """condor_q."""
 
-import getpass
 import time
 from collections import Counter
 from typing import Any
@@ -20,6 +19,7 @@ from idlepool.protocol.api import Selection
 from idlepool.protocol.channel import AdJson
 from idlepool.protocol.credentials import load_credentials
 from idlepool.protocol.ids import JobPattern, JobStatus
+from idlepool.protocol.overview import Me
 from idlepool.protocol.pool_client import PoolClient
 from idlepool.submitter.summon import summon_shadow
 
@@ -109,7 +109,8 @@ def _show(client: PoolClient, selection: Selection, table: list[str], counts: Co
     sums = [job_tables.totals("query", counts)]
     if not (selection.everyone or selection.patterns or selection.users):
         mine = client.batches(Selection())
-        sums.append(job_tables.totals(mine[0].owner if mine else getpass.getuser(), job_tables.states_in(mine)))
+        name = mine[0].owner if mine else client.call("overview/me", None, Me).name
+        sums.append(job_tables.totals(name, job_tables.states_in(mine)))
     sums.append(job_tables.totals("all users", job_tables.states_in(client.batches(Selection(everyone=True)))))
     print_lines([*_banner(), *table, *sums, ""])
 

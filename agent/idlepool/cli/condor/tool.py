@@ -33,6 +33,7 @@ class Tool(CondorCommand):
         return super().option_for(ctx, f"-{typed}")
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        records = filter(None, (option.get_help_record(ctx) for option in self.get_params(ctx)))
+        options = (each for each in self.get_params(ctx) if isinstance(each, click.Option))
+        records = filter(None, (option.get_help_record(ctx) for option in options))
         with formatter.section("Options"):
             formatter.write_dl([(names.replace("--", "-"), text) for names, text in records])
