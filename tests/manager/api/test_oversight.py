@@ -113,6 +113,16 @@ def test_the_audit_log_tells_who_did_what_and_holds_no_secret(own):
     assert not any(secret in shown + json.dumps(log) for secret in (invite.secret, token, "hidden"))
 
 
+def test_changes_to_shares_are_audited_in_words(own):
+    own.member(Role.USER, "carol")
+    own.manager.run("userprio", "-setfactor", "carol", 500, "-resetusage", "carol", "-halflife", "12h")
+    own.manager.run("userprio", "-setlimit", "solver", 0)
+    own.manager.run("userprio", "-setlimit", "solver", "none")
+    told = [each["detail"] for each in own.manager.json("audit") if each["action"] == "userprio"]
+    assert set(told[-5:-1]) == {"carol: factor 500", "carol: usage reset", "half-life 43200 s", "limit solver: 0"}
+    assert told[-1] == "limit solver: none"
+
+
 def test_an_end_that_cannot_be_is_refused_in_words(own):
     assert "already be over" in own.manager.refused("invite", "--machine", "--until", "2001-01-01")
     assert "not a date or a duration" in own.manager.refused("invite", "--machine", "--until", "06/07/2031")

@@ -153,9 +153,22 @@ async def _adjust(call: Call) -> None:
                 raise _unknown("user", change.user, users, "`idlepool invite --user NAME` adds one.")
     hub.handle(SharesAdjusted(changes))
     hub.commit()
-    for change in changes:
-        call.record("userprio", str(change))
-    log.info("%s changed the shares: %s", call.caller.name, changes)
+    deeds = list(map(_in_words, changes))
+    for deed in deeds:
+        call.record("userprio", deed)
+    log.info("%s changed the shares: %s", call.caller.name, "; ".join(deeds))
+
+
+def _in_words(change: fairness.Adjustment) -> str:
+    match change:
+        case fairness.SetFactor(user, factor):
+            return f"{user}: factor {factor:.12g}"
+        case fairness.ResetUsage(user):
+            return f"{user}: usage reset"
+        case fairness.SetHalfLife(seconds):
+            return f"half-life {seconds:.12g} s"
+        case fairness.SetLimit(name, most):
+            return f"limit {name}: {'none' if most is None else most}"
 
 
 async def _drain(call: Call) -> int:
