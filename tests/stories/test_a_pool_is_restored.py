@@ -49,7 +49,7 @@ def test_each_job_ends_once_or_its_owner_is_told_that_it_was_lost(pool, tmp_path
     command = [IDLEPOOL, "wait", str(lost), "--timeout", "100"]
     with subprocess.Popen(command, env=researcher.env, stderr=subprocess.PIPE, text=True) as waiting:
         said = lose_and_restore(pool, tmp_path / "pool.zip")
-        assert "Users: researcher.\nMachines: desk.\n" in said
+        assert "Users: researcher.\nMachines: desk.\n" in said and "run `idlepool recover`" in said
         assert "it was lost when the pool was restored" in waiting.communicate()[1]
     assert waiting.returncode == 1
     assert researcher.events("lost.log") == [SUBMITTED, ABORTED]

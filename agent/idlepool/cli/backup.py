@@ -47,6 +47,7 @@ def restore(file: Path, replace: bool, revoke: tuple[str, ...]) -> None:
             f"Users: {_named(pool.users)}.",
             f"Machines: {_named(pool.machines)}.",
             "Revoke again any of these that were put out after the backup.",
+            "If an administrator's token has leaked, run `idlepool recover`, even if you did so after the backup.",
             *[cancelled] * bool(pool.invites_cancelled),
             *[f"What was here is now in {pool.set_aside}."] * bool(pool.set_aside),
             f"Make sure that the old manager is off, then run `idlepool manager`. It will listen on {pool.listen}.",
