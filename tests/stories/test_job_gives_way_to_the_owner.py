@@ -117,7 +117,8 @@ def test_a_job_freezes_for_the_owner_moves_on_and_comes_home(desktops, pool, tmp
 
     second.stop()
     second.start(tray=True)
-    assert second.json("here")["paused"]
+    here = second.json("here")
+    assert here["paused"] and not {"guest_book", "views"} & here.keys()
     assert "paused by its owner" in researcher.wait_for_job(JobStatus=1)["IdleReason"]
     second_screen.wait_for_tray_icon()
     second_screen.click_tray_menu("Resume")

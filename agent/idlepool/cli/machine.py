@@ -13,6 +13,9 @@ from idlepool.workstation.control.client import ControlClient
 from idlepool.workstation.control.finding import agents_home
 from idlepool.workstation.control.messages import GetStatus
 
+_PRIVATE_FIELDS = ("guest_book", "views")
+"""They serve the window and `policy explain`, and scripts must not come to rely on them."""
+
 
 def agent_options(command: click.decorators.FC) -> click.decorators.FC:
     policy_file = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -49,7 +52,7 @@ def here(as_json: bool) -> None:
     """Say what this machine is doing, and why."""
     status = ControlClient(agents_home().control_socket).ask(GetStatus())
     if as_json:
-        print_json(status)
+        print_json({name: getattr(status, name) for name in status.__struct_fields__ if name not in _PRIVATE_FIELDS})
         return
     shipped = "" if Path(status.policy_file).exists() else " (not written yet, so the shipped desktop policy applies)"
     lines = [
