@@ -3,7 +3,6 @@
 import time
 
 from idlepool.classad import ClassAd
-from idlepool.classad.analysis import is_true
 from idlepool.protocol.channel import AdJson
 from idlepool.protocol.ids import HoldCode, JobStatus
 
@@ -16,5 +15,7 @@ def needs_releasing(job: AdJson) -> bool:
         return False
     if job.get("HoldReasonCode") in (HoldCode.USER_REQUEST, HoldCode.SUBMITTED_ON_HOLD):
         return True
+    from idlepool.classad.analysis import is_true  # It loads every ClassAd function, which `q` has no use for.
+
     ad, now = ClassAd.from_json(job), time.time()
     return not any(is_true(ad.evaluate("PeriodicRelease", now=then)) for then in (now, now + _YEAR_SECONDS))

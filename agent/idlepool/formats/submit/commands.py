@@ -1,8 +1,9 @@
 """The one table of submit commands: their spellings, and what the pool does about each."""
 
-import difflib
 from enum import Enum, auto
 from typing import NamedTuple
+
+from idlepool.text import closest
 
 
 class Standing(Enum):
@@ -191,5 +192,4 @@ BY_SPELLING = {spelling: command for command in _TABLE for spelling in command.s
 def nearest(name: str) -> Command | None:
     """The command that `name` looks like a slip for."""
     spellings = [spelling for spelling in BY_SPELLING if "." not in spelling]
-    close = difflib.get_close_matches(name.lower(), spellings, n=1, cutoff=0.8)
-    return BY_SPELLING[close[0]] if close else None
+    return BY_SPELLING[close] if (close := closest(name, spellings, 0.8)) else None

@@ -1,6 +1,5 @@
 """Readers for the values of commands. Each raises UserError or ValueError, and its caller adds the place."""
 
-import difflib
 import fnmatch
 import math
 import posixpath
@@ -18,6 +17,7 @@ from idlepool.formats.endings import SIGNALS
 from idlepool.formats.macros.lines import excerpt
 from idlepool.formats.submit.commands import FALSE_WORDS, TRUE_WORDS
 from idlepool.formats.submit.file_lists import split_file_list
+from idlepool.text import closest
 
 KIB = 2**10
 MIB = 2**20
@@ -34,9 +34,7 @@ _QUOTING = """Put double quotes around the whole value, and single quotes around
 
 
 def did_you_mean(word: str, choices: list[str], cutoff: float = 0.7) -> str:
-    spelled = {choice.lower(): choice for choice in choices}
-    close = difflib.get_close_matches(word.lower(), spelled, n=1, cutoff=cutoff)
-    return f"Did you mean `{spelled[close[0]]}`?" if close else ""
+    return f"Did you mean `{close}`?" if (close := closest(word, choices, cutoff)) else ""
 
 
 def is_text(text: str) -> bool:
