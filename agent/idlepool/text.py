@@ -25,6 +25,12 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
+def excerpt(text: str) -> str:
+    """The user's text, short enough to quote in a one-line message."""
+    shown = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text[:60])
+    return f"`{shown}...`" if len(text) > 60 else f"`{shown}`"
+
+
 def count_of(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 

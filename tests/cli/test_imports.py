@@ -59,3 +59,11 @@ def test_following_jobs_loads_less_still(researcher, command):
     assert "idlepool.protocol.pool_client" in modules
     assert libraries_among(modules) <= LIBRARIES
     assert not (SLOW | ONLY_FOR_SUBMITTING | {"sqlite3"}) & {*modules}
+
+
+def test_with_no_shadow_q_reads_the_ledger_without_the_macro_language(researcher):
+    researcher.run("submit", "job.sub")
+    researcher.dismiss_shadow()
+    modules = loaded_by(researcher, "q")
+    assert "idlepool.submitter.ledger" in modules
+    assert not (SLOW | {"idlepool.formats.macros"}) & {*modules}

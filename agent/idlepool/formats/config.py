@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from idlepool.errors import UserError
-from idlepool.formats.macros import Directive, Macro, MacroTable, StatementReader, excerpt
+from idlepool.formats.macros import Directive, Macro, MacroTable, StatementReader
+from idlepool.text import excerpt
 
 _CALL = re.compile(r"([^\s,(]+)\s*(?:\(((?:[^()]|\([^()]*\))*)\))?|\(")
 _PARAMETER = re.compile(r"\$\(([1-9])(?:(\?)|:([^()]*))?\)")

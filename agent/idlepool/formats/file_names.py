@@ -7,8 +7,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from idlepool.formats.macros.lines import excerpt
 from idlepool.formats.systems import LINUX, MACOS, WINDOWS, in_words
+from idlepool.text import excerpt
 
 LONGEST_WINDOWS_PATH = 259
 LONGEST_WINDOWS_INPUT = 160

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeGuard
 
 from idlepool.classad import ClassAdSyntaxError, parse
 from idlepool.errors import UserError
-from idlepool.formats.macros import excerpt
+from idlepool.text import excerpt
 
 COMMENT = re.compile(r"#|//|/\*")
 _MIB = 2**20

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from idlepool.errors import UserError
-from idlepool.formats.macros import excerpt
+from idlepool.text import excerpt
 
 _DAY_MINUTES = 1440
 _MAX_CHARACTERS = 1000

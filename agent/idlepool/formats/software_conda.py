@@ -7,9 +7,10 @@ from pathlib import Path
 import yaml
 
 from idlepool.errors import UserError
-from idlepool.formats.macros.lines import Line, Place, excerpt
+from idlepool.formats.macros.lines import Line, Place
 from idlepool.formats.software import Wants, Warn
 from idlepool.formats.software_requirements import MAX_PACKAGES, RequirementsReader, read_text, with_variables
+from idlepool.text import excerpt
 
 _FORGE = "conda-forge"
 _ANACONDAS_OWN = re.compile(r"defaults|(.*/)?pkgs/(main|r|msys2|free)/?")

@@ -6,9 +6,10 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from idlepool.formats.macros.lines import Line, Place, excerpt, split_lines
+from idlepool.formats.macros.lines import Line, Place, split_lines
 from idlepool.formats.software import Wants, Warn
 from idlepool.formats.software_requirements import RequirementsReader, python_specifier
+from idlepool.text import excerpt
 
 _OPENING, _CLOSING = "# /// script", "# ///"
 _KEYS = ("dependencies", "requires-python", "tool")

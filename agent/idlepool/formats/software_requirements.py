@@ -10,8 +10,9 @@ from urllib.request import url2pathname
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from idlepool.formats.macros.lines import MAX_FILE_BYTES, Line, Place, excerpt, split_lines, text_of
+from idlepool.formats.macros.lines import MAX_FILE_BYTES, Line, Place, split_lines, text_of
 from idlepool.formats.software import Wants, Warn
+from idlepool.text import excerpt
 
 MAX_PACKAGES = 2_000
 _MAX_DEPTH = 20

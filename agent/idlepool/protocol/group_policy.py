@@ -10,11 +10,11 @@ from typing import Any
 
 from idlepool.errors import UserError
 from idlepool.formats import policy_amounts as amounts
-from idlepool.formats.macros import excerpt, split_lines
+from idlepool.formats.macros import split_lines
 from idlepool.formats.macros.lines import logical_lines
 from idlepool.formats.policy_hours import hours_expression
 from idlepool.protocol.policy_users import among_users
-from idlepool.text import closest, parse_duration
+from idlepool.text import closest, excerpt, parse_duration
 
 MOST_CHARACTERS = 20_000
 _ASSIGNMENT = re.compile(r"(\w+)\s*=\s*(.*)", re.DOTALL)

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from idlepool.formats.dag.graph import Dag
 from idlepool.formats.dag.readiness import Readiness
-from idlepool.formats.macros import Place, excerpt
+from idlepool.formats.macros import Place
+from idlepool.text import excerpt
 
 _MOST_NAMED = 12
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from idlepool.errors import UserError
 from idlepool.formats.dag.graph import Dag, Description, Link, Node
 from idlepool.formats.dag.statements import Statement, suggestion
-from idlepool.formats.macros import Place, excerpt
+from idlepool.formats.macros import Place
+from idlepool.text import excerpt
 
 MAX_NODES = 500_000
 MAX_LINKED = 4_000_000

@@ -8,7 +8,7 @@ from idlepool.formats.dag.draft import Draft, Scope
 from idlepool.formats.dag.graph import Abort, Kind, Node, Script
 from idlepool.formats.dag.statements import ALL_NODES, Statement
 from idlepool.formats.dag.substitution import POST_MACROS, SCRIPT_MACROS
-from idlepool.formats.macros import excerpt
+from idlepool.text import excerpt
 
 _FOR_FINAL_NODES = frozenset({"VARS", "SCRIPT", "PRE_SKIP"})
 _VARS_START = re.compile(r"(\S+)\s+(?:(PREPEND|APPEND)\s+(?![\s=]))?", re.IGNORECASE)

@@ -12,8 +12,9 @@ from idlepool.formats.dag.cycles import refuse_cycles
 from idlepool.formats.dag.draft import MAX_CHARACTERS, MAX_DEPTH, MAX_NAME_CHARACTERS, Draft, Scope, Splice
 from idlepool.formats.dag.graph import Dag, Description, Kind, Node
 from idlepool.formats.dag.statements import ALL_NODES, Statement, Statements, opens_description
-from idlepool.formats.macros import Place, excerpt, read_file_text
+from idlepool.formats.macros import Place, read_file_text
 from idlepool.formats.submit.values import is_text
+from idlepool.text import excerpt
 
 _KINDS = {"JOB": Kind.JOB, "NODE": Kind.JOB, "FINAL": Kind.FINAL, "SUBDAG": Kind.SUBDAG}
 _FLAGS = {Kind.JOB: ("NOOP", "DONE"), Kind.SUBDAG: ("NOOP", "DONE"), Kind.FINAL: ("NOOP",)}

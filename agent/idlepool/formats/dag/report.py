@@ -8,7 +8,7 @@ from functools import cache
 from idlepool.errors import UserError
 from idlepool.formats.dag.draft import Warnings
 from idlepool.formats.dag.graph import Dag, Kind, Node
-from idlepool.formats.macros import excerpt
+from idlepool.text import excerpt
 
 MAX_EDGES_LISTED = 10_000_000
 

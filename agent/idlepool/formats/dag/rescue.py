@@ -13,8 +13,8 @@ from idlepool.formats.dag.draft import MAX_CHARACTERS, Warnings
 from idlepool.formats.dag.graph import Dag
 from idlepool.formats.dag.node_settings import read_retry
 from idlepool.formats.dag.statements import Statements
-from idlepool.formats.macros import excerpt, read_file_text
-from idlepool.text import printable
+from idlepool.formats.macros import read_file_text
+from idlepool.text import excerpt, printable
 
 _LAST_NUMBER = 999
 _HTCONDORS_OWN_NODES = "_condor_join_node"

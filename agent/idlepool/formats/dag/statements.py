@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from idlepool.errors import UserError
-from idlepool.formats.macros import Place, excerpt
+from idlepool.formats.macros import Place
+from idlepool.text import excerpt
 
 MAX_LINE_CHARACTERS = 8 * 2**20
 ALL_NODES = "ALL_NODES"

@@ -6,7 +6,8 @@ import re
 from idlepool.classad import ClassAdSyntaxError, parse
 from idlepool.formats.dag.draft import Draft, Scope
 from idlepool.formats.dag.statements import FORMS, Statement, suggestion
-from idlepool.formats.macros import Macro, MacroTable, StatementReader, Trace, excerpt
+from idlepool.formats.macros import Macro, MacroTable, StatementReader, Trace
+from idlepool.text import excerpt
 
 _NO_EFFECT = {
     "DOT": "`idlepool dag graph` draws the DAG.",

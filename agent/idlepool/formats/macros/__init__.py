@@ -26,7 +26,7 @@ to nothing. `$$(...)` and whatever is not a macro, such as `$(date +%s)`, stay a
     $F[fpdnxbqauw](name)  $BASENAME(name[,suffix])  $DIRNAME(name)  $RANDOM_CHOICE(a,b)  $RANDOM_INTEGER(min,max[,step])
 """
 
-from idlepool.formats.macros.lines import MAX_FILE_BYTES, Line, Place, excerpt, read_file_text, split_lines
+from idlepool.formats.macros.lines import MAX_FILE_BYTES, Line, Place, read_file_text, split_lines
 from idlepool.formats.macros.statements import Directive, StatementReader
 from idlepool.formats.macros.table import MAX_EXPANDED_CHARACTERS, Macro, MacroTable, Trace
 
@@ -40,7 +40,6 @@ __all__ = [
     "Place",
     "StatementReader",
     "Trace",
-    "excerpt",
     "read_file_text",
     "split_lines",
 ]

@@ -5,9 +5,10 @@ import re
 from dataclasses import dataclass
 
 from idlepool.formats.macros.functions import evaluate
-from idlepool.formats.macros.lines import Place, excerpt
+from idlepool.formats.macros.lines import Place
 from idlepool.formats.macros.table import MacroTable, Trace
 from idlepool.formats.macros.template import NAME
+from idlepool.text import excerpt
 
 KEYWORDS = frozenset({"if", "elif", "else", "endif"})
 _LANGUAGE_VERSION = (25, 14, 0)

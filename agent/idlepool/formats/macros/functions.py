@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Protocol
 
-from idlepool.formats.macros.lines import excerpt
 from idlepool.formats.macros.template import NAME
+from idlepool.text import excerpt
 
 _FORMAT = re.compile(r"((?:[^%]|%%)*%[-+ #0]{0,5}\d{0,3}(?:\.\d{0,3})?)(?:ll|l|h)?([a-zA-Z])((?:[^%]|%%)*)")
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")

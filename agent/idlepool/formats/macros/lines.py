@@ -30,12 +30,6 @@ class Line(NamedTuple):
     place: Place
 
 
-def excerpt(text: str) -> str:
-    """The user's text, short enough to quote in a one-line message."""
-    shown = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text[:60])
-    return f"`{shown}...`" if len(text) > 60 else f"`{shown}`"
-
-
 def read_file_text(path: Path, most_bytes: int = MAX_FILE_BYTES) -> str:
     try:
         with path.open("rb") as file:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from idlepool.errors import UserError
 from idlepool.formats.macros import conditions
-from idlepool.formats.macros.lines import Line, Place, excerpt, logical_lines, read_file_text, split_lines
+from idlepool.formats.macros.lines import Line, Place, logical_lines, read_file_text, split_lines
 from idlepool.formats.macros.table import Macro, MacroTable, Trace
+from idlepool.text import excerpt
 
 _MAX_INCLUDE_DEPTH = 20
 _MAX_INCLUDES = 200

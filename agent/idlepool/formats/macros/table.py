@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from idlepool.formats.macros import functions
-from idlepool.formats.macros.lines import NOWHERE, Place, excerpt
+from idlepool.formats.macros.lines import NOWHERE, Place
 from idlepool.formats.macros.template import MacroError, Reference, Template, compile_template
+from idlepool.text import excerpt
 
 MAX_EXPANDED_CHARACTERS = 2**20
 _MAX_DEPTH = 64

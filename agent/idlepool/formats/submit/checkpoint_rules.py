@@ -3,13 +3,12 @@
 import re
 
 from idlepool.errors import UserError
-from idlepool.formats.macros.lines import excerpt
 from idlepool.formats.submit import values
 from idlepool.formats.submit.file_lists import is_url, split_file_list, with_slashes
 from idlepool.formats.submit.file_rules import Attributes
 from idlepool.formats.submit.job import Job
 from idlepool.formats.submit.universes import AT_HOME, PARALLEL, STANDARD, universe_of
-from idlepool.text import parse_duration
+from idlepool.text import excerpt, parse_duration
 
 _DEFAULT_INTERVAL_SECONDS = 1800
 _OF_THE_LIBRARY = {"SuccessCheckpointExitCode": 85, "CheckpointSig": "SIGUSR2"}

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from idlepool.formats.macros import Directive, Macro, MacroTable, Place, StatementReader, excerpt
+from idlepool.formats.macros import Directive, Macro, MacroTable, Place, StatementReader
 from idlepool.formats.submit import values
 from idlepool.formats.submit.commands import BY_SPELLING
+from idlepool.text import excerpt
 
 _NAME = "command line"
 

@@ -8,12 +8,12 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from idlepool.errors import UserError
-from idlepool.formats.macros.lines import excerpt
 from idlepool.formats.submit import values
 from idlepool.formats.submit.file_lists import NO_FILE, is_no_file, is_url, parse_remaps, split_file_list, with_slashes
 from idlepool.formats.submit.job import TOO_LATE, Job
 from idlepool.formats.submit.local_files import Input, absolute
 from idlepool.formats.submit.universes import AT_HOME, image_command, universe_of
+from idlepool.text import excerpt
 
 Attributes = dict[str, Any]
 """Values and expressions by attribute name. None stands for an attribute that the job lacks."""

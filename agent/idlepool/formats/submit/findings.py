@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from idlepool.errors import UserError
-from idlepool.formats.macros import Place, excerpt
+from idlepool.formats.macros import Place
+from idlepool.text import excerpt
 
 _MOST_PER_LINE = 5
 

@@ -9,12 +9,12 @@ from typing import NamedTuple, TypeVar
 from idlepool.errors import UserError
 from idlepool.formats.arguments import split_arguments
 from idlepool.formats.macros import Macro, MacroTable, Place, Trace
-from idlepool.formats.macros.lines import excerpt
 from idlepool.formats.submit import values
 from idlepool.formats.submit.commands import BY_SPELLING, COMMANDS
 from idlepool.formats.submit.findings import Findings
 from idlepool.formats.submit.local_files import LocalFiles
 from idlepool.formats.submit.queue_statement import Queue
+from idlepool.text import excerpt
 
 T = TypeVar("T")
 

@@ -4,10 +4,10 @@ import re
 
 from idlepool.classad import ClassAd, Expr, parse
 from idlepool.errors import UserError
-from idlepool.formats.macros.lines import excerpt
 from idlepool.formats.submit import values
 from idlepool.formats.submit.file_rules import Attributes
 from idlepool.formats.submit.job import Job
+from idlepool.text import excerpt
 
 DEFAULT_MEMORY_MIB = 128
 _DEFAULT_RETRIES = 2

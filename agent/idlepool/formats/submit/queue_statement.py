@@ -11,8 +11,8 @@ from typing import NamedTuple
 from idlepool.errors import UserError
 from idlepool.formats.macros import Directive, MacroTable, Place, Trace, read_file_text, split_lines
 from idlepool.formats.macros.functions import evaluate
-from idlepool.formats.macros.lines import excerpt
 from idlepool.formats.submit.findings import Findings
+from idlepool.text import excerpt
 
 _KEYWORD = re.compile(r"(?<![^\s,])(in|from|matching)(?![^\s(\[])", re.IGNORECASE)
 _QUALIFIER = {

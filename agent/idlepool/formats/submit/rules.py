@@ -8,7 +8,6 @@ from idlepool.classad import Expr, parse
 from idlepool.errors import UserError
 from idlepool.formats.arguments import join_arguments, join_environment
 from idlepool.formats.macros import Macro
-from idlepool.formats.macros.lines import excerpt
 from idlepool.formats.submit import (
     checkpoint_rules,
     client_rules,
@@ -28,6 +27,7 @@ from idlepool.formats.submit.job import Job
 from idlepool.formats.submit.slips import slips_in
 from idlepool.formats.submit.universes import universe_of
 from idlepool.formats.systems import THIS_SYSTEM, WINDOWS
+from idlepool.text import excerpt
 
 _IDLE, _HELD = 1, 5
 _SUBMITTED_ON_HOLD = 15

@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 
 from idlepool.errors import UserError
-from idlepool.formats.macros.lines import excerpt
 from idlepool.formats.programs import header_of, interpreter_of, needs_of
 from idlepool.formats.submit import values
 from idlepool.formats.submit.file_lists import with_slashes
@@ -13,6 +12,7 @@ from idlepool.formats.submit.file_rules import Attributes, initial_folder
 from idlepool.formats.submit.job import Job
 from idlepool.formats.submit.local_files import absolute
 from idlepool.formats.submit.universes import AT_HOME, STANDARD, image_command, universe_of
+from idlepool.text import excerpt
 
 _SCRATCH_IN_AN_IMAGE = "/scratch"
 _OWN_INTERPRETER = re.compile(rb"#!\s*/\S*/(python[\d.]*|Rscript)(?!\S)")

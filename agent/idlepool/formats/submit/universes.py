@@ -1,9 +1,9 @@
 """Universes: where and how a job runs."""
 
 from idlepool.errors import UserError
-from idlepool.formats.macros.lines import excerpt
 from idlepool.formats.submit import values
 from idlepool.formats.submit.job import Job
+from idlepool.text import excerpt
 
 _NUMBERS = {
     "standard": 1, "pvm": 4, "vanilla": 5, "scheduler": 7, "mpi": 8, "grid": 9, "globus": 9, "java": 10,

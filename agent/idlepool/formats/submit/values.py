@@ -14,10 +14,9 @@ from idlepool.classad.analysis import FUNCTION_NAMES, functions_called, referenc
 from idlepool.errors import UserError
 from idlepool.formats.arguments import join_arguments, split_arguments, split_environment, split_variable
 from idlepool.formats.endings import SIGNALS
-from idlepool.formats.macros.lines import excerpt
 from idlepool.formats.submit.commands import FALSE_WORDS, TRUE_WORDS
 from idlepool.formats.submit.file_lists import split_file_list
-from idlepool.text import closest
+from idlepool.text import closest, excerpt
 
 KIB = 2**10
 MIB = 2**20

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from idlepool.errors import UserError
-from idlepool.formats.macros import excerpt
+from idlepool.text import excerpt
 
 _FEWEST_PORTS = 100
 _ALLOWED_PORTS = range(6100, 65536)

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from idlepool.errors import UserError
-from idlepool.formats.macros import Trace, excerpt
+from idlepool.formats.macros import Trace
 from idlepool.formats.policy_amounts import constant
-from idlepool.text import closest, parse_duration
+from idlepool.text import closest, excerpt, parse_duration
 from idlepool.workstation.slots import policy_names as names
 from idlepool.workstation.slots.policy_file import owners_path, read_config
 from idlepool.workstation.slots.policy_text import PolicyText

@@ -9,8 +9,9 @@ from idlepool.classad import ClassAd, ClassAdSyntaxError, Expr
 from idlepool.classad.analysis import functions_called, reachable_names
 from idlepool.errors import UserError
 from idlepool.formats.config import Config, Template
-from idlepool.formats.macros import MacroTable, excerpt
+from idlepool.formats.macros import MacroTable
 from idlepool.home import Home
+from idlepool.text import excerpt
 from idlepool.workstation.sandbox.interface import Level
 from idlepool.workstation.slots import policy_names as names
 from idlepool.workstation.slots.policy import Policy

@@ -7,8 +7,8 @@ from idlepool.classad import ClassAd, Expr
 from idlepool.classad.analysis import FUNCTION_NAMES, functions_called, references
 from idlepool.errors import UserError
 from idlepool.formats.config import Config
-from idlepool.formats.macros import Macro, MacroTable, excerpt
-from idlepool.text import closest
+from idlepool.formats.macros import Macro, MacroTable
+from idlepool.text import closest, excerpt
 from idlepool.workstation.slots import policy_names as names
 from idlepool.workstation.slots.policy_templates import BUILT_IN_MACROS
 from idlepool.workstation.slots.policy_values import Reading

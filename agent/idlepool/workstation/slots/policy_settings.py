@@ -7,10 +7,10 @@ from pathlib import Path
 from idlepool.classad import Expr, parse
 from idlepool.errors import UserError
 from idlepool.formats import policy_amounts as amounts
-from idlepool.formats.macros import excerpt
 from idlepool.formats.policy_hours import hours_expression
 from idlepool.protocol.grants import Grants
 from idlepool.protocol.policy_users import among_users
+from idlepool.text import excerpt
 from idlepool.workstation.slots import policy_names as names
 from idlepool.workstation.slots.parallel_settings import read_address, read_ports
 from idlepool.workstation.slots.policy_values import Values

@@ -8,9 +8,9 @@ from idlepool.classad import Expr, parse
 from idlepool.classad.analysis import references
 from idlepool.errors import UserError
 from idlepool.formats.config import Config
-from idlepool.formats.macros import Macro, Place, Trace, excerpt
+from idlepool.formats.macros import Macro, Place, Trace
 from idlepool.formats.policy_amounts import COMMENT, constant, syntax_fault
-from idlepool.text import closest
+from idlepool.text import closest, excerpt
 
 _Choice = TypeVar("_Choice")
 _Value = TypeVar("_Value")
