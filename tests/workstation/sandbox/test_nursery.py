@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from idlepool.workstation.sandbox import nursery
+from idlepool.workstation.sandbox import launching, nursery
 from idlepool.workstation.sandbox.interface import Level
 from idlepool.workstation.sandbox.launching import Companion
 from rigs.waiting import wait_until
@@ -77,9 +77,23 @@ def test_copies_leave_a_job_in_the_same_circumstances_as_new_processes(bench, sp
     bench.run("true")
     spawned.clear()
     by_copies = circumstances(bench)
-    assert len(spawned) == (0 if bench.sandbox.root.account else 1), "no more than bubblewrap"
+    assert len(spawned) == 1, "no more than bubblewrap"
     monkeypatch.setattr(nursery.Nursery, "copy", no_copy)
+    monkeypatch.setattr(launching, "prefix_to_become", lambda *_: [])
     assert circumstances(bench) == by_copies
+
+
+def test_a_copy_whose_birth_was_never_reported_does_not_keep_its_job_from_ending(bench, spawned, monkeypatch):
+    bench.run("true")
+    original = nursery._nurseries[bench.runner.get_loop()]._original
+    next_line = original.next_line
+
+    async def lose_the_answer():
+        await next_line()
+
+    monkeypatch.setattr(original, "next_line", lose_the_answer)
+    assert bench.output_of("echo ran") == "ran\n"
+    bench.wait_until(lambda: not spawned[0].is_running(), "the original to be reaped")
 
 
 def test_jobs_go_on_and_start_when_the_original_has_been_killed(bench, spawned):

@@ -7,7 +7,8 @@ the job there as a child of the agent, and exits. So the agent gets the true wai
     agent ─┬─ bwrap ── init ── the job's orphans
            └─ the job's first process ── ...
 
-A launcher is usually a copy from the `nursery`, and a child of the agent all the same.
+A launcher is usually a copy from the `nursery`, and a child of the agent all the same. Under root the copy is born
+among init's processes, and becomes the job's first process itself.
 
 The agent's death kills bwrap, that kills init, and the kernel then kills all else in the namespace, frozen or not.
 
@@ -36,7 +37,7 @@ from idlepool.workstation.sandbox.interface import SandboxFailure, Usage
 from idlepool.workstation.sandbox.launcher import landlock
 from idlepool.workstation.sandbox.launcher.orders import Orders
 from idlepool.workstation.sandbox.launcher.process_tree import ProcessTree, all_processes
-from idlepool.workstation.sandbox.launching import Companion, Launcher
+from idlepool.workstation.sandbox.launching import Companion, Launcher, until_ended
 from idlepool.workstation.sandbox.nursery import Nursery
 
 # A shell reaps orphans while it waits for a child. The job can kill that child, but not process 1.
@@ -76,10 +77,8 @@ class Namespaces:
         else:
             mounts = _usual_mounts(space)
         with open(os.memfd_create("info"), "rb") as info:
-            await self._start_bubblewrap(space, orders, mounts, files, info.fileno(), nursery)
-            await self._start_launcher(orders, nursery)
-            assert self._bubblewrap and self._launcher
-            clock.follow(self._launcher.process.pid)
+            self._start_bubblewrap(space, orders, mounts, files, info.fileno())
+            assert self._bubblewrap
             try:
                 async with asyncio.timeout(_PATIENCE_SECONDS):
                     await _until_ready(self._bubblewrap)
@@ -88,6 +87,9 @@ class Namespaces:
             info.seek(0)
             orders.namespaces_of = init = json.load(info)["child-pid"]
         self._init_pidfd = os.pidfd_open(init)
+        await self._start_launcher(orders, nursery)
+        assert self._launcher
+        clock.follow(self._launcher.process.pid)
         self.shared_memory = Path(f"/proc/{init}/root/dev/shm")
         orders.seccomp_filter, orders.gate = self._seccomp_filter, orders.gate or seccomp.gate()
         if any(space.grants):
@@ -100,7 +102,7 @@ class Namespaces:
 
     async def first_process_ended(self) -> None:
         assert self._launcher
-        await _until_ended(self._launcher.first)
+        await until_ended(self._launcher.first)
 
     def kill(self) -> None:
         if self._init_pidfd is not None:
@@ -127,7 +129,7 @@ class Namespaces:
 
     async def _start_launcher(self, orders: Orders, nursery: Nursery | None) -> None:
         cgroup = Cgroup(Path(orders.cgroup)) if orders.cgroup else None
-        self._launcher = await nursery.copy(orders.inherited(), orders.cgroup) if nursery else None
+        self._launcher = await nursery.copy(orders.inherited(), orders.cgroup, self._init_pidfd) if nursery else None
         if not self._launcher:
             self._launcher = Launcher.afresh(orders)
             if cgroup:
@@ -136,8 +138,8 @@ class Namespaces:
             orders.legacy_cgroup = str(twin.path)
         orders.cgroup = None
 
-    async def _start_bubblewrap(
-        self, space: Space, orders: Orders, mounts: list[str], files: dict[str, str], info: int, nursery: Nursery | None
+    def _start_bubblewrap(
+        self, space: Space, orders: Orders, mounts: list[str], files: dict[str, str], info: int
     ) -> None:
         argv = [self._program, "--info-fd", str(info), *_isolation(space), *mounts]
         descriptors, root = [info], orders.root
@@ -149,13 +151,7 @@ class Namespaces:
                 argv += ["--ro-bind-data" if root else "--file", str(content), root + path]
             argv += ["--remount-ro", f"{root}/proc", "--remount-ro", f"{root}/dev", "--remount-ro", root or "/"]
             argv += ["/bin/sh", "-c", _INIT]
-            # To change account, `subprocess` forks the whole agent, which takes several times as long.
-            if orders.account and nursery and nursery.is_ready and (copy := await nursery.copy(descriptors)):
-                self._bubblewrap, own = copy, Orders()
-                own.becomes_program, own.argv, own.account = True, list(map(os.fsencode, argv)), orders.account
-                await copy.tell(own.encode())
-            else:
-                self._bubblewrap = Companion.spawn(argv, descriptors, {}, orders.account)
+            self._bubblewrap = Companion.spawn(argv, descriptors, {}, orders.account)
 
 
 def _isolation(space: Space) -> list[str]:
@@ -252,14 +248,3 @@ async def _until_ready(bubblewrap: Companion) -> None:
         if line is None:
             raise SandboxFailure(complaint)
         complaint = line or complaint
-
-
-async def _until_ended(child: int) -> None:
-    loop, ended = asyncio.get_running_loop(), asyncio.Event()
-    pidfd = os.pidfd_open(child)
-    loop.add_reader(pidfd, ended.set)
-    try:
-        await ended.wait()
-    finally:
-        loop.remove_reader(pidfd)
-        os.close(pidfd)

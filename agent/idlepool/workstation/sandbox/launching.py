@@ -15,6 +15,7 @@ from typing import Protocol, Self
 assert sys.platform == "linux"
 
 from idlepool.relaunch import is_bundled, module_command
+from idlepool.workstation.sandbox.accounts import prefix_to_become
 from idlepool.workstation.sandbox.interface import CannotExecute, SandboxFailure
 from idlepool.workstation.sandbox.launcher.orders import Orders
 
@@ -49,7 +50,7 @@ class _Child(Protocol):
 
 
 class Companion:
-    """A process of ours in a session of its own, with one socket to us as its three streams."""
+    """A process of ours outside the agent's session, with one socket to us as its three streams."""
 
     def __init__(self, ours: socket.socket, process: _Child) -> None:
         self._socket, self.process = ours, process
@@ -64,6 +65,8 @@ class Companion:
         environment: dict[str, str],
         account: tuple[int, int] | None = None,
     ) -> Self:
+        if account and (prefix := prefix_to_become(*account)):
+            argv, account = [*prefix, *argv], None
         ours, theirs = socket.socketpair()
         with theirs:
             try:
@@ -110,11 +113,15 @@ class Companion:
 
     async def finish(self) -> None:
         self.hang_up()
+        if self.process.poll() is None:
+            try:
+                await until_ended(self.process.pid)
+            except OSError:  # Before Linux 5.3, and in some containers.
+                await asyncio.to_thread(self.process.wait)
+            self.process.wait()
         while self._socket.fileno() >= 0 and await self.next_line() is not None:
             pass
         self._socket.close()
-        if self.process.poll() is None:
-            await asyncio.to_thread(self.process.wait)
 
 
 class Launcher(Companion):
@@ -146,12 +153,48 @@ class Launcher(Companion):
                     pass
                 case ["started"]:
                     return
-                case ["unrunnable", number] if int(number) in _FAULTS_OF_THE_PROGRAM:
-                    raise CannotExecute(int(number), os.strerror(int(number)), os.fsdecode(orders.argv[0]))
-                case ["unrunnable", number]:
-                    raise SandboxFailure(f"could not start the job's program: {os.strerror(int(number))}")
                 case _ if self.first:
-                    raise SandboxFailure(line)
+                    raise _failure(line, orders)
                 case _:
                     complaint = line  # The last line of a traceback is the one that matters.
         raise SandboxFailure(complaint)
+
+
+class Insider(Launcher):
+    """A launcher that was born in the sandbox. It is the job's first process, and is reaped as that."""
+
+    def __init__(self, ours: socket.socket, process: _Child) -> None:
+        super().__init__(ours, process)
+        self.first = process.pid
+
+    async def start_job(self, orders: Orders) -> None:
+        orders.is_inside, complaint = True, None
+        await self.tell(orders.encode())
+        while (line := await self.next_line()) is not None:
+            complaint = line
+        if complaint is not None:
+            raise _failure(complaint, orders)
+
+    async def finish(self) -> None:
+        self._socket.close()
+
+
+async def until_ended(child: int) -> None:
+    """It is left to be reaped."""
+    loop, ended = asyncio.get_running_loop(), asyncio.Event()
+    pidfd = os.pidfd_open(child)
+    loop.add_reader(pidfd, ended.set)
+    try:
+        await ended.wait()
+    finally:
+        loop.remove_reader(pidfd)
+        os.close(pidfd)
+
+
+def _failure(complaint: str, orders: Orders) -> Exception:
+    match complaint.split():
+        case ["unrunnable", number] if int(number) in _FAULTS_OF_THE_PROGRAM:
+            return CannotExecute(int(number), os.strerror(int(number)), os.fsdecode(orders.argv[0]))
+        case ["unrunnable", number]:
+            return SandboxFailure(f"could not start the job's program: {os.strerror(int(number))}")
+    return SandboxFailure(complaint)

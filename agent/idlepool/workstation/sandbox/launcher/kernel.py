@@ -1,5 +1,6 @@
 """The Linux calls that Python's `os` lacks."""
 
+import _signal
 import ctypes
 import os
 import struct
@@ -7,8 +8,13 @@ import sys
 
 assert sys.platform == "linux"
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 _libc = ctypes.PyDLL(None, use_errno=True)  # PyDLL keeps the interpreter's lock, which a raw clone must do.
 
+_MOST_ARGUMENTS = 6
 _PR_SET_PDEATHSIG = 1
 _PR_SET_DUMPABLE = 4
 _PR_SET_SECCOMP = 22
@@ -36,9 +42,18 @@ _CLONE_NEWNET = 0x40000000
 _CLONE_INTO_CGROUP = 1 << 33
 
 
+def _bind(name: str) -> "Callable[..., int]":
+    function = getattr(_libc, name)
+    function.argtypes = [ctypes.c_void_p] * _MOST_ARGUMENTS  # It takes a number of any size, bytes or None.
+    return function  # type: ignore[no-any-return]
+
+
+# Looked up once, and not again in every copy of this process.
+_FUNCTIONS = {name: _bind(name) for name in ("capset", "ioctl", "pivot_root", "prctl", "setns", "syscall", "umount2")}
+
+
 def call(function: str, *arguments: int | bytes | None) -> int:
-    widened = (ctypes.c_long(argument) if isinstance(argument, int) else argument for argument in arguments)
-    result: int = getattr(_libc, function)(*widened)
+    result = _FUNCTIONS[function](*arguments, *(0,) * (_MOST_ARGUMENTS - len(arguments)))
     if result == -1:
         raise OSError(ctypes.get_errno(), f"{function}: {os.strerror(ctypes.get_errno())}")
     return result
@@ -67,23 +82,22 @@ def drop_capabilities() -> None:
 
 
 def load_seccomp_filter(program: bytes) -> None:
-    instructions = ctypes.create_string_buffer(program)
-    call("prctl", _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, _sock_fprog(instructions), 0, 0)
+    call("prctl", _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, _sock_fprog(program), 0, 0)
 
 
 def load_gate(seccomp_call: int, program: bytes) -> int | None:
     """Returns the descriptor on which the filter's calls wait. None if a container already has the only one allowed."""
-    instructions = ctypes.create_string_buffer(program)
     for flags in _NEW_LISTENER | _WAIT_KILLABLY, _NEW_LISTENER:  # The first needs Linux 5.19.
         try:
-            return call("syscall", seccomp_call, _SECCOMP_SET_MODE_FILTER, flags, _sock_fprog(instructions))
+            return call("syscall", seccomp_call, _SECCOMP_SET_MODE_FILTER, flags, _sock_fprog(program))
         except OSError:
             continue
     return None
 
 
-def _sock_fprog(instructions: "ctypes.Array[ctypes.c_char]") -> bytes:
-    return struct.pack("HP", len(instructions) // 8, ctypes.addressof(instructions))
+def _sock_fprog(program: bytes) -> bytes:
+    """It points into `program`, which the caller must hold on to."""
+    return struct.pack("H0P", len(program) // 8) + bytes(ctypes.c_char_p(program))
 
 
 def use_idle_io_class() -> None:
@@ -93,20 +107,26 @@ def use_idle_io_class() -> None:
 
 
 def restore_default_signals() -> None:
-    for number in range(1, 65):
-        _libc.signal(number, None)  # Fails, harmlessly, for the few that cannot be changed.
-    call("sigprocmask", 2, bytes(128), None)  # SIG_SETMASK, to the empty set.
+    for number in range(1, _signal.NSIG):
+        if _signal.getsignal(number):  # The default is 0.
+            _signal.signal(number, _signal.SIG_DFL)
+    _signal.pthread_sigmask(_signal.SIG_SETMASK, ())
 
 
 def hold_back_checkpoint_signal() -> None:
     """SIGUSR2 would kill a relinked program that has yet to run its first instruction. The program unblocks it."""
-    call("sigprocmask", 0, struct.pack("Q120x", 1 << 11), None)  # SIG_BLOCK
+    _signal.pthread_sigmask(_signal.SIG_BLOCK, [_signal.SIGUSR2])
 
 
 def join_namespaces(pidfd: int, *, network: bool) -> None:
     """All of them or none. The root folder changes too; only children get the new process ids."""
     kinds = CLONE_NEWUSER | _CLONE_NEWNS | _CLONE_NEWUTS | _CLONE_NEWIPC | _CLONE_NEWPID
     call("setns", pidfd, kinds | _CLONE_NEWNET if network else kinds)
+
+
+def bear_children_beside(pidfd: int) -> None:
+    """In that process's namespace of process ids. It takes a privilege that only root has."""
+    call("setns", pidfd, _CLONE_NEWPID)
 
 
 def replace_root(mounts: int, folder: str) -> None:

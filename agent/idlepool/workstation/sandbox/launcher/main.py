@@ -4,6 +4,8 @@ forked PID
 started | unrunnable ERRNO | anything else, which says what went wrong
 ended WAIT_STATUS USER_SECONDS SYSTEM_SECONDS PEAK_KIB          (only from a keeper)
 
+A launcher that is born inside the sandbox becomes the job. It reports only a failure, and its exec closes the socket.
+
 An errand is work of our own that is confined like a job. Its module imports all that the work needs, since nothing can
 be imported in the sandbox, and then calls `main` with a function from the job's arguments to its exit code.
 """
@@ -31,10 +33,6 @@ def main(errand: "Callable[[list[bytes]], int] | None" = None) -> None:
 
         make_copies()
         orders = Orders.receive(0)
-    if orders.becomes_program:
-        _change_account(orders)
-        kernel.restore_default_signals()
-        os.execve(orders.argv[0], orders.argv, {})
     host_proc = os.open("/proc", os.O_PATH)  # The job's own is read-only.
     if orders.namespaces_of is None:
         kernel.adopt_orphans()
@@ -43,12 +41,14 @@ def main(errand: "Callable[[list[bytes]], int] | None" = None) -> None:
 
         _report("ended", *keep(first, lifeline=0))
     else:
-        init = os.pidfd_open(orders.namespaces_of)
+        init = os.pidfd_open(1 if orders.is_inside else orders.namespaces_of)
         mounts = os.open(f"/proc/{orders.namespaces_of}/ns/mnt", os.O_RDONLY) if orders.root else None
         _step_down(orders)
         if mounts is not None:
             kernel.replace_root(mounts, orders.root)
         kernel.join_namespaces(init, network=orders.closed_ports is None)
+        if orders.is_inside:
+            _become_job(orders, host_proc, errand, tell=os.dup(1))
         _start(orders, host_proc, errand)
     os._exit(0)
 
@@ -64,24 +64,29 @@ def _start(orders: Orders, host_proc: int, errand: "Callable[[list[bytes]], int]
     hear, tell = os.pipe()  # A successful exec closes `tell` with nothing said.
     first = os.fork() if orders.namespaces_of is None else kernel.fork_sibling()
     if first == 0:
-        try:
-            _confine(orders, host_proc)
-            if orders.trial is not None:
-                trial.attempt(orders.trial)
-                os._exit(0)
-            if errand:
-                os.closerange(3, resource.getrlimit(resource.RLIMIT_NOFILE)[0])  # As an exec would.
-                os._exit(errand(orders.argv))
-            os.write(tell, _execute(orders).encode())
-        except Exception as error:
-            os.write(tell, str(error).encode(errors="replace"))
-        finally:
-            os._exit(1)
+        _become_job(orders, host_proc, errand, tell)
     _report("forked", first)
     for descriptor in (tell, *orders.streams):
         os.close(descriptor)
     _report(os.read(hear, 4096).decode(errors="replace") or "started")
     return first
+
+
+def _become_job(orders: Orders, host_proc: int, errand: "Callable[[list[bytes]], int] | None", tell: int) -> None:
+    """Never returns."""
+    try:
+        _confine(orders, host_proc)
+        if orders.trial is not None:
+            trial.attempt(orders.trial)
+            os._exit(0)
+        if errand:
+            os.closerange(3, resource.getrlimit(resource.RLIMIT_NOFILE)[0])  # As an exec would.
+            os._exit(errand(orders.argv))
+        os.write(tell, _execute(orders).encode())
+    except Exception as error:
+        os.write(tell, str(error).encode(errors="replace"))
+    finally:
+        os._exit(1)
 
 
 def _step_down(orders: Orders) -> None:
@@ -96,10 +101,6 @@ def _step_down(orders: Orders) -> None:
     _write("/proc/self/oom_score_adj", b"1000")
     for limit in resource.RLIMIT_NICE, resource.RLIMIT_RTPRIO, resource.RLIMIT_CORE:
         resource.setrlimit(limit, (0, 0))
-    _change_account(orders)
-
-
-def _change_account(orders: Orders) -> None:
     if orders.account:
         user, group = orders.account
         os.setgroups([])

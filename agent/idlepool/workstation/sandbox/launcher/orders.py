@@ -1,6 +1,9 @@
 """What the agent tells the launcher. It travels on a socket, so none of it shows in `ps`."""
 
 import marshal
+import os
+
+_LENGTH_BYTES = 4
 
 
 class Orders:
@@ -18,6 +21,8 @@ class Orders:
     idle: bool = True
     namespaces_of: int | None = None
     """A process whose namespaces the job joins. Without one, the launcher stays as the job's keeper."""
+    is_inside: bool = False
+    """The launcher was born among that one's processes, and so can itself become the job."""
     root: str = ""
     """A folder in those namespaces that is to become their root."""
     landlock: tuple[int, list[str], list[str]] | None = None
@@ -38,18 +43,26 @@ class Orders:
     """The module to start as the launcher, if its own work takes the program's place."""
     makes_copies: bool = False
     """In place of starting a job."""
-    becomes_program: bool = False
-    """In place of starting a job: the launcher changes account and runs `argv`, which is ours and is not confined."""
 
     def inherited(self) -> list[int]:
         return self.streams if self.hand_back is None else [*self.streams, self.hand_back]
 
     def encode(self) -> bytes:
-        return marshal.dumps(vars(self))
+        body = marshal.dumps(vars(self))
+        return len(body).to_bytes(_LENGTH_BYTES) + body
 
     @classmethod
     def receive(cls, descriptor: int) -> "Orders":
         orders = cls()
-        with open(descriptor, "rb", closefd=False) as channel:
-            vars(orders).update(marshal.load(channel))
+        length = int.from_bytes(_read(descriptor, _LENGTH_BYTES))
+        orders.__dict__ = marshal.loads(_read(descriptor, length))
         return orders
+
+
+def _read(descriptor: int, length: int) -> bytes:
+    heard = b""
+    while len(heard) < length:
+        if not (more := os.read(descriptor, length - len(heard))):
+            raise EOFError("the agent hung up before it gave its orders")
+        heard += more
+    return heard
