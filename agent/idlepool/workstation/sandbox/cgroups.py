@@ -23,7 +23,7 @@ class Cgroup:
 
     @classmethod
     def create(cls, parent: Path) -> "Cgroup":
-        cgroup = cls(parent / f"{_prefix(os.getpid())}{next(_serial_numbers)}")
+        cgroup = cls(parent / f"{_own_prefix(os.getpid())}{next(_serial_numbers)}")
         cgroup.path.mkdir()
         # Under a controller only the group's own weight counts.
         cgroup._set({"cpu.weight": 1, "cpu.idle": 1, "io.weight": 1, "io.bfq.weight": 1, "io.prio.class": "idle"})
@@ -168,6 +168,9 @@ def _prefix(agent: int) -> str:
     """Names the agent by more than its pid: pids are reused, and mean nothing in another namespace."""
     process = Process.read(agent)
     return f"{_namespace_prefix()}{agent}-{process.born if process and not process.has_ended else 'gone'}-"
+
+
+_own_prefix = cache(_prefix)
 
 
 def _namespace_prefix() -> str:

@@ -42,6 +42,7 @@ class Job:
     ) -> None:
         self._enclosure, self.first, self._tree = enclosure, first, tree
         self._cgroup, self._clock, self._patrol, self._held = cgroup, clock, patrol, held
+        self._loop = asyncio.get_running_loop()
         self._usage = Usage()
         self._excess: Excess | None = None
         self._over = False
@@ -49,21 +50,18 @@ class Job:
         self._wakings = 0
         self._user_seconds_when_stopped = 0.0
         self._signal_owed: int | None = None
-        self._census_is_due, self._doomed = asyncio.Event(), asyncio.Event()
-        watches = [
-            self._until_too_many_processes,
-            patrol.until_memory_is_exceeded,
-            patrol.until_disk_is_exceeded,
-            patrol.until_disk_runs_low,
-        ]
+        self._is_doomed = False
+        self._census_is_due, self._end_is_due = asyncio.Event(), asyncio.Event()
+        self._watches: list[asyncio.Task[None]] = []
         if gate is not None:
-            watches.append(partial(self._keep_gate, opened := Gate(gate), files))
+            self._watch(partial(self._keep_gate, opened := Gate(gate), files))
             held.callback(opened.close)
-        self._watches = [asyncio.create_task(self._stop_at(watch)) for watch in watches]
+        # A job that is over before its first round costs no patrol.
+        self._first_round = self._loop.call_later(priority.RATION_SECONDS, self._begin_patrol)
         self.ending = asyncio.create_task(self._see_out())
 
     def freeze(self) -> int:
-        if self._over or self._doomed.is_set():
+        if self._over or self._is_doomed:
             return 0
         if self._cgroup:
             self._cgroup.set_frozen(True)
@@ -75,7 +73,7 @@ class Job:
         return count
 
     def thaw(self) -> None:
-        if self._over or self._doomed.is_set():
+        if self._over or self._is_doomed:
             return
         if self._cgroup:
             self._cgroup.set_frozen(False)
@@ -90,9 +88,10 @@ class Job:
                 os.kill(self.first, signal)
 
     def kill(self) -> None:
-        if not self._doomed.is_set():
+        if not self._is_doomed:
             self.freeze()  # It is about to get the processor back, and must use that for nothing but dying.
-            self._doomed.set()
+            self._is_doomed = True
+            self._end_is_due.set()
 
     def usage(self) -> Usage:
         if not self._over:
@@ -111,15 +110,28 @@ class Job:
         self._tree.signal_groups(number)
         self._signal_owed = number
         self._census_is_due.set()
+        self._begin_patrol()
         return self._tree.signal(number, _MOST_READS_ON_THE_LOOP)
+
+    def _begin_patrol(self) -> None:
+        if not self._first_round.cancelled():
+            self._first_round.cancel()
+            self._census_is_due.set()
+            self._watch(self._until_too_many_processes)
+            self._watch(self._patrol.until_memory_is_exceeded)
+            self._watch(self._patrol.until_disk_is_exceeded)
+            self._watch(self._patrol.until_disk_runs_low)
+
+    def _watch(self, watch: Callable[[], Awaitable[Excess]]) -> None:
+        self._watches.append(self._loop.create_task(self._stop_at(watch)))
 
     async def _see_out(self) -> Exit:
         ended = asyncio.create_task(self._enclosure.first_process_ended())
-        doomed = asyncio.create_task(self._doomed.wait())
+        ended.add_done_callback(lambda _: self._end_is_due.set())
         try:
-            await asyncio.wait((ended, doomed), return_when=asyncio.FIRST_COMPLETED)
+            await self._end_is_due.wait()
         finally:  # Also when the loop shuts down.
-            self.kill()
+            self._first_round.cancel()
             for watch in self._watches:
                 watch.cancel()
             status = await self._end(ended)
@@ -129,23 +141,10 @@ class Job:
 
     async def _end(self, first_ended: asyncio.Task[None]) -> int:
         with self._held:
-            try:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_LONGEST_HASTENING_SECONDS):
-                        await self._hasten()
-            finally:
-                self._enclosure.kill()
-                if self._cgroup:
-                    self._cgroup.kill()
-                    self._cgroup.set_frozen(False)
-            lifting = asyncio.create_task(self._lift_remaining_sessions())
-            await asyncio.wait([first_ended])
-            status, reaped = await self._enclosure.finish()
-            # It finds any only if the job killed its keeper.
-            while not self._enclosure.is_airtight and await asyncio.to_thread(self._tree.signal, SIGKILL) > 0:
-                await asyncio.sleep(0.01)
-            lifting.cancel()
-            await self._patrol.last_look()
+            if first_ended.done() and self._is_empty():
+                status, reaped = await self._clear_away()
+            else:
+                status, reaped = await self._kill_all(first_ended)
             self._note(reaped)
             self._measure()
             if self._cgroup and self._cgroup.ran_out_of_memory():
@@ -154,10 +153,44 @@ class Job:
             self._over = True
         return status
 
+    def _is_empty(self) -> bool:
+        """False if that cannot be told at a glance."""
+        return self._enclosure.is_airtight and self._cgroup is not None and not self._cgroup.count()
+
+    async def _clear_away(self) -> tuple[int, Usage]:
+        self._is_doomed = True
+        self._enclosure.kill()
+        try:
+            await self._patrol.last_look()  # While the kernel takes the enclosure down.
+        finally:
+            outcome = await self._enclosure.finish()
+        return outcome
+
+    async def _kill_all(self, first_ended: asyncio.Task[None]) -> tuple[int, Usage]:
+        try:
+            self.kill()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_LONGEST_HASTENING_SECONDS):
+                    await self._hasten()
+        finally:
+            self._enclosure.kill()
+            if self._cgroup:
+                self._cgroup.kill()
+                self._cgroup.set_frozen(False)
+        lifting = asyncio.create_task(self._lift_remaining_sessions())
+        await asyncio.wait([first_ended])
+        outcome = await self._enclosure.finish()
+        # It finds any only if the job killed its keeper.
+        while not self._enclosure.is_airtight and await asyncio.to_thread(self._tree.signal, SIGKILL) > 0:
+            await asyncio.sleep(0.01)
+        lifting.cancel()
+        await self._patrol.last_look()
+        return outcome
+
     async def _hasten(self) -> None:
+        if self._is_empty():
+            return
         if self._cgroup:
-            if self._enclosure.is_airtight and not self._cgroup.count():
-                return
             self._cgroup.leave_idle()
         processes = await asyncio.to_thread(self._tree.scan)
         self._measure()  # The kernel keeps no account of processes that die with their namespace.

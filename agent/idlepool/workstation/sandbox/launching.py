@@ -181,6 +181,8 @@ class Insider(Launcher):
 
 async def until_ended(child: int) -> None:
     """It is left to be reaped."""
+    if os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+        return
     loop, ended = asyncio.get_running_loop(), asyncio.Event()
     pidfd = os.pidfd_open(child)
     loop.add_reader(pidfd, ended.set)

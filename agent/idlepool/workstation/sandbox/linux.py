@@ -123,9 +123,8 @@ class LinuxSandbox:
         if os.statvfs(space.scratch).f_flag & os.ST_NOEXEC:
             raise SandboxFailure(f"{self.scratch_root} is on a file system that is mounted noexec")
         check_at_launch(launch.grants, self.level, self.root)
-        space.temporary.mkdir(mode=0o700, exist_ok=True)
         self.root.hand_over(space.scratch)
-        self.root.hand_over(space.temporary)
+        self.root.make_beside(space.temporary)
         if launch.software:
             self._prepare_software(launch.software, launch)
         write = os.O_WRONLY | os.O_CREAT | os.O_APPEND

@@ -3,7 +3,7 @@
 import asyncio
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -57,9 +57,9 @@ class Patrol:
         return Excess("processes", tasks, self._launch.processes) if tasks > self._launch.processes else None
 
     async def until_memory_is_exceeded(self) -> Excess:
-        due, resident_then = 0.0, 0
+        due, resident_then, pauses = 0.0, 0, self._pauses()
         while True:
-            await asyncio.sleep(self.round_seconds)
+            await asyncio.sleep(next(pauses))
             resident = sum(process.resident_kib for process in self._tree.living())
             if time.monotonic() < due and self.memory_kib + resident - resident_then <= self.allowed_memory_kib:
                 continue
@@ -72,9 +72,9 @@ class Patrol:
             due, resident_then = self._after_rest(seconds, longest=2), resident
 
     async def until_disk_is_exceeded(self) -> Excess:
-        due, spare_then = 0.0, 0
+        due, spare_then, pauses = 0.0, 0, self._pauses()
         while True:
-            await asyncio.sleep(self.round_seconds)
+            await asyncio.sleep(next(pauses))
             spare = self._spare_kib
             if time.monotonic() >= due or self._disk_kib + spare_then - spare > self._launch.disk_kib:
                 due, spare_then = self._after_rest(await self._count_disk(), _LONGEST_REST_SECONDS), spare
@@ -84,8 +84,9 @@ class Patrol:
     async def until_disk_runs_low(self) -> Excess:
         """A job that writes on into the owner's reserve is stopped, whatever it was allowed."""
         when_low: tuple[int, int, int] | None = None
+        pauses = self._pauses()
         while True:
-            await asyncio.sleep(self.round_seconds)
+            await asyncio.sleep(next(pauses))
             self._spare_kib = spare = await _in(_DISK, self._disk.spare_kib)
             if spare >= 0:
                 when_low = None
@@ -112,6 +113,12 @@ class Patrol:
         """One slice of a count, which is all of it for most jobs."""
         kib = await asyncio.to_thread(lambda: next(self._disk.count({})))
         self.peak_disk_kib = max(kib, self.peak_disk_kib)
+
+    def _pauses(self) -> Iterator[float]:
+        """Before each round. A watch is begun when its first is due."""
+        yield 0
+        while True:
+            yield self.round_seconds
 
     def _after_rest(self, seconds_of_work: float, longest: float) -> float:
         rest = max(seconds_of_work * _REST_FOR_EACH_SECOND_OF_WORK, self.round_seconds * _LEAST_ROUNDS_OF_REST)

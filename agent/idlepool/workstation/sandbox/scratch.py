@@ -44,6 +44,16 @@ class ScratchRoot:
             for descriptor, name, _ in walk(folder):
                 os.chown(name, *self.account, dir_fd=descriptor, follow_symlinks=False)
 
+    def make_beside(self, folder: Path) -> None:
+        """Give the job's account a folder, new if need be, next to one that has been handed over."""
+        try:
+            folder.mkdir(mode=0o700)
+        except FileExistsError:
+            self.hand_over(folder)
+        else:
+            if self.account:
+                os.chown(folder, *self.account, follow_symlinks=False)
+
     def open_way_to(self, folder: Path) -> None:
         if self.account:
             for parent in folder.relative_to(self.path).parents:
