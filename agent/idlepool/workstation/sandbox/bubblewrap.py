@@ -29,10 +29,10 @@ from pathlib import Path
 
 assert sys.platform == "linux"
 
-from idlepool.workstation.sandbox import granting, image_root, seccomp
+from idlepool.workstation.sandbox import granting, image_root, seccomp, system_view
 from idlepool.workstation.sandbox.cgroups import Cgroup
 from idlepool.workstation.sandbox.cpu_clock import CpuClock
-from idlepool.workstation.sandbox.enclosure import SYSTEM_PATHS, Space
+from idlepool.workstation.sandbox.enclosure import Space
 from idlepool.workstation.sandbox.interface import SandboxFailure, Usage
 from idlepool.workstation.sandbox.launcher import landlock
 from idlepool.workstation.sandbox.launcher.orders import Orders
@@ -79,6 +79,8 @@ class Namespaces:
         with open(os.memfd_create("info"), "rb") as info:
             self._start_bubblewrap(space, orders, mounts, files, info.fileno())
             assert self._bubblewrap
+            if not (nursery and orders.account):  # Root's copy waits for an init to be born beside.
+                await self._start_launcher(orders, nursery)
             try:
                 async with asyncio.timeout(_PATIENCE_SECONDS):
                     await _until_ready(self._bubblewrap)
@@ -87,7 +89,8 @@ class Namespaces:
             info.seek(0)
             orders.namespaces_of = init = json.load(info)["child-pid"]
         self._init_pidfd = os.pidfd_open(init)
-        await self._start_launcher(orders, nursery)
+        if not self._launcher:
+            await self._start_launcher(orders, nursery)
         assert self._launcher
         clock.follow(self._launcher.process.pid)
         self.shared_memory = Path(f"/proc/{init}/root/dev/shm")
@@ -141,9 +144,10 @@ class Namespaces:
     def _start_bubblewrap(
         self, space: Space, orders: Orders, mounts: list[str], files: dict[str, str], info: int
     ) -> None:
-        argv = [self._program, "--info-fd", str(info), *_isolation(space), *mounts]
-        descriptors, root = [info], orders.root
+        root = orders.root
         with ExitStack() as stack:
+            system, descriptors = system_view.options(stack)
+            argv = [self._program, "--info-fd", str(info), *_isolation(space), *system, *mounts]
             for path, text in files.items():
                 descriptors.append(content := os.memfd_create("content"))
                 stack.callback(os.close, content)
@@ -151,7 +155,7 @@ class Namespaces:
                 argv += ["--ro-bind-data" if root else "--file", str(content), root + path]
             argv += ["--remount-ro", f"{root}/proc", "--remount-ro", f"{root}/dev", "--remount-ro", root or "/"]
             argv += ["/bin/sh", "-c", _INIT]
-            self._bubblewrap = Companion.spawn(argv, descriptors, {}, orders.account)
+            self._bubblewrap = Companion.spawn(argv, [info, *descriptors], {}, orders.account)
 
 
 def _isolation(space: Space) -> list[str]:
@@ -164,7 +168,7 @@ def _isolation(space: Space) -> list[str]:
 
 
 def _usual_mounts(space: Space) -> list[str]:
-    mounts = [*_system_mounts(), "--symlink", "../tmp", "/var/tmp", *_own_mounts(space, "")]
+    mounts = ["--symlink", "../tmp", "/var/tmp", *_own_mounts(space, "")]
     if space.software:
         mounts += ["--bind" if space.software.is_writable else "--ro-bind", str(space.software.path), SOFTWARE]
     return mounts + _interface(space) + _granted(space, "")
@@ -172,7 +176,7 @@ def _usual_mounts(space: Space) -> list[str]:
 
 def _image_mounts(image: Path, space: Space, files: list[str]) -> list[str]:
     return [
-        *(*_system_mounts(), "--symlink", f"{_IMAGE}/dev", "/dev"),
+        *("--symlink", f"{_IMAGE}/dev", "/dev"),
         *image_root.mounts(image, _IMAGE, (*MOUNT_POINTS, *space.grants.readable, *space.grants.writable), files),
         *(*_own_mounts(space, _IMAGE), "--bind", str(space.temporary), f"{_IMAGE}/var/tmp"),
         *("--ro-bind-try", _PROCESSORS, _IMAGE + _PROCESSORS),
@@ -184,22 +188,6 @@ def _image_mounts(image: Path, space: Space, files: list[str]) -> list[str]:
 def _processes_in(second: int) -> dict[int, int]:
     """A list that is a little old only leaves the job's first scan more to read."""
     return all_processes()
-
-
-def _system_mounts() -> list[str]:
-    return _system_mounts_in(int(time.monotonic()))
-
-
-@lru_cache(maxsize=1)
-def _system_mounts_in(second: int) -> list[str]:
-    """Jobs that start in the same second share one look at the system."""
-    mounts = []
-    for path in SYSTEM_PATHS:
-        if os.path.islink(path) and os.path.realpath(path).startswith("/usr/"):
-            mounts += ["--symlink", os.path.realpath(path), path]
-        elif os.path.exists(path):
-            mounts += ["--ro-bind", path, path]
-    return mounts
 
 
 def _own_mounts(space: Space, root: str) -> list[str]:
