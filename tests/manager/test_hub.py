@@ -1,8 +1,10 @@
 import asyncio
 
+import pytest
+
 from idlepool import clock
 from idlepool.manager.events import AgentSpoke, ShadowReported, Ticked, UserActed
-from idlepool.manager.hub import Hub, Outbox
+from idlepool.manager.hub import CannotSave, Hub, Outbox
 from idlepool.protocol import channel
 from rigs.manager_bench import LEASE_SECONDS, ManagerBench, advert
 
@@ -69,3 +71,60 @@ def test_what_was_decided_for_an_earlier_connection_does_not_reach_the_next():
     assert asyncio.run(reconnect_before_the_commit()).empty()
     assert outboxes["desk"].get_nowait() is None
     assert isinstance(outboxes["lab"].get_nowait(), channel.LeaseGranted)
+
+
+def test_a_job_logs_a_break_in_its_machines_connection_but_not_a_restart_of_the_manager():
+    bench = ManagerBench()
+    job, attempt = bench.start("desk")
+    hub = Hub(bench.store, LEASE_SECONDS)
+
+    async def connect():
+        hub.take_connection("desk", Outbox())
+        hub.handle(AgentSpoke("desk", "home", channel.Hello("desk", advert(), (attempt,), 0.0)))
+        hub.commit()
+        return bench.story(job)[2:]
+
+    assert asyncio.run(connect()) == []
+    assert asyncio.run(connect()) == ["Disconnected", "Reconnected"]
+    assert hub.core.queue.held_by("desk", attempt)
+
+
+def _large_hub(bench):
+    hub = Hub(bench.store, LEASE_SECONDS)
+    for number in range(60):
+        hub.handle(AgentSpoke(f"desk{number}", "home", channel.Hello(f"desk{number}", advert(cpus=0), (), 0.0)))
+    return hub
+
+
+def test_a_large_pools_callers_share_a_commit():
+    bench, statements = ManagerBench(), []
+    jobs = bench.submit("", [""] * 5)
+
+    async def hold(hub, job):
+        hub.handle(UserActed("hold", [job], "alice"))
+        await hub.commit_with_others()
+        return bench.story(job)
+
+    async def hold_all():
+        hub = _large_hub(bench)
+        await hub.commit_with_others()
+        bench.database.set_trace_callback(statements.append)
+        return await asyncio.gather(*(hold(hub, job) for job in jobs))
+
+    assert asyncio.run(hold_all()) == [["Submitted", "Held"]] * 5
+    assert statements.count("COMMIT") == 1
+
+
+def test_a_caller_hears_that_the_commit_which_it_shared_has_failed():
+    bench = ManagerBench()
+    (job,) = bench.submit()
+
+    async def hold():
+        hub = _large_hub(bench)
+        bench.database.execute("PRAGMA query_only = ON")
+        hub.handle(UserActed("hold", [job], "alice"))
+        await hub.commit_with_others()
+
+    with pytest.raises(CannotSave):
+        asyncio.run(hold())
+    assert bench.story(job) == ["Submitted"]

@@ -8,6 +8,7 @@ import sqlite3
 from collections import defaultdict
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 
 from idlepool import clock
 from idlepool.garbage import collector_paused, thaw
@@ -15,7 +16,8 @@ from idlepool.manager.accountant import Account, Accountant
 from idlepool.manager.batches import Batches
 from idlepool.manager.core import ManagerCore
 from idlepool.manager.events import AgentLeft, BurstEnded, Event, ShadowReported
-from idlepool.manager.instructions import ForgetEvents, HangUp, Instruction, QueueEvent, SaveJob, Send
+from idlepool.manager.instructions import ForgetEvents, HangUp, QueueEvent, SaveJob, Send, Write
+from idlepool.manager.intake import Intake
 from idlepool.manager.ledger import Ledger
 from idlepool.manager.limits import Limits
 from idlepool.manager.overflow.core import Overflow, Setting
@@ -31,8 +33,8 @@ log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_COMPLAINTS = 60
 _MACHINES_OF_A_LARGE_POOL = 50
-_GATHERING_SECONDS_A_MACHINE = 1e-5
-"""A pass of matching looks at every machine, so the more there are, the more events should share it."""
+_GATHERING_SECONDS_A_MACHINE, _LONGEST_GATHERING_SECONDS = 1e-4, 0.05
+"""The least time between a large pool's commits. Each has a sync and a pass of matching, which events should share."""
 
 Outbox = asyncio.Queue[FromManager | None]
 """Messages on their way to one agent. None hangs up."""
@@ -55,10 +57,10 @@ def load_core(store: QueueStore, lease_seconds: float, now: clock.Instant, seed:
     return ManagerCore(queue, batches, leases, ledger, roster, overflow, epoch, seed or secrets.token_bytes(32), now)
 
 
-def _can_be_lost(event: Event, instruction: Instruction) -> bool:
+def _can_be_lost(event: Event, write: Write) -> bool:
     """A shadow knows an event that comes again, for as long as its job is not over. After that it forgets the job."""
-    is_midway = isinstance(instruction, SaveJob) and not instruction.job.is_over
-    return isinstance(event, ShadowReported) and (is_midway or isinstance(instruction, ForgetEvents))
+    is_midway = isinstance(write, SaveJob) and not write.job.is_over
+    return isinstance(event, ShadowReported) and (is_midway or isinstance(write, ForgetEvents))
 
 
 class Hub:
@@ -77,8 +79,13 @@ class Hub:
         self.outboxes: dict[str, Outbox] = {}
         self.closing = False
         self._lease_seconds = lease_seconds
-        self._pending: list[Instruction] = []
-        self._commit_is_scheduled = self._must_sync = False
+        self.intake = Intake()
+        self._writes: list[Write] = []
+        self._unsent: defaultdict[str, list[Send | HangUp]] = defaultdict(list)
+        self._must_sync = False
+        self._scheduled_commit: asyncio.Event | None = None
+        """It is set once that commit is over."""
+        self._last_scheduled_commit = -math.inf
         self._changes: defaultdict[str | None, asyncio.Event] = defaultdict(asyncio.Event)
 
     @property
@@ -93,14 +100,13 @@ class Hub:
     def commit(self) -> None:
         """Once this returns, the core holds nothing that the disk does not, so it is safe to answer from."""
         # A large pool is matched at the commit that is scheduled, and not for each caller.
-        if not (self.is_large and self._commit_is_scheduled):
+        if not (self._scheduled_commit and self.is_large):
             self._decide(BurstEnded())
         if self.core.has_more_to_match:
             self._commit_soon()
-        pending, self._pending = self._pending, []
+        writes, unsent, self._writes, self._unsent = self._writes, self._unsent, [], defaultdict(list)
         save = self.store.commit if self._must_sync else self.store.commit_unsynced
         self._must_sync = False
-        writes = [each for each in pending if not isinstance(each, Send | HangUp)]
         if writes:
             try:
                 with waiting_for_the_disk():
@@ -113,20 +119,23 @@ class Hub:
                 self._reload()
                 raise CannotSave(str(failure)) from failure
             stirred = self.core.queue.homes_with_news
-            stirred.update(write.home for write in writes if isinstance(write, QueueEvent))
+            stirred.update(write.home for write in writes if type(write) is QueueEvent)
             for home in (None, *sorted(stirred)):  # In a fixed order, so that a simulated run replays.
                 self.wake(home)
             stirred.clear()
-        for each in pending:
+        for each in chain.from_iterable(unsent.values()):
             if isinstance(each, HangUp):
                 self.hang_up(each.machine)
-            elif isinstance(each, Send) and each.machine in self.outboxes:
+            elif each.machine in self.outboxes:
                 self.outboxes[each.machine].put_nowait(each.message)
 
     async def commit_with_others(self) -> None:
-        """As `commit`, but in a large pool the callers of one turn of the loop share it."""
-        if self.is_large and self._commit_is_scheduled:
-            await asyncio.sleep(0)
+        """As `commit`, but a large pool's callers wait for the one that is scheduled."""
+        if self._scheduled_commit and self.is_large:
+            core = self.core
+            await self._scheduled_commit.wait()
+            if self.core is not core:
+                raise CannotSave("it has gone back to what is on disk, for a reason that is in the manager's log")
         self.commit()
 
     async def change(self, deadline: float, home: str | None = None) -> bool:
@@ -146,8 +155,10 @@ class Hub:
     def take_connection(self, machine: str, outbox: Outbox) -> None:
         """What was decided for an earlier connection does not reach this one."""
         self.hang_up(machine)
-        self.handle(AgentLeft(machine))
-        self._pending = [it for it in self._pending if not (isinstance(it, Send | HangUp) and it.machine == machine)]
+        # A machine that comes back to a restarted manager was never lost, so its jobs have nothing to log.
+        if machine in self.core.collector.machines:
+            self.handle(AgentLeft(machine))
+        self._unsent.pop(machine, None)
         self.outboxes[machine] = outbox
 
     def hang_up(self, machine: str) -> None:
@@ -168,20 +179,29 @@ class Hub:
             log.exception("Could not handle %s. Going back to what is on disk.", type(event).__name__)
             self._reload()
             raise CannotSave("an internal error, which is in the manager's log") from None
-        self._pending += instructions
-        self._must_sync = self._must_sync or not all(_can_be_lost(event, each) for each in instructions)
+        for each in instructions:
+            if isinstance(each, (Send, HangUp)):
+                self._unsent[each.machine].append(each)
+                self._must_sync = True
+            else:
+                self._writes.append(each)
+                self._must_sync = self._must_sync or not _can_be_lost(event, each)
 
     def _commit_soon(self) -> None:
-        if not self._commit_is_scheduled:
-            self._commit_is_scheduled = True
-            loop, machines = asyncio.get_running_loop(), len(self.core.collector.machines)
-            if machines > _MACHINES_OF_A_LARGE_POOL:
-                loop.call_later(machines * _GATHERING_SECONDS_A_MACHINE, self._commit_when_due)
-            else:
-                loop.call_soon(self._commit_when_due)
+        if self._scheduled_commit:
+            return
+        self._scheduled_commit = asyncio.Event()
+        loop, machines = asyncio.get_running_loop(), len(self.core.collector.machines)
+        if machines > _MACHINES_OF_A_LARGE_POOL:
+            gathering = min(machines * _GATHERING_SECONDS_A_MACHINE, _LONGEST_GATHERING_SECONDS)
+            loop.call_later(self._last_scheduled_commit + gathering - clock.steady(), self._commit_when_due)
+        else:
+            loop.call_soon(self._commit_when_due)
 
     def _commit_when_due(self) -> None:
-        self._commit_is_scheduled = False
+        if self._scheduled_commit:
+            self._scheduled_commit.set()  # Those who wait go on only after this has returned.
+        self._scheduled_commit, self._last_scheduled_commit = None, clock.steady()
         with suppress(CannotSave, sqlite3.Error):
             self.commit()
             if clock.steady() >= self._longer_leases_end:
@@ -189,7 +209,7 @@ class Hub:
                 self._longer_leases_end = math.inf
 
     def _reload(self) -> None:
-        self._pending = []
+        self._writes, self._unsent = [], defaultdict(list)
         self._hang_up_on_all()
         thaw()
         with collector_paused():

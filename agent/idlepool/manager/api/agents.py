@@ -26,6 +26,7 @@ from idlepool.protocol.names import checked_name
 log = logging.getLogger(__name__)
 
 _PING_SECONDS = 30
+_BYTES_OF_A_REPORT = 250
 _LARGEST_AD = LARGEST_AD._replace(size=256 << 10)
 _decode = versions.MessageReader(channel.FromAgent | channel.Peeked)
 
@@ -49,7 +50,10 @@ async def _converse(call: Call) -> web.WebSocketResponse:
             if frame.type == WSMsgType.PONG:
                 connection.hear_pong(bytes(frame.data))
                 continue
-            if hub.outboxes.get(machine.id) is not outbox or frame.type != WSMsgType.BINARY:
+            if frame.type != WSMsgType.BINARY:
+                break
+            await hub.intake.make_way_for(len(frame.data))
+            if hub.outboxes.get(machine.id) is not outbox:
                 break
             if (message := _decode(frame.data)) is None:
                 continue
@@ -62,6 +66,8 @@ async def _converse(call: Call) -> web.WebSocketResponse:
                 connection.name = message.name
                 log.info("%s connected, from %s", message.name, call.request.remote)
             hub.handle(AgentSpoke(machine.id, machine.home, message))
+        # Each of its jobs is about to log the loss, and a whole network may have gone at once.
+        await hub.intake.make_way_for(_BYTES_OF_A_REPORT * len(hub.core.queue.placed.get(machine.id, ())))
     except (msgspec.DecodeError, ClassAdSyntaxError, UserError, CannotSave, ConnectionError) as failure:
         log.warning("Hanging up on %s: %s", connection.name, failure)
     finally:
