@@ -40,10 +40,28 @@ class ClassAd(Table, MutableMapping[str, Any]):
     def __init__(self, mapping: Mapping[str, Any] | None = None, parent: "ClassAd | None" = None) -> None:
         super().__init__(parent)
         if mapping is not None:
-            for name, value in mapping.items():
-                if type(name) is not str:
-                    _check_is_text(name)
-                self._define(name, _definition(value, 1, in_json=False))
+            self._take(mapping, in_json=False)
+
+    def _take(self, mapping: Mapping[str, Any], *, in_json: bool) -> None:
+        """The usual values are told here, since each advert and each step of a job makes ads of dozens of them."""
+        for name, value in mapping.items():
+            if type(name) is not str:
+                _check_is_text(name)
+            kind = type(value)
+            if (
+                (len(value) < _SHORT_TEXT and value.isascii() and value.isprintable() and value[:1] != "/")
+                if kind is str
+                else (kind is bool or kind is float or (kind is int and MIN_INT <= value <= MAX_INT))
+            ):
+                self._define(name, value)
+                continue
+            try:
+                definition = _definition(value, 1, in_json=in_json)
+            except ClassAdSyntaxError as fault:
+                if in_json:
+                    raise ClassAdSyntaxError(f"In the attribute {excerpt(name)}: {fault}") from None
+                raise
+            self._define(name, definition)
 
     @classmethod
     def parse(cls, text: str) -> "ClassAd":
@@ -54,20 +72,15 @@ class ClassAd(Table, MutableMapping[str, Any]):
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any], parent: "ClassAd | None" = None) -> "ClassAd":
-        if not isinstance(data, Mapping):
+        if type(data) is not dict and not isinstance(data, Mapping):
             raise ClassAdSyntaxError("An ad in JSON must be an object of names and values.")
         ad = cls(parent=parent)
-        for name, value in data.items():
-            _check_is_text(name)
-            try:
-                definition = _definition(value, 1, in_json=True)
-            except ClassAdSyntaxError as fault:
-                raise ClassAdSyntaxError(f"In the attribute {excerpt(name)}: {fault}") from None
-            ad._define(name, definition)
+        ad._take(data, in_json=True)
         return ad
 
     def to_json(self) -> dict[str, Any]:
-        return {name: _json(definition) for name, definition in self._definitions().items()}
+        definitions = self._definitions().items()
+        return {name: each if type(each) in (int, bool) else _json(each) for name, each in definitions}
 
     def evaluate(self, name: str, target: "ClassAd | None" = None, *, now: float | None = None) -> Any:
         """The value of one attribute: UNDEFINED if there is none, and ERROR rather than an exception."""
@@ -142,11 +155,6 @@ def _definition(value: Any, depth: int, *, in_json: bool) -> Any:
     """A caller's value as an ad keeps it: checked, and sharing nothing that can change."""
     if depth > MAX_NESTING:
         raise ClassAdSyntaxError(tree.TOO_DEEP)
-    kind = type(value)  # The usual values come first, since every decision of the startd builds ads of them.
-    if kind is bool or kind is float or (kind is int and MIN_INT <= value <= MAX_INT):
-        return value
-    if kind is str and len(value) < _SHORT_TEXT and value.isascii() and value.isprintable() and value[:1] != "/":
-        return value
     match value:
         case str() if in_json and _looks_like_expression(value):
             return definition_of(parse(value[len(_EXPR_START) : -len(_EXPR_END)])._tree, ClassAd)
@@ -156,7 +164,7 @@ def _definition(value: Any, depth: int, *, in_json: bool) -> Any:
             if not _is_plain_in_json(text):
                 check_length(quote(text))  # or else from_json() would refuse what to_json() wrote
             return text
-        case Special():
+        case bool() | Special():
             return value
         case int():
             if not MIN_INT <= value <= MAX_INT:
@@ -183,7 +191,7 @@ def _definition(value: Any, depth: int, *, in_json: bool) -> Any:
             return tree_of(value)
         case _:
             raise ClassAdSyntaxError(f"An ad cannot hold a value of the type {type(value).__name__}.")
-    if depth > 1:
+    if depth > 1 or not compound:
         return compound
     # Going through a tree holds the whole value to the limits, and turns a list that holds an expression into one.
     whole = tree_of(compound)

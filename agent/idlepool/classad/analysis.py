@@ -10,12 +10,14 @@ from idlepool.classad.functions import BUILT_INS
 from idlepool.classad.names import names_in, reachable, walk
 from idlepool.classad.printer import quote
 from idlepool.classad.settling import settle
+from idlepool.classad.table import Table
 from idlepool.classad.values import is_true
 
 __all__ = [
     "FUNCTION_NAMES",
     "clauses",
     "compared",
+    "compound_names",
     "functions_called",
     "is_true",
     "quote",
@@ -39,6 +41,11 @@ def reachable_names(exprs: Iterable[Expr], ad: ClassAd) -> frozenset[str]:
     A name that is only computed during evaluation, as in `eval(strcat("Slot", n))`, cannot be among them.
     """
     return reachable((expr._tree for expr in exprs), ad)
+
+
+def compound_names(ad: ClassAd) -> list[str]:
+    """Of the attributes that are expressions or ads, which alone can read others."""
+    return [name for name, each in ad._definitions().items() if isinstance(each, (tree.Node, Table))]
 
 
 def functions_called(expr: Expr) -> frozenset[str]:

@@ -8,6 +8,7 @@ from idlepool.classad.expr import ABANDONED, Expr, to_python
 from idlepool.classad.limits import MAX_REGEX_SECONDS, MAX_STEPS
 from idlepool.classad.scope import Run, Scope
 from idlepool.classad.table import Table
+from idlepool.classad.tree import Node
 from idlepool.classad.values import ERROR, SCALARS
 
 _STEPS_PER_REGEX_SECOND = MAX_STEPS / MAX_REGEX_SECONDS
@@ -38,9 +39,9 @@ class Meter:
 
     def try_out(self, ad: ClassAd, target: ClassAd, *, but: tuple[str, ...] = ()) -> str | None:
         """Evaluates each expression of the ad. Returns the name of the one at which the limit was passed."""
-        for name, value in ad.items():
-            if isinstance(value, Expr) and name.lower() not in but:
-                self.evaluate(value, ad, target)
+        for name, definition in ad._definitions().items():
+            if isinstance(definition, Node) and name.lower() not in but:
+                self._pay_for(definition, None, ad, target, self.now)
                 if self.is_spent:
                     return name
         return None

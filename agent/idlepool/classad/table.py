@@ -62,11 +62,12 @@ class Table:
 
     def _definitions(self) -> dict[str, Any]:
         """Every attribute by the name as first spelled, the parents' first."""
-        lineage = [self]
-        while (parent := lineage[-1]._parent) is not None:
-            lineage.append(parent)
-        spellings: dict[str, str] = {}
-        definitions: dict[str, Any] = {}
+        lineage, root = list[Table](), self
+        while root._parent is not None:
+            lineage.append(root)
+            root = root._parent
+        definitions = dict(zip(root._names, root._own.values(), strict=True))
+        spellings = dict(zip(root._own, root._names, strict=True)) if lineage else {}
         for table in reversed(lineage):
             for name, (key, definition) in zip(table._names, table._own.items(), strict=True):
                 if definition is _DELETED:

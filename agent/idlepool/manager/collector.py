@@ -5,7 +5,7 @@ from itertools import count
 from typing import NamedTuple
 
 from idlepool.classad import ClassAd, Expr
-from idlepool.classad.analysis import functions_called
+from idlepool.classad.analysis import compound_names, functions_called
 from idlepool.classad.limits import MAX_POLICY_STEPS
 from idlepool.classad.metering import Meter
 from idlepool.manager.schedd.reading import names_reached
@@ -91,7 +91,7 @@ class Machine:
 
     def names_read_from_jobs(self) -> frozenset[str]:
         """Not by START alone: a job's Requirements or Rank can name any expression of the machine's."""
-        return names_reached((name for name, value in self.ad.items() if isinstance(value, Expr | ClassAd)), self.ad)
+        return names_reached(compound_names(self.ad), self.ad)
 
     def note_rebuff(self, kin: int, reason: str, now: float) -> None:
         earlier = self.rebuffs.get(kin)
