@@ -35,6 +35,8 @@ class DagRunner:
         self._wanted: dict[int, LocalJob | None] = {}
         self._inbox: deque[tuple[int, events.Event]] = deque()
         self._forgotten: deque[int] = deque()
+        self._in_doubt: set[int] = set()
+        """The clusters that an earlier shadow was sending, and that the ledger lacks."""
         self._news = threading.Event()
         self._is_closing = False
         self._runs: dict[int, tuple[Shell, Reporter]] = {}
@@ -119,11 +121,20 @@ class DagRunner:
         due = shell.core.handle(event)
         if isinstance(event, events.Restarted):
             self._rebuilding.discard(run)
+        if isinstance(event, events.Sent) and self._in_doubt:
+            self._settle_doubts(shell.core.queued_clusters())
         for instruction in () if run in self._rebuilding else due:
             if isinstance(instruction, instructions.WakeAt):
                 heappush(self._alarms, (instruction.at, run))
             else:
                 shell.carry_out(instruction)
+
+    def _settle_doubts(self, queued: set[int]) -> None:
+        """One that did arrive, and that the ledger still lacks, has left the queue again."""
+        if arrived := self._in_doubt & queued:
+            with closing(Ledger(self._home)) as ledger:
+                self.note_forgotten(arrived - ledger.recorded())
+            self._in_doubt -= arrived
 
     def _take_over(self, journal: Journal, run: int) -> None:
         def tell(event: events.Event) -> None:
@@ -132,7 +143,9 @@ class DagRunner:
 
         core = journal.replayed(run, self._position)
         with closing(Ledger(self._home)) as ledger:
-            self._forgotten.extend(core.queued_clusters() - ledger.recorded())
+            unrecorded = core.node_of.keys() - ledger.recorded()
+        self._forgotten.extend(unrecorded & core.queued_clusters())
+        self._in_doubt |= unrecorded - core.queued_clusters()
         shell = Shell(self._home, core, journal.terms(run), journal.environ(run), self._client, tell)
         self._runs[run] = shell, Reporter(core, self._client, self._news.set)
         self._rebuilding.add(run)
