@@ -5,7 +5,7 @@ import sys
 from importlib import import_module
 from types import ModuleType
 
-_M_TRIM_THRESHOLD, _M_ARENA_MAX = -1, -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _METADATA = "importlib.metadata"
 
 
@@ -25,8 +25,10 @@ def import_network_lightly() -> None:
 def keep_heap_small() -> None:
     """Call it before threads start. glibc gives each an arena of its own, which gains nothing under the GIL.
 
-    Setting the threshold, even to its default, stops glibc from raising it after each large transfer.
+    Setting the thresholds stops glibc from raising them after each large transfer. They leave room for the two
+    buffers of 256 KiB that asyncio takes for each read of TLS, which would otherwise be mapped and unmapped each time.
     """
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_ARENA_MAX, 1)
-        mallopt(_M_TRIM_THRESHOLD, 128 << 10)
+        mallopt(_M_MMAP_THRESHOLD, 272 << 10)
+        mallopt(_M_TRIM_THRESHOLD, 768 << 10)
