@@ -69,11 +69,11 @@ class FileEntry(Struct, frozen=True, omit_defaults=True):
     @classmethod
     def of(cls, path: Path, name: str, progress: Callable[[int], None] = lambda size: None) -> "FileEntry":
         digest = hashlib.sha256()
-        with path.open("rb") as file:
+        with open(path, "rb", buffering=0) as file:
             while piece := file.read(_PIECE_BYTES):
                 progress(len(piece))
                 digest.update(piece)
-            return cls(name, digest.hexdigest(), file.tell(), executable=bool(path.stat().st_mode & 0o100))
+            return cls(name, digest.hexdigest(), file.tell(), executable=bool(os.fstat(file.fileno()).st_mode & 0o100))
 
 
 def in_store(*entries: FileEntry | None) -> Iterator[FileEntry]:

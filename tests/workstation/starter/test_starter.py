@@ -14,7 +14,7 @@ from idlepool.workstation.sandbox import find_sandbox, wipe
 from idlepool.workstation.slots.states import Act
 from idlepool.workstation.startd import events
 from idlepool.workstation.startd.instructions import Stage
-from idlepool.workstation.starter import starter as starter_module
+from idlepool.workstation.starter import wiping
 from idlepool.workstation.starter.starter import Starter
 from idlepool.workstation.starter.transfers import Conduit
 from idlepool.workstation.starter.workspace import Workspace
@@ -76,7 +76,7 @@ def test_clean_up_tries_again_while_a_file_is_held(tmp_path, monkeypatch):
         wipe(folder)
 
     async def story(starter, executable, heard):
-        monkeypatch.setattr(starter_module, "wipe", held_at_first)
+        monkeypatch.setattr(wiping, "wipe", held_at_first)
 
     with_staged_job(tmp_path, story)
     assert not refusals

@@ -48,7 +48,7 @@ def command_in_image(spec: JobSpec, scratch: Path) -> list[str]:
 
 
 def _header(scratch: Path, program: str) -> bytes:
-    with (scratch / program[2:]).open("rb") as file:
+    with open(scratch / program[2:], "rb", buffering=0) as file:
         return file.read(HEADER_BYTES)
 
 

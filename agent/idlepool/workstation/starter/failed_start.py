@@ -2,6 +2,9 @@
 
 import errno
 
+from idlepool.formats.userlog import RunUsage
+from idlepool.protocol.channel import Faulted
+from idlepool.protocol.ids import HoldCode
 from idlepool.workstation.sandbox.interface import CannotExecute, Launch
 
 
@@ -36,3 +39,8 @@ def _cause(first_line: bytes, error: int | None) -> str:
     if first_line and error == errno.ENOEXEC:
         return "it is no program for this system. If it is a script, begin it with a line such as #!/bin/sh"
     return ""
+
+
+def cannot_start(mistake: ValueError) -> Faulted:
+    reason = f"the job cannot be started: {mistake}"
+    return Faulted(reason, HoldCode.FAILED_TO_CREATE_PROCESS, errno.EINVAL, RunUsage())

@@ -1,10 +1,9 @@
 """Carries out the startd's instructions for one attempt. It decides nothing, except whom a failure is to blame on."""
 
 import asyncio
-import errno
 import logging
 from collections.abc import Awaitable, Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -19,14 +18,13 @@ from idlepool.protocol.checkpoints import Generation
 from idlepool.protocol.files import Outputs
 from idlepool.protocol.https import Refused
 from idlepool.protocol.ids import HoldCode, VacateCode
-from idlepool.workstation.sandbox import wipe
 from idlepool.workstation.sandbox.interface import CannotExecute, Launch, Sandbox, SandboxFailure
 from idlepool.workstation.slots.states import Act
 from idlepool.workstation.startd import events
 from idlepool.workstation.startd.instructions import Stage
 from idlepool.workstation.starter import hindrance, updates
 from idlepool.workstation.starter.failed_staging import GONE_FROM_STORE, fault_of_the_job
-from idlepool.workstation.starter.failed_start import why_it_cannot_run
+from idlepool.workstation.starter.failed_start import cannot_start, why_it_cannot_run
 from idlepool.workstation.starter.generations import Damaged
 from idlepool.workstation.starter.job_launch import DISK_UNASKED_KIB, disk_kib_for, launch_for
 from idlepool.workstation.starter.job_spec import JobSpec
@@ -38,6 +36,7 @@ from idlepool.workstation.starter.run import Run
 from idlepool.workstation.starter.transfers import CalledOff, Conduit, Transfers, in_background, unnoticed
 from idlepool.workstation.starter.url_files import UrlFiles
 from idlepool.workstation.starter.web import Web
+from idlepool.workstation.starter.wiping import wipe_patiently
 from idlepool.workstation.starter.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -46,7 +45,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_WIPE_RETRY_SECONDS = (0.1, 0.5, 2, 10, 60)
 _DISK_FULL = "the workstation's disk is full"
 _SOFTWARE_DAMAGED = "files of the job's software had gone from the workstation, perhaps through antivirus software"
 
@@ -121,13 +119,7 @@ class Starter:
         if self._software:
             await self._software.release()
         await self._keeper.finish()
-        wiping = partial(wipe, self._workspace.folder)
-        for delay in _WIPE_RETRY_SECONDS:  # A virus scanner or an indexer may hold a file open for a while.
-            with suppress(OSError):
-                await unnoticed(wiping)
-                return
-            await asyncio.sleep(delay)
-        await unnoticed(wiping)
+        await wipe_patiently(self._workspace.folder)
 
     @cached_property
     def _spec(self) -> JobSpec:
@@ -173,7 +165,7 @@ class Starter:
         try:
             spec = self._spec
         except ValueError as mistake:
-            self._conclude(_cannot_start(mistake))
+            self._conclude(cannot_start(mistake))
             return
         if spec.shared_folder and THIS_SYSTEM != LINUX:
             self._give_up(f"should_transfer_files = NO does not work on {in_words(THIS_SYSTEM)}")
@@ -277,7 +269,7 @@ class Starter:
             launch = self._node.apply_to(launch) if self._node else launch
             return self._remote.apply_to(launch) if self._spec.checkpointing.is_standard else launch
         except ValueError as mistake:
-            return _cannot_start(mistake)
+            return cannot_start(mistake)
 
     async def _collect(self) -> None:
         ending = self._ending
@@ -317,8 +309,3 @@ class Starter:
             bytes_sent=self._web.bytes_sent + sum(entry.size for entry in (outputs or Outputs()).stored()),
             bytes_received=self._web.bytes_received + sum(entry.size for entry in self._offer.inputs.staged()),
         )
-
-
-def _cannot_start(mistake: ValueError) -> channel.Faulted:
-    reason = f"the job cannot be started: {mistake}"
-    return channel.Faulted(reason, HoldCode.FAILED_TO_CREATE_PROCESS, errno.EINVAL, RunUsage())

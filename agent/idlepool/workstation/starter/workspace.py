@@ -5,6 +5,7 @@ import os
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from io import DEFAULT_BUFFER_SIZE
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -41,18 +42,20 @@ class Workspace:
         if flaw := unstorable((entry.name for entry in entries), THIS_SYSTEM):
             raise UnfitInput(flaw)
         self.program = inputs.executable.name if inputs.executable else ""
-        self.scratch.mkdir(parents=True, exist_ok=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.scratch.mkdir(exist_ok=True)
         if inputs.stdin:
             with self.stdin.open("wb") as file:
                 fetch(inputs.stdin, file)
         for entry in entries:
             path = self._files / entry.name
-            (path if entry.is_folder else path.parent).mkdir(parents=True, exist_ok=True)
-            self._staged_folders.update(map(str, PurePosixPath(entry.name).parents))
+            folder = entry.name if entry.is_folder else entry.name.rpartition("/")[0]
+            if folder and folder not in self._staged_folders:
+                (self._files / folder).mkdir(parents=True, exist_ok=True)
+                self._staged_folders.update((folder, *map(str, PurePosixPath(folder).parents)))
             if entry.is_folder:
-                self._staged_folders.add(entry.name)
                 continue
-            with path.open("wb") as file:
+            with open(path, "wb", buffering=DEFAULT_BUFFER_SIZE) as file:  # Given a size, it asks the system less.
                 fetch(entry, file)
             path.chmod(0o755 if entry.executable or entry is inputs.executable else 0o644)
             # Dated a little in the past, so that even the quickest rewrite of an input shows as a change.
@@ -77,7 +80,7 @@ class Workspace:
         """What has become of a staged file since, as antivirus software may do. Empty if it is as it was."""
         path = self._files / name
         try:
-            with path.open("rb"):
+            with open(path, "rb", buffering=0):
                 is_intact = self._staged[name] == _fingerprint(path.stat())
         except FileNotFoundError:
             return "deleted"
@@ -129,8 +132,9 @@ class Workspace:
             prefix = unvisited.pop()
             if len(os.fsencode(prefix)) > _LONGEST_FOLDER_PATH:
                 raise UnfitOutput("the job left folders nested too deeply to bring back", errno.ENAMETOOLONG)
-            for name in sorted(os.listdir(self._files / prefix)):
-                details = (self._files / prefix / name).lstat()
+            folder = os.fspath(self._files / prefix)
+            for name in sorted(os.listdir(folder)):
+                details = os.lstat(folder + os.sep + name)
                 if _is_plain(details) and stat.S_ISDIR(details.st_mode):
                     unvisited.append(f"{prefix}{name}/")
                 yield prefix + name, details
