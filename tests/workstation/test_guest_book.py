@@ -9,8 +9,8 @@ def visit(number, user="genomics"):
 
 def test_visits_and_hours_outlast_a_restart(tmp_path):
     path = tmp_path / "new" / "book"
-    for number in range(3):
-        GuestBook(path).record(visit(number))
+    GuestBook(path).record(visit(0))
+    GuestBook(path).record(visit(1), visit(2))
     assert read_visits(path) == [visit(2), visit(1), visit(0)]
     assert GuestBook(path).core_hours == 6
 

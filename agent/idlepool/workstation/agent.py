@@ -18,7 +18,7 @@ from idlepool.protocol.channel import Peek
 from idlepool.workstation.conditions.sensor import system_conditions
 from idlepool.workstation.control import messages
 from idlepool.workstation.control.server import ControlServer
-from idlepool.workstation.guest_book import FILE_NAME, GuestBook
+from idlepool.workstation.guest_book import FILE_NAME, GuestBook, Visit
 from idlepool.workstation.habits_file import HabitKeeper
 from idlepool.workstation.link import ManagerLink
 from idlepool.workstation.pause import Pause, save_pause
@@ -36,7 +36,7 @@ from idlepool.workstation.watchers import PolicyWatcher, Surveyor, watch
 log = logging.getLogger(__name__)
 
 _FAREWELL_SECONDS = 3
-_SHOW_STEPS_EVERY_SECONDS = 0.2
+_CATCH_UP_SECONDS = 0.2
 
 T = TypeVar("T")
 
@@ -61,11 +61,11 @@ class Agent:
         self._events: deque[events.Event] = deque()
         self._tick: asyncio.TimerHandle | None = None
         self._shown = self._startd.status
-        self._showing: asyncio.TimerHandle | None = None
         self._wishes: Wishes | None = None
         self._condition_sensor = system_conditions()
         self._surveyor = Surveyor(self._tell, lambda: self._link.is_local, self._starters.memory_held_mib)
         self._guest_book = GuestBook(home.agent_folder / FILE_NAME)
+        self._visits: list[Visit] = []
         self._scribe = ThreadPoolExecutor(1, "guest-book")
         self._habits = HabitKeeper(home, self._write_later, clock.now())
         self._cpu_seconds = 0.0
@@ -97,6 +97,7 @@ class Agent:
             stop_watching.set()
             self._presence.close()
             self._condition_sensor.close()
+            self._record_visits()
             self._habits.save()
             self._scribe.shutdown()
             self._control.close()
@@ -116,17 +117,19 @@ class Agent:
         if len(self._events) > 1 or self._failure:
             return
         try:
-            has_reviewed_all = False
+            has_reviewed_all = has_new_job = False
             while self._events:
                 for instruction in self._startd.handle(self._events[0], clock.now()):
                     self._carry_out(instruction)
+                    has_new_job |= isinstance(instruction, Stage)
                 self._events.popleft()
                 has_reviewed_all |= self._startd.has_reviewed_all
-            self._grant_wishes(may_put_off_tick=has_reviewed_all)
             if has_reviewed_all:
-                self._show()
-            elif not self._showing:
-                self._showing = self._loop.call_later(_SHOW_STEPS_EVERY_SECONDS, self._show)
+                self._catch_up()
+            else:
+                self._catch_up_soon(has_new_job=has_new_job)
+            if self._startd.stopping and not self._startd.slots and not self._startd.uplink.has_news_under_way:
+                self._all_said.set()
         except Exception as failure:
             # An agent that can no longer obey the owner must go, and take its jobs with it.
             self._failure = failure
@@ -148,7 +151,7 @@ class Agent:
                 self._starters.stage(instruction)
             case Record(visit):
                 log.info("Job %s of %s: %s", visit.job, visit.user, visit.outcome)
-                self._write_later(partial(self._guest_book.record, visit))
+                self._visits.append(visit)
             case Wipe(attempt):
                 self._starters.wipe(attempt)
             case Send(message):
@@ -159,7 +162,25 @@ class Agent:
     def _peek(self, peek: Peek) -> None:
         self._peeks.answer(peek)
 
-    def _grant_wishes(self, *, may_put_off_tick: bool) -> None:
+    def _catch_up(self) -> None:
+        self._tick_at(self._loop.time() + self._grant_wishes().tick_seconds)
+        self._record_visits()
+        self._show()
+
+    def _catch_up_soon(self, *, has_new_job: bool) -> None:
+        """The steps of short jobs share one tick. Only the coming of a job can call for a closer watch at once."""
+        if has_new_job:
+            self._grant_wishes()
+        due = self._loop.time() + _CATCH_UP_SECONDS
+        if not self._tick or due < self._tick.when():
+            self._tick_at(due)
+
+    def _tick_at(self, due: float) -> None:
+        if self._tick:
+            self._tick.cancel()
+        self._tick = self._loop.call_at(due, self._tell, events.Ticked())
+
+    def _grant_wishes(self) -> Wishes:
         startd = self._startd
         wishes, before = startd.wishes, self._wishes
         self._wishes = wishes
@@ -172,18 +193,14 @@ class Agent:
             self._starters.set_pace(wishes.pace)
         if before is None or wishes.disk_cap_kib != before.disk_cap_kib:
             self._starters.set_disk_cap(wishes.disk_cap_kib)
-        if startd.stopping and not startd.slots and not startd.uplink.has_news_under_way:
-            self._all_said.set()
-        due = self._loop.time() + wishes.tick_seconds
-        if not self._tick or may_put_off_tick or due < self._tick.when():
-            if self._tick:
-                self._tick.cancel()
-            self._tick = self._loop.call_at(due, self._tell, events.Ticked())
+        return wishes
+
+    def _record_visits(self) -> None:
+        if self._visits:
+            self._write_later(partial(self._guest_book.record, *self._visits))
+            self._visits.clear()
 
     def _show(self) -> None:
-        if self._showing:
-            self._showing.cancel()
-            self._showing = None
         if (status := self._status()) != self._shown:
             _log_change(self._shown, status)
             if status.joined != self._shown.joined:

@@ -44,8 +44,12 @@ class GuestBook:
         self.core_hours = entries[-1].core_hours if entries else 0.0
         self._writing = threading.Lock()
 
-    def record(self, visit: Visit) -> None:
-        """Blocks. A full disk costs the line, but the next one carries its hours."""
+    def record(self, *visits: Visit) -> None:
+        """Blocks. A full disk costs a line, but the next one carries its hours."""
+        for visit in visits:
+            self._record(visit)
+
+    def _record(self, visit: Visit) -> None:
         texts = {field: getattr(visit, field)[:_LONGEST_TEXT] for field in ("job", "user", "outcome")}
         with self._writing:
             self.core_hours += max(visit.seconds_run, 0) * visit.cpus / 3600

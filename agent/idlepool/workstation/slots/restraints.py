@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from idlepool.protocol.resources import Resources
@@ -33,6 +33,19 @@ def memory_reserve_mib(hardware: Resources, settings: Settings) -> int:
     return max(owners, settings.least_memory_reserve_mib)
 
 
+def _on_offer(hardware: Resources, settings: Settings, *, heat_is_unknown: bool) -> Resources:
+    cpus = hardware.cpus
+    if heat_is_unknown:
+        cpus = min(math.ceil(cpus * settings.cpu_percent_without_heat_sensor / 100), cpus)
+    memory_mib = max(hardware.memory_mib - memory_reserve_mib(hardware, settings), 0)
+    return Resources(
+        cpus=min(cpus, settings.max_cpus or cpus),
+        memory_mib=min(memory_mib, settings.max_memory_mib or memory_mib),
+        disk_kib=min(hardware.disk_kib, settings.max_disk_kib or hardware.disk_kib),
+        gpus=hardware.gpus,
+    )
+
+
 @dataclass
 class Restraints:
     conditions: Conditions | None = None
@@ -44,18 +57,14 @@ class Restraints:
     _shed_changed_at: float = -math.inf
     _cool_since: float | None = None
     _memory_short_at: float = -math.inf
+    _offered: tuple[object, Resources] = field(default=(None, Resources()), repr=False, compare=False)
 
     def on_offer(self, hardware: Resources, settings: Settings) -> Resources:
-        cpus = hardware.cpus
-        if self.conditions and self.conditions.celsius is None and not self._has_heat_sensor:
-            cpus = min(math.ceil(cpus * settings.cpu_percent_without_heat_sensor / 100), cpus)
-        memory_mib = max(hardware.memory_mib - memory_reserve_mib(hardware, settings), 0)
-        return Resources(
-            cpus=min(cpus, settings.max_cpus or cpus),
-            memory_mib=min(memory_mib, settings.max_memory_mib or memory_mib),
-            disk_kib=min(hardware.disk_kib, settings.max_disk_kib or hardware.disk_kib),
-            gpus=hardware.gpus,
-        )
+        """Kept, since the startd asks several times at every event."""
+        heat_is_unknown = self.conditions is not None and self.conditions.celsius is None and not self._has_heat_sensor
+        if (basis := (hardware, settings, heat_is_unknown)) != self._offered[0]:
+            self._offered = basis, _on_offer(hardware, settings, heat_is_unknown=heat_is_unknown)
+        return self._offered[1]
 
     def usable_cpus(self, hardware: Resources, total: Resources) -> int:
         return max(min(total.cpus - self.cores_shed, hardware.cpus - self.cores_in_owners_use), 0)

@@ -74,8 +74,9 @@ class Startd:
                 self._follow(self.slots[event.attempt], event, now)
         if self.has_reviewed_all:
             self._review_machine(now)
-        self._enforce(now)
-        self._show(now)
+        if self.has_reviewed_all or not isinstance(event, channel.Acknowledged):  # Which changes no slot.
+            self._enforce(now)
+            self._show(now)
         instructions, self._instructions = self._instructions, []
         return instructions
 

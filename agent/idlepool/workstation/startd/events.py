@@ -60,7 +60,7 @@ class StopRequested:
 
 @dataclass(frozen=True, slots=True)
 class Ticked:
-    """Nothing else has happened for a while."""
+    """Nothing but the steps of jobs has happened for a while."""
 
 
 @dataclass(frozen=True, slots=True)

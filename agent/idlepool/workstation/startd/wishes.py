@@ -32,7 +32,7 @@ class Wishes(NamedTuple):
     pace: Pace
     disk_cap_kib: int | None
     tick_seconds: float
-    """If nothing has happened for this long, say so."""
+    """If nothing has had everything judged afresh for this long, tick."""
 
 
 def wishes(
