@@ -96,6 +96,25 @@ def test_a_copy_whose_birth_was_never_reported_does_not_keep_its_job_from_ending
     bench.wait_until(lambda: not spawned[0].is_running(), "the original to be reaped")
 
 
+def test_a_job_that_was_expected_finds_the_original_there(bench, spawned):
+    async def expect():
+        bench.sandbox.expect_job()
+
+    bench.runner.run(expect())
+    assert len(spawned) == 1
+    assert bench.output_of("echo ran") == "ran\n"
+    assert len(spawned) == 2, "no more than bubblewrap"
+
+
+def test_the_original_leaves_if_the_expected_job_never_starts(bench, spawned, monkeypatch):
+    async def expect():
+        bench.sandbox.expect_job()
+
+    monkeypatch.setattr(nursery, "LINGER_SECONDS", 0.05)
+    bench.runner.run(expect())
+    bench.wait_until(lambda: not spawned[0].is_running(), "the original to leave")
+
+
 def test_jobs_go_on_and_start_when_the_original_has_been_killed(bench, spawned):
     running = bench.start("until [ -e go ]; do sleep 0.02; done")
     spawned[0].kill()

@@ -177,6 +177,9 @@ class Sandbox(Protocol):
     def software_as_seen(self, path: Path) -> str:
         """Where jobs find the `SoftwareFolder` at this path, unless it is their root."""
 
+    def expect_job(self) -> None:
+        """A hint that `start` may soon be called. It does not fail."""
+
     async def start(self, launch: Launch) -> ConfinedJob:
         """Start the job at idle priority. Raises `CannotExecute` or `SandboxFailure`."""
 

@@ -26,6 +26,7 @@ from idlepool.workstation.sandbox.interface import CannotExecute, Launch, Level,
 from idlepool.workstation.sandbox.job import Job
 from idlepool.workstation.sandbox.launcher.orders import Orders
 from idlepool.workstation.sandbox.memory import MemoryUse
+from idlepool.workstation.sandbox.nursery import Nursery
 from idlepool.workstation.sandbox.patrol import Patrol
 from idlepool.workstation.sandbox.scope import Scope
 from idlepool.workstation.sandbox.scratch import ScratchRoot
@@ -53,6 +54,11 @@ class LinuxSandbox:
         self.cgroup_parent = cgroup_parent
         self._trials = GrantTrials(self)
         self._tasks: set[asyncio.Task[object]] = set()  # The loop holds its tasks only weakly.
+
+    def expect_job(self) -> None:
+        if self.level is Level.FULL:
+            with suppress(OSError):  # The start tries again, and reports it.
+                Nursery.of_this_loop()
 
     async def start(self, launch: Launch, *, idle: bool = True, trial: list[Feat] | None = None) -> Job:
         starting = asyncio.create_task(self._start(launch, idle, trial))

@@ -28,19 +28,20 @@ class Nursery:
     def __init__(self) -> None:
         self.is_ready = self._may_enter = self._owes_answer = False
         self._claimed: WeakSet[_Copy] = WeakSet()
-        self._orders = Orders()
-        self._orders.streams, self._orders.makes_copies = [], True
-        self._original = Launcher.afresh(self._orders)
+        orders = Orders()
+        orders.streams, orders.makes_copies = [], True
+        self._original = Launcher.afresh(orders)
         self._turn, self._is_over = asyncio.Lock(), asyncio.Event()
         self._loop = asyncio.get_running_loop()
         self._wanted_at = self._loop.time()
-        self._lingering = asyncio.create_task(self._linger())
+        self._lingering = asyncio.create_task(self._linger(orders))
         self._lingering.add_done_callback(lambda _: self._dismiss())  # Also when the loop shuts down.
 
     @staticmethod
     def of_this_loop() -> "Nursery":
         loop = asyncio.get_running_loop()
         nursery = _nurseries[loop] = _nurseries.get(loop) or Nursery()
+        nursery._wanted_at = loop.time()
         return nursery
 
     async def copy(
@@ -76,7 +77,6 @@ class Nursery:
             return None
 
     async def _greet(self) -> None:
-        await self._original.tell(self._orders.encode())
         greeting = await self._original.next_line()
         self.is_ready, self._may_enter = greeting in ("ready", "ready to enter"), greeting == "ready to enter"
 
@@ -97,7 +97,8 @@ class Nursery:
         self._claimed.add(copy := _Copy(pid))
         return (Insider if beside else Launcher)(ours, copy)
 
-    async def _linger(self) -> None:
+    async def _linger(self, orders: Orders) -> None:
+        await self._original.tell(orders.encode())
         while not self._is_over.is_set() and (seconds := self._wanted_at + LINGER_SECONDS - self._loop.time()) > 0:
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):

@@ -75,6 +75,7 @@ class Starters:
             self._add(Stage(saved.offer, Grants(), 0), is_to_run=False).send_saved(saved.outcome)
 
     def stage(self, order: Stage) -> None:
+        self._sandbox.expect_job()
         self._add(order, is_to_run=True).stage()
 
     @property

@@ -41,6 +41,9 @@ class MacSandbox:
         self._grants = trials.GrantTrials(self)
         self._endings: set[asyncio.Task[Any]] = set()  # The loop holds its tasks only weakly.
 
+    def expect_job(self) -> None:
+        """There is nothing to get ready."""
+
     def software_as_seen(self, path: Path) -> str:
         return str(path.resolve())
 

@@ -1,6 +1,6 @@
 """The Linux calls that Python's `os` lacks."""
 
-import _signal
+import _signal  # type: ignore[import-not-found]  # `signal` is slow to import.
 import ctypes
 import os
 import struct

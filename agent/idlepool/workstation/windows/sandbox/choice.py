@@ -25,6 +25,9 @@ class WindowsSandbox:
         self.level, self.advice, self.scratch_root = level, advice, scratch_root
         self._granting = Granting(level, scratch_root)
 
+    def expect_job(self) -> None:
+        """There is nothing to get ready."""
+
     def software_as_seen(self, path: Path) -> str:
         return str(path)
 
