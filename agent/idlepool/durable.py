@@ -56,10 +56,13 @@ def sync_folder(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path, mode: int = 0o600, *, draft_name: str | None = None) -> Iterator[BinaryIO]:
+def replacing(
+    path: Path, mode: int = 0o600, *, draft_name: str | None = None, syncs_folder: bool = True
+) -> Iterator[BinaryIO]:
     """A file that takes `path`'s place when the block ends well.
 
     A sole writer passes a fixed `draft_name`, so that its next try clears what a crash left behind.
+    A writer of many files may sync their folder itself, once for all.
     """
     draft = path.with_name(draft_name or f".idlepool-{secrets.token_hex(6)}")
     draft.unlink(missing_ok=True)
@@ -74,7 +77,8 @@ def replacing(path: Path, mode: int = 0o600, *, draft_name: str | None = None) -
     except BaseException:
         draft.unlink(missing_ok=True)
         raise
-    sync_folder(path.parent)
+    if syncs_folder:
+        sync_folder(path.parent)
 
 
 def write_file(path: Path, content: bytes, mode: int = 0o600) -> None:

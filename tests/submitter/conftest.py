@@ -12,6 +12,7 @@ from idlepool.protocol.ids import JobId
 from idlepool.submitter.courier import deliver
 from idlepool.submitter.destination import Destination
 from idlepool.submitter.ledger import Ledger
+from idlepool.submitter.writing import enclosed_or
 from rigs.api_callers import entry_for
 
 
@@ -34,9 +35,9 @@ class Submitter:
             Delivery(0, JobId(cluster, 0), 2, 1e9, Held("why", 1, 0), files, abandoned),
         ]
 
-    def deliver(self, deliveries):
+    def deliver(self, deliveries, enclosed=None):
         with closing(Ledger(self.home)) as ledger:
-            return deliver(deliveries, ledger, self._fetch)
+            return deliver(deliveries, ledger, enclosed_or(self._fetch, enclosed or {}))
 
     def files(self):
         found = (path for path in self.folder.rglob("*") if path.is_file() and path != self.log)

@@ -125,3 +125,11 @@ def test_every_stream_of_a_sweep_is_spared_and_so_is_what_one_links_to(submitter
     spared, free = ["s.0", f"s.{size - 1}", "target"], ["s.", f"s.{size}"]
     submitter.deliver(submitter.job(outputs=spared + free))
     assert set(submitter.files()) == {"out.1", *free, *(f"{name}.from-job-1.0" for name in spared)}
+
+
+def test_what_a_spared_name_has_come_to_link_to_is_spared(submitter):
+    deliveries = submitter.job(outputs=["real.sh"], spared=(str(submitter.folder / "job.sh"),))
+    (submitter.folder / "real.sh").write_text("mine")
+    (submitter.folder / "job.sh").symlink_to("real.sh")
+    submitter.deliver(deliveries)
+    assert submitter.files()["real.sh"] == "mine" and submitter.files()["real.sh.from-job-1.0"] == "real.sh"

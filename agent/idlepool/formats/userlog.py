@@ -158,8 +158,8 @@ def render(event: LogEvent, cluster: int, proc: int, when: datetime) -> str:
     """One whole event, closing line included. `when` is written as it is; readers take it for local time."""
     number, headline, body = _describe_aside(event) if isinstance(event, Aside) else _describe(event)
     indent = "    " if number in _UNTABBED else "\t"
-    header = f"{number:03} ({cluster:03}.{proc:03}.000) {when:%Y-%m-%d %H:%M:%S} {headline}\n"
-    return header + "".join(f"{indent}{line}\n" for line in body) + "...\n"
+    header = f"{number:03} ({cluster:03}.{proc:03}.000) {when.isoformat(' ')[:19]} {headline}"
+    return f"\n{indent}".join([header, *body]) + "\n...\n"
 
 
 def _describe(event: _Change) -> tuple[int, str, list[str]]:

@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import accumulate
+from pathlib import Path
 
+from idlepool.durable import sync_folder
 from idlepool.formats.file_names import LONGEST_WINDOWS_PATH, folded, unstorable
 from idlepool.formats.submit.file_lists import with_slashes
 from idlepool.formats.systems import THIS_SYSTEM, WINDOWS, in_words
@@ -45,7 +47,8 @@ def deliver(deliveries: list[Delivery], ledger: Ledger, fetch: Fetch) -> Receipt
     receipt = Receipt()
     if not deliveries:
         return receipt
-    by_log: defaultdict[str | None, list[tuple[Delivery, bool]]] = defaultdict(list)
+    ready: list[tuple[str | None, Delivery, bool]] = []
+    unsynced: defaultdict[Path, list[Delivery]] = defaultdict(list)
     records = ledger.jobs.of(dict.fromkeys(delivery.job for delivery in deliveries))
     for delivery in deliveries:
         if delivery.job in receipt.failed:
@@ -58,20 +61,45 @@ def deliver(deliveries: list[Delivery], ledger: Ledger, fetch: Fetch) -> Receipt
         is_new = delivery.number > logged_through
         try:
             if is_new and delivery.outputs:
-                _apply(delivery, delivery.outputs, destination, ledger, fetch)
+                for folder in _apply(delivery, delivery.outputs, destination, ledger, fetch):
+                    unsynced[folder].append(delivery)
         except (OSError, Refused) as failure:
             receipt.fail(delivery, _in_words(failure))
         if delivery.job not in receipt.failed:
-            by_log[destination.log].append((delivery, is_new))
+            ready.append((destination.log, delivery, is_new))
+    unsafe = _sync_folders(unsynced, receipt)
+    by_log: defaultdict[str | None, list[tuple[Delivery, bool]]] = defaultdict(list)
+    for path, delivery, is_new in ready:
+        if delivery.job not in unsafe:
+            by_log[path].append((delivery, is_new))
     _log_events(by_log, ledger, receipt)
     return receipt
 
 
-def _apply(delivery: Delivery, outputs: Outputs, destination: Destination, ledger: Ledger, fetch: Fetch) -> None:
-    """Removals come last, so that a renamed file is always there under one name, unless they are in an output's way."""
+def _sync_folders(unsynced: dict[Path, list[Delivery]], receipt: Receipt) -> set[JobId]:
+    """Returns the jobs whose outputs are still not safe."""
+    unsafe = set()
+    for folder, deliveries in unsynced.items():
+        try:
+            sync_folder(folder)
+        except OSError as failure:
+            problem = f"cannot write {folder}: {_cause(failure)}"
+            for delivery in deliveries:
+                if delivery.abandoned:
+                    log.warning("Job %s was removed, so its outputs may be lost: %s", delivery.job, problem)
+                else:
+                    receipt.fail(delivery, problem)
+                    unsafe.add(delivery.job)
+    return unsafe
+
+
+def _apply(delivery: Delivery, outputs: Outputs, destination: Destination, ledger: Ledger, fetch: Fetch) -> set[Path]:
+    """Returns the folders that must still be synced.
+
+    Removals come last, so that a renamed file is always there under one name, unless they are in an output's way.
+    """
     if not outputs.removed or delivery.abandoned:
-        _write_outputs(delivery, outputs, destination, ledger.claims, fetch)
-        return
+        return _write_outputs(delivery, outputs, destination, ledger.claims, fetch)
     folder = ServedFolder(destination, ledger.home)
     removed = [each for each in outputs.removed if ledger.claims.may_remove(destination, each, delivery.job)]
     files = {entry.name for entry in outputs.files}
@@ -79,8 +107,10 @@ def _apply(delivery: Delivery, outputs: Outputs, destination: Destination, ledge
     folder.remove(
         delivery.job, (each for each in removed if each.name in taken or files.intersection(_steps(each.name)))
     )
-    _write_outputs(delivery, outputs, destination, ledger.claims, fetch)
+    for written_in in _write_outputs(delivery, outputs, destination, ledger.claims, fetch):
+        sync_folder(written_in)
     folder.remove(delivery.job, (each for each in removed if each.name not in taken))
+    return set()
 
 
 def _steps(name: str) -> Iterator[str]:
@@ -89,7 +119,7 @@ def _steps(name: str) -> Iterator[str]:
 
 def _write_outputs(
     delivery: Delivery, outputs: Outputs, destination: Destination, claims: Claims, fetch: Fetch
-) -> None:
+) -> set[Path]:
     # Folders below it are made as needed. Were it made too, results could land on a disk's empty mount point.
     if not os.path.isdir(destination.folder):
         raise OSError(errno.ENOENT, "the folder is gone", destination.folder)
@@ -98,15 +128,18 @@ def _write_outputs(
     if flaws and not delivery.abandoned:
         fix = f"`idlepool rm {delivery.job}` delivers the other outputs; transfer_output_remaps can rename this one"
         raise OSError(errno.EINVAL, f"{next(iter(flaws.values()))}. {fix}", destination.folder)
+    unsynced = set()
     for entry, place in placed:
         try:
             if place in flaws:
                 raise OSError(errno.EINVAL, flaws[place], destination.folder)
-            write_output(entry, place, fetch)
+            if folder := write_output(entry, place, fetch):
+                unsynced.add(folder)
         except (OSError, Refused) as failure:
             if not delivery.abandoned:
                 raise
             log.warning("Job %s was removed, so %s is dropped: %s", delivery.job, entry.name, _in_words(failure))
+    return unsynced
 
 
 def _unstorable(places: list[Place]) -> dict[Place, str]:

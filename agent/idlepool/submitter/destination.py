@@ -86,7 +86,7 @@ class Destination(Struct, frozen=True, omit_defaults=True, gc=False):
             return None
         kept = filter(None, (*self.spared, self.log, self.stdout, self.stderr, self.stdin if place.below else None))
         path = os.path.realpath(place.path)
-        return place.beside(job) if any(is_same_file(path, os.path.realpath(each)) for each in kept) else place
+        return place.beside(job) if any(_leads_to(each, path) for each in kept) else place
 
     def named_outputs(self) -> Iterator[str]:
         for name in (*(self.wanted or ()), *self.remaps):
@@ -122,6 +122,12 @@ def _only_a_stream(job: ClassAd) -> str | None:
         return None
     inputs = (os.path.join(str(job["Iwd"]), each) for each in split_file_list(str(job.get("TransferInput", ""))))
     return None if any(PurePath(stdin).is_relative_to(os.path.normpath(each)) for each in inputs) else stdin
+
+
+def _leads_to(named: str, real: str) -> bool:
+    """Resolving a path is slow, and changes its last part only if that is a link, or a short name on Windows."""
+    is_alike = folded(os.path.basename(named), MACOS) == folded(os.path.basename(real), MACOS)
+    return (is_alike or os.name == "nt" or os.path.islink(named)) and is_same_file(real, os.path.realpath(named))
 
 
 def is_same_file(one: str, other: str) -> bool:

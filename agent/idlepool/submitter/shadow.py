@@ -31,6 +31,7 @@ from idlepool.submitter.lingering import await_more_jobs
 from idlepool.submitter.local.runner import LocalRunner
 from idlepool.submitter.serving import serving_files
 from idlepool.submitter.summon import AHEAD, note_loaded
+from idlepool.submitter.writing import enclosed_or
 
 log = logging.getLogger("idlepool.shadow")
 
@@ -78,7 +79,7 @@ class _Rounds:
             self._dags.note_forgotten(gone & confirmed)
 
         due = [delivery for delivery in answer.deliveries if delivery.job not in self._passed_over]
-        self._receipt = deliver(due, self._ledger, self._client.download)
+        self._receipt = deliver(due, self._ledger, enclosed_or(self._client.download, answer.enclosed))
         self._announce(due)
         if self._receipt.failed and not self._passed_over:
             self._retry_at = clock.steady() + 1 + next(self._delays)

@@ -26,7 +26,7 @@ def destinations_of(cluster: Cluster, submit_file: str) -> list[Destination]:
     first = Destination.of(next(cluster.jobs()), submit_file)
     if len(cluster.differences) == 1:
         return [first]
-    columns = {
+    columns: dict[str, list[Any]] = {
         name: [each.get(name, shared.get(name)) for each in cluster.differences]
         for name in varying & {"Iwd", *_STREAMS, *_LISTS}
     }

@@ -4,7 +4,7 @@ import errno
 import hashlib
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -19,10 +19,24 @@ Fetch = Callable[[FileEntry, IO[bytes]], None]
 _AFTER_EACH_EVENT = re.compile(rb"(?<=\n\.\.\.\n)")
 
 
-def write_output(entry: FileEntry, place: Place, fetch: Fetch) -> None:
+def enclosed_or(download: Fetch, enclosed: Mapping[str, bytes]) -> Fetch:
+    """A damaged enclosure is downloaded instead, which has the manager check its copy."""
+
+    def fetch(entry: FileEntry, into: IO[bytes]) -> None:
+        content = enclosed.get(entry.sha256)
+        if content is not None and (len(content), hashlib.sha256(content).hexdigest()) == (entry.size, entry.sha256):
+            into.write(content)
+        else:
+            download(entry, into)
+
+    return fetch
+
+
+def write_output(entry: FileEntry, place: Place, fetch: Fetch) -> Path | None:
+    """Returns the folder, if any, that must still be synced."""
     path = Path(os.path.realpath(place.named))
     if os.devnull in (place.named, str(path)):
-        return
+        return None
     _make_folder(path.parent)
     for part in place.below:
         _make_folder(path)
@@ -33,15 +47,17 @@ def write_output(entry: FileEntry, place: Place, fetch: Fetch) -> None:
             raise OSError(errno.EEXIST, f"Windows takes it for the short name of {path.resolve().name}", str(path))
     if entry.is_folder:
         _make_folder(path)
-        return
+        return None
     if path.exists() and not path.is_file():
         raise OSError(errno.EEXIST, "something that is not a file is in the way", str(path))
     draft_name = f".idlepool-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:8]}{entry.sha256[:8]}"
+    mode = 0o777 if entry.executable else 0o666
     try:
-        with replacing(path, 0o777 if entry.executable else 0o666, draft_name=draft_name) as file:
+        with replacing(path, mode, draft_name=draft_name, syncs_folder=False) as file:
             fetch(entry, file)
     except OSError as failure:
         raise OSError(failure.errno, failure.strerror, str(path)) from None
+    return path.parent
 
 
 def _make_folder(path: Path) -> None:
