@@ -133,12 +133,13 @@ class ManagerCore:
                 self._tick(now)
             case BurstEnded() if self._worth_matching:
                 self._match(now)
-        for machine_id in sorted(self._black_holes.changed):
-            self._readvertise(machine_id, now)
-        self._black_holes.changed.clear()
+        if self._black_holes.changed:
+            for machine_id in sorted(self._black_holes.changed):
+                self._readvertise(machine_id, now)
+            self._black_holes.changed.clear()
         instructions = self.queue.take_instructions()
         for each in instructions:
-            if isinstance(each, SaveJob | ArchiveJob):
+            if isinstance(each, (SaveJob, ArchiveJob)):
                 self.ledger.note(each.job, now.steady)
                 self.outlook.lengths.note(each.job)
         instructions += self.batches.follow(instructions, now.wall)

@@ -24,7 +24,7 @@ def offer(
     """Or holds the job, if the machine cannot fill in its `$$()`."""
     cluster = queue.cluster_of(job)
     try:
-        ad, matched = match_values.filled_in(cluster.ad_of(job), machine_ad, now)
+        ad, matched = match_values.offered(cluster, job, machine_ad, now)
     except match_values.Unfillable as fault:
         reason = f"Cannot expand $$ expression: {fault}. Give a default, as in $$(Name:default), or add a requirement"
         carry_out(queue, job, Verdict("hold", reason, HoldCode.FAILED_TO_CREATE_PROCESS), now)

@@ -63,7 +63,9 @@ def _decide(queue: JobQueue, job: Job, run: Placement, outcome: channel.Outcome,
     match outcome:
         case channel.Finished():
             note_exit(queue, job, outcome, at)
-            verdict = policy.on_exit(job, queue.cluster_of(job).ad_of(job), Meter(at, MAX_POLICY_STEPS))
+            cluster, verdict = queue.cluster_of(job), None
+            if cluster.has_policy(job):
+                verdict = policy.on_exit(job, cluster.ad_of(job), Meter(at, MAX_POLICY_STEPS))
             leave(queue, job, run, outcome, verdict, usage, at)
             memory.note_enough(queue, job, run, at)
             first_failures.note_ending(queue, job, run, outcome, at)

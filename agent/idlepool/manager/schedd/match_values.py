@@ -5,6 +5,7 @@ import re
 from idlepool.classad import ERROR, UNDEFINED, ClassAd, ClassAdSyntaxError, parse
 from idlepool.classad.limits import MAX_POLICY_STEPS, MAX_TEXT
 from idlepool.classad.metering import Meter
+from idlepool.manager.schedd.records import Cluster, Job
 from idlepool.protocol.channel import AdJson
 
 _PLACEHOLDER = re.compile(r"\$\$\((?:\[(?P<expr>.{1,2000}?)\]|(?P<name>[A-Za-z_]\w*)(?::(?P<default>[^)]{0,2000}))?)\)")
@@ -15,11 +16,15 @@ class Unfillable(Exception):
     pass
 
 
-def filled_in(job: ClassAd, machine: ClassAd, now: float) -> tuple[AdJson, AdJson]:
+def offered(cluster: Cluster, job: Job, machine: ClassAd, now: float) -> tuple[AdJson, AdJson]:
     """The ad to offer, and the `MATCH_` attributes that record what was taken from the machine."""
-    plain = job.to_json()
-    if not any("$$(" in value for value in plain.values() if type(value) is str):
+    plain = cluster.json_of(job)
+    if "$$(" not in "".join([value for value in plain.values() if type(value) is str]):
         return plain, {}
+    return filled_in(cluster.ad_of(job), machine, now)
+
+
+def filled_in(job: ClassAd, machine: ClassAd, now: float) -> tuple[AdJson, AdJson]:
     meter = Meter(now, MAX_POLICY_STEPS)
     matched: AdJson = {}
     room = MAX_TEXT
@@ -51,11 +56,11 @@ def filled_in(job: ClassAd, machine: ClassAd, now: float) -> tuple[AdJson, AdJso
     if sum(text.count("$$(") for text in texts.values()) > _MOST_PLACEHOLDERS:
         raise Unfillable(f"there are more than {_MOST_PLACEHOLDERS} of them")
     try:
-        offered = ClassAd({name: _PLACEHOLDER.sub(fill, text) for name, text in texts.items()}, job)
-        offered.update(matched)
+        filled = ClassAd({name: _PLACEHOLDER.sub(fill, text) for name, text in texts.items()}, job)
+        filled.update(matched)
     except ClassAdSyntaxError as fault:
         raise Unfillable(str(fault)) from None
-    return offered.to_json(), matched
+    return filled.to_json(), matched
 
 
 def _is_users(name: str) -> bool:

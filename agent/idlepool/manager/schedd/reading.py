@@ -26,7 +26,7 @@ class Reading:
     """Of some names, in the jobs of one cluster."""
 
     def __init__(self, names: Iterable[str], shared: ClassAd) -> None:
-        self._shared = shared
+        self.shared = shared
         self._names = names_reached(names, shared)
         self._reached_from: dict[str, frozenset[str]] = {}
 
@@ -50,9 +50,9 @@ class Reading:
 
     @cached_property
     def _compound(self) -> set[str]:
-        return {name.lower() for name, value in self._shared.items() if isinstance(value, Expr | ClassAd)}
+        return {name.lower() for name, value in self.shared.items() if isinstance(value, Expr | ClassAd)}
 
     def _through_the_cluster(self, word: str) -> frozenset[str]:
         if word not in self._reached_from:
-            self._reached_from[word] = names_reached([word], self._shared)
+            self._reached_from[word] = names_reached([word], self.shared)
         return self._reached_from[word]

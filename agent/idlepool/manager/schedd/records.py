@@ -39,6 +39,8 @@ _PERIODIC = {
     *("periodichold", "periodicrelease", "periodicremove", "periodicvacate", "timerremove"),
     *("allowedjobduration", "allowedexecuteduration"),
 }
+_WITHOUT_EXIT_POLICY = {"onexithold": False, "onexitremove": True}
+_WORTH_PRINTING_ONCE = 10
 _LOCAL_UNIVERSES = (7, 12)
 _SETS_A_JOB_APART = {
     *_PERIODIC,
@@ -286,6 +288,9 @@ class Cluster:
     """How many have been held for the time that they take to match."""
     _is_costly_to_keep: bool = False
     _all_have_periodic_policy: bool = field(init=False)
+    _all_have_exit_policy: bool = field(init=False)
+    _shared_json: tuple[AdJson, dict[str, str]] | None = None
+    """With the spelling of each name."""
     _editions: dict[int, Editions] = field(default_factory=dict)
     _baggage: dict[int, Baggage | None] = field(default_factory=dict)
 
@@ -294,6 +299,7 @@ class Cluster:
         self.shared_ad["EnteredCurrentStatus"] = self.record.queued_at
         self.kin, self.node_kinds = Kin(self.record.id), NodeKinds() if self.is_dag else None
         self._all_have_periodic_policy = _has_periodic_policy(self.record.ad)
+        self._all_have_exit_policy = _has_exit_policy(self.record.ad)
 
     @property
     def is_gang(self) -> bool:
@@ -309,6 +315,9 @@ class Cluster:
 
     def has_periodic_policy(self, job: Job) -> bool:
         return self._all_have_periodic_policy or _has_periodic_policy(job.differences)
+
+    def has_policy(self, job: Job) -> bool:
+        return self._all_have_exit_policy or _has_exit_policy(job.differences) or self.has_periodic_policy(job)
 
     def only_waits(self, own_names: Iterable[str]) -> bool:
         """Whether its jobs, with such attributes of their own, need nothing done for them until they are matched."""
@@ -353,7 +362,20 @@ class Cluster:
         return stays
 
     def ad_of(self, job: Job) -> ClassAd:
-        own = ClassAd.from_json(job.differences, self.shared_ad) if job.differences else self.shared_ad
+        return self._ad_upon(self.shared_ad, job)
+
+    def json_of(self, job: Job) -> AdJson:
+        """That of its ad, for which the expressions that many jobs share are printed only once."""
+        if len(self.jobs) < _WORTH_PRINTING_ONCE:
+            return self.ad_of(job).to_json()
+        if self._shared_json is None:
+            self._shared_json = self.shared_ad.to_json(), {name.lower(): name for name in self.shared_ad}
+        shared, spelling = self._shared_json
+        own = self._ad_upon(None, job).to_json()
+        return shared | {spelling.get(name.lower(), name): value for name, value in own.items()}
+
+    def _ad_upon(self, shared: ClassAd | None, job: Job) -> ClassAd:
+        own = ClassAd.from_json(job.differences, shared) if job.differences else shared
         # Set last, so that no submit file can claim to be someone else's.
         identity = {
             "ClusterId": job.id.cluster,
@@ -375,6 +397,10 @@ def own_names(jobs: list[Job]) -> set[str]:
 def batch_name_in(ad: AdJson) -> str:
     name = ad.get("JobBatchName")
     return name if isinstance(name, str) and not name.startswith("/Expr(") else ""
+
+
+def _has_exit_policy(ad: AdJson) -> bool:
+    return any(_WITHOUT_EXIT_POLICY.get(name.lower(), value) is not value for name, value in ad.items())
 
 
 def _has_periodic_policy(ad: AdJson) -> bool:

@@ -21,6 +21,7 @@ _READ_BY_THE_MANAGER = frozenset(
     | {"expectedruntime", "successcheckpointexitcode", "whentotransferoutput", "jobuniverse"}
 )
 """For fair share and limits, and for how long a job must be left alone."""
+_READINGS_KEPT = 500
 
 
 class _GroupKey(NamedTuple):
@@ -75,7 +76,7 @@ class WaitingJobs:
         """By cluster. It serves those in that group that have no key of their own."""
         self._latest_key: _GroupKey | None = None
         self._read_by_machines = _READ_BY_THE_MANAGER
-        self._read_in_cluster: tuple[Cluster, Reading] | None = None
+        self._readings: dict[int, Reading] = {}
 
     @property
     def groups(self) -> Collection[Group]:
@@ -151,7 +152,7 @@ class WaitingJobs:
         if names <= self._read_by_machines:
             return
         self._read_by_machines |= names
-        self._read_in_cluster = None
+        self._readings.clear()
         for group in list(self._groups.values()):
             group.likeness, jobs = None, group.cluster.jobs
             made = list(filter(None, map(jobs.made.get, group.procs)))
@@ -173,9 +174,12 @@ class WaitingJobs:
         return tuple(sorted((name.lower(), repr(value)) for name, value in read.items())) if read else ()
 
     def _reading_of(self, cluster: Cluster) -> Reading:
-        if self._read_in_cluster is None or self._read_in_cluster[0] is not cluster:
-            self._read_in_cluster = cluster, Reading(self._names_read, cluster.shared_ad)
-        return self._read_in_cluster[1]
+        reading = self._readings.get(cluster.record.id)
+        if reading is None or reading.shared is not cluster.shared_ad:
+            if len(self._readings) >= _READINGS_KEPT:
+                self._readings.clear()
+            reading = self._readings[cluster.record.id] = Reading(self._names_read, cluster.shared_ad)
+        return reading
 
     @property
     def _names_read(self) -> frozenset[str]:
