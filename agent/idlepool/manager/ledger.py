@@ -17,12 +17,17 @@ class Ledger:
         self._queue, self.accountant, self.limits, self.usage = queue, accountant, limits, usage
         for cluster in queue.clusters.values():
             for job in cluster.jobs.made.values():
-                if job.placement or job.status is not JobStatus.IDLE:
-                    self.note(job, now)
+                if job.status is JobStatus.HELD:  # The tally has found the running ones itself.
+                    usage.note(job, now)
+                if job.placement:
+                    self._note_claim(job, now)
 
     def note(self, job: Job, now: float) -> None:
         """After any change to a job."""
         self.usage.note(job, now)
+        self._note_claim(job, now)
+
+    def _note_claim(self, job: Job, now: float) -> None:
         claim = job.placement.claim if job.placement and not job.placement.remote else None
         if self.accountant.is_charging(job.id):
             if claim is None:

@@ -2,9 +2,9 @@
 
 import pytest
 
-from idlepool.protocol.api import Action, DeliveryRequest, Selection
+from idlepool.protocol.api import Action, DeliveryRequest, ProcSubmission, Selection
 from idlepool.protocol.ids import JobId, JobPattern
-from rigs.api_callers import refusal, submit
+from rigs.api_callers import refusal, submission, submit
 
 
 def test_a_constraint_chooses_and_a_projection_brings_what_it_refers_to(alice):
@@ -53,3 +53,23 @@ def test_a_broken_or_costly_constraint_is_refused(alice):
     costly = "[" + "; ".join(f"a{n} = a{n + 1} + a{n + 1}" for n in range(40)) + "; a40 = 1].a0 > 0"
     assert "not an expression" in str(refusal(alice.jobs, Selection(constraint="1 +")))
     assert "too long" in str(refusal(alice.jobs, Selection(constraint=costly)))
+
+
+@pytest.mark.parametrize(
+    ("constraint", "procs"),
+    [
+        ("JobStatus == 5", [3]),
+        ("JobStatus == 1", [0, 1, 2, 4, 5]),
+        ("ProcId == 4", [4]),
+        ("MY.Size == 50", [5]),
+        ("Twice == 100", [5]),
+        ('MY[strcat("Si", "ze")] == 40', [4]),
+        ('eval(strcat("Si", "ze")) == 40', [4]),
+    ],
+)
+def test_a_constraint_finds_its_jobs_among_those_of_a_sweep_that_have_only_waited(alice, constraint, procs):
+    sweep = submission(alice, Twice="/Expr(2 * Size)/")
+    sweep.clusters[0].procs = [ProcSubmission({"Size": 10 * proc}, 0) for proc in range(6)]
+    alice.submit(sweep)
+    alice.act(Action("hold", Selection([JobPattern(sweep.clusters[0].id, 3)])))
+    assert [job["ProcId"] for job in alice.jobs(Selection(constraint=constraint))] == procs

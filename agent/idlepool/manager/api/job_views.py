@@ -1,5 +1,6 @@
 """Which jobs a caller means, and how much of each they may see."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -35,6 +36,7 @@ _SHOWN_TO_OTHERS = (
     *("DAGManJobId", *dag_progress.COUNTS),
 )
 _REASONS = ("idlereason", "disconnectreason", "dag_absence")
+_MAY_TELL_ANY_APART = re.compile(r"eval|random|idlereason|\[|\b(my|self|target|parent|root|toplevel)\b(?!\.)", re.I)
 _STEPS_PER_JOB = 300
 _STEPS_FOR_REASONS = 2_000_000
 _SPARE_STEPS = 10 * MAX_STEPS
@@ -62,8 +64,8 @@ class View:
                 self._columns.append(parse(column))
         self._named = {name.lower() for column in self._columns for _, name in references(column)}
         self._named |= {"clusterid", "procid", *map(str.lower, selection.attributes)}
-        self._read = self._named | {"iwd"}
-        self._read |= {name.lower() for _, name in references(self._constraint)} if self._constraint else set()
+        self._constrained = {name.lower() for _, name in references(self._constraint)} if self._constraint else set()
+        self._read = self._named | self._constrained | {"iwd"}
         self._may_read_any = "eval" in f"{selection.constraint} {selection.attributes}".lower()
         self._reading: tuple[Cluster, Reading] | None = None
 
@@ -96,10 +98,24 @@ class View:
             whole |= {n: None for n, each in queue.clusters.items() if owners is None or each.record.owner in owners}
         for number in whole:
             if cluster := queue.clusters.get(number):
-                yield from cluster.jobs.in_brief() if in_brief else cluster.jobs.values()
+                if self._refuses_all_unmade(cluster):
+                    yield from (cluster.jobs.made[proc] for proc in sorted(cluster.jobs.made))
+                else:
+                    yield from cluster.jobs.in_brief() if in_brief else cluster.jobs.values()
         for pattern in dict.fromkeys(self._selection.patterns):
             if pattern.cluster not in whole:
                 yield from queue.matching(pattern)
+
+    def _refuses_all_unmade(self, cluster: Cluster) -> bool:
+        """As far as one trial can show, which spares making them."""
+        if self._constraint is None or (stand_in := cluster.jobs.stand_in()) is None:
+            return False
+        own = {"procid", *map(str.lower, cluster.jobs.unmade_names)}
+        if _MAY_TELL_ANY_APART.search(self._selection.constraint) or any(
+            name in own or isinstance(cluster.shared_ad.get(name), Expr | ClassAd) for name in self._constrained
+        ):
+            return False
+        return not self.admits(self._ad(stand_in, self._constraint_reads_reasons))
 
     def visible(self, ad: ClassAd) -> ClassAd:
         if may_manage(self._call, ad["Owner"]):

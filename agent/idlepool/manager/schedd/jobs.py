@@ -40,12 +40,16 @@ class Jobs(MutableMapping[int, "Job"]):
     def unmade(self) -> list[int]:
         return list(compress(count(), self._states.translate(_IS_UNMADE))) if self._unmade else []
 
+    def stand_in(self) -> "Job | None":
+        """A copy of the first unmade job, to stand for all of them."""
+        if self._sweep is None:
+            return None
+        proc = self._states.translate(_IS_UNMADE).index(True)
+        return self._sweep.job(proc, is_told=self._states[proc] == _TOLD)
+
     def in_brief(self) -> "list[Job]":
-        """The made ones, and a copy of the first unmade one, to stand for all of those."""
-        jobs = dict(self.made)
-        if self._sweep:
-            proc = self._states.translate(_IS_UNMADE).index(True)
-            jobs[proc] = self._sweep.job(proc, is_told=self._states[proc] == _TOLD)
+        """The made ones and the stand-in."""
+        jobs = self.made | ({job.id.proc: job} if (job := self.stand_in()) else {})
         return [jobs[proc] for proc in sorted(jobs)]
 
     @property
