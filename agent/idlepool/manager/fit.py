@@ -1,6 +1,7 @@
 """Whether a job may run on a machine. The functions that decide it also say why not."""
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from idlepool.classad import ERROR, ClassAd
@@ -10,7 +11,13 @@ from idlepool.classad.metering import Meter
 from idlepool.clock import Instant
 from idlepool.manager.collector import Machine
 from idlepool.manager.effort import STEPS_OF_A_TRIAL, Look
-from idlepool.manager.platform_fit import Lack, edition_for, lack_for_software, requirements_obstacle
+from idlepool.manager.platform_fit import (
+    UNMET_REQUIREMENTS,
+    Lack,
+    edition_for,
+    lack_for_software,
+    requirements_obstacle,
+)
 from idlepool.manager.schedd.baggage import Baggage
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.reading import steps_to_parse
@@ -34,7 +41,8 @@ class Match(NamedTuple):
     claim: Resources
 
 
-class Applicant(NamedTuple):
+@dataclass(slots=True)
+class Applicant:
     """A job, made ready to be tried against many machines."""
 
     cluster: Cluster
@@ -44,6 +52,9 @@ class Applicant(NamedTuple):
     look: Look
     weighed: dict[str, Resources | str] | None = None
     """By machine, for whoever has several questions for each: the claim, or the lasting obstacle."""
+    is_to_be_explained: bool = False
+    """Finding the clause that a machine fails takes longer than all the rest of a trial."""
+    _fixed_claim: Resources | None = None
 
     @classmethod
     def of(cls, cluster: Cluster, job: Job, look: Look | None = None) -> "Applicant":
@@ -52,6 +63,15 @@ class Applicant(NamedTuple):
         ad = look.watching(cluster.ad_of(job))
         asks = Grants.asked_by(ad)
         return cls(cluster, ad, asks._replace(network=True) if cluster.is_gang else asks, cluster.baggage_of(job), look)
+
+    def claim_on(self, machine: Machine, now: float) -> Resources | None:
+        """Most requests are plain numbers, and so the same on every machine."""
+        if self._fixed_claim:
+            return self._fixed_claim
+        before, claim = self.look.steps, requested(self.ad, machine.ad, now)
+        if self.look.steps == before:  # An expression would have cost some.
+            self._fixed_claim = claim
+        return claim
 
     def lack_on(self, machine: Machine) -> Lack | None:
         """What keeps the machine from running the job's software."""
@@ -94,6 +114,8 @@ def _ask_owner(job: Applicant, machine: Machine, ad: ClassAd, name: str, now: fl
     look, kin = job.look, job.cluster.kin.number
     if kin in machine.too_costly_for:
         return ERROR
+    if type(value := ad.get(name)) is bool:
+        return value
     most, look.most = look.most, min(look.most, look.steps + MAX_POLICY_STEPS)
     value = ad.evaluate(name, job.ad, now=now)
     is_cut_short, look.most = look.is_spent, most
@@ -146,10 +168,10 @@ def weigh(queue: JobQueue, job: Applicant, machine: Machine, now: Instant) -> Re
     claim = weigh_if_empty(job, machine, now.wall)
     if isinstance(claim, str):
         return claim
-    if free(queue, machine).lacks(claim):
-        left = unclaimed(queue, machine)
-        if left.lacks(claim):
-            return "busy with other jobs"
+    left = unclaimed(queue, machine)
+    if left.lacks(claim):
+        return "busy with other jobs"
+    if (machine.resting_cpus or machine.reserved or machine.kept) and free(queue, machine).lacks(claim):
         if left.cpus - machine.resting_cpus < claim.cpus:
             return "resting some cores, for heat or for its owner's programs"
         if machine.reserved:
@@ -187,7 +209,8 @@ def suits_with_owner_away(job: Applicant, machine: Machine, now: float) -> bool:
 
 
 def starts_with_owner_away(job: Applicant, machine: Machine, now: float) -> bool:
-    return is_true(_ask_owner(job, machine, ClassAd(_OWNER_AWAY, machine.ad), "StartWhenOwnerAway", now))
+    ad = machine.ad if type(machine.ad.get("StartWhenOwnerAway")) is bool else ClassAd(_OWNER_AWAY, machine.ad)
+    return is_true(_ask_owner(job, machine, ad, "StartWhenOwnerAway", now))
 
 
 def refused_by_group(job: Applicant, machine: Machine, now: float) -> bool:
@@ -207,7 +230,7 @@ def _weigh_afresh(job: Applicant, machine: Machine, now: float) -> Resources | s
     if job.look.is_spent:
         return TOO_COSTLY
     job.look.note_trial(machine.steps_of_policy)
-    claim = requested(job.ad, machine.ad, now)
+    claim = job.claim_on(machine, now)
     if claim is None:
         return "the job's request for cores, memory or disk is not a number"
     if lacking := machine.total.lacks(claim):
@@ -215,8 +238,8 @@ def _weigh_afresh(job: Applicant, machine: Machine, now: float) -> Resources | s
     if job.baggage and (lack := job.lack_on(machine)):
         return lack.obstacle
     whole = machine.whole_ad
-    if "Requirements" in job.ad and not is_true(job.ad.evaluate("Requirements", whole, now=now)):
-        return requirements_obstacle(job.ad, whole, now)
+    if not is_true(job.ad.evaluate("Requirements", whole, now=now)) and "Requirements" in job.ad:
+        return requirements_obstacle(job.ad, whole, now) if job.is_to_be_explained else UNMET_REQUIREMENTS
     return withheld_by_owner(job, machine) or claim
 
 

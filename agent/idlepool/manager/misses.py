@@ -17,7 +17,6 @@ from idlepool.manager.fit import (
 )
 from idlepool.manager.platform_fit import PLATFORM_NEED, Lack, is_about_platform, lack_behind
 from idlepool.protocol.fairness import Clause
-from idlepool.protocol.resources import requested
 
 _STEPS_TO_WORD_A_CLAUSE = 20
 _REQUESTS = (("request_cpus", ""), ("request_memory", " MiB"), ("request_disk", " KiB"), ("request_gpus", ""))
@@ -66,7 +65,7 @@ def _misses(job: Applicant, parts: list[Expr], machine: Machine, now: float) -> 
     if job.look.is_spent:
         return
     job.look.steps += _STEPS_TO_WORD_A_CLAUSE * len(parts)
-    claim = requested(job.ad, machine.ad, now)
+    claim = job.claim_on(machine, now)
     if claim is None:
         yield _Miss("a request that is not a number", "the requests for cores, memory and disk must be numbers")
     for (command, unit), wanted, has in zip(_REQUESTS, claim or machine.total, machine.total, strict=True):

@@ -21,6 +21,7 @@ class Lack(NamedTuple):
     """To follow a machine's name."""
 
 
+UNMET_REQUIREMENTS = "ruled out by the job's requirements"
 PLATFORM_NEED = "the platform of the job's software"
 _NO_IMAGES = Lack("the need for a container", "cannot run container images, which takes Linux with the full sandbox")
 _NO_ENVIRONMENTS = Lack("the need to build an environment", "cannot build the environment that the job brings")
@@ -68,7 +69,7 @@ def is_about_platform(clause: Expr) -> bool:
 
 def requirements_obstacle(job: ClassAd, machine: ClassAd, now: float) -> str:
     """For requirements that the machine fails. It names the first clause on the platform that is to blame."""
-    requirements, obstacle = job["Requirements"], "ruled out by the job's requirements"
+    requirements, obstacle = job["Requirements"], UNMET_REQUIREMENTS
     for clause, attribute in _platform_clauses(str(requirements)) if isinstance(requirements, Expr) else ():
         if is_true(clause.evaluate(job, machine, now=now)):
             continue

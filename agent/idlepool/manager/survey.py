@@ -18,7 +18,8 @@ from idlepool.manager.schedd.records import Job
 class Survey:
     def __init__(self, core: ManagerCore, job: Job, now: Instant, look: Look) -> None:
         self.job, self.look, self._core, self._now = job, look, core, now
-        self.applicant = Applicant.of(core.queue.cluster_of(job), job, look)._replace(weighed={})
+        self.applicant = Applicant.of(core.queue.cluster_of(job), job, look)
+        self.applicant.weighed, self.applicant.is_to_be_explained = {}, True
         self.misses = Misses(self.applicant, now.wall)
         self._need = core.outlook.need_of(self.applicant, now)
         self._obstacles: dict[str, str] = {}

@@ -1,7 +1,6 @@
 """Cores, memory and disk: what a job asks for, and what a machine is carved into."""
 
 import math
-import operator
 from typing import NamedTuple
 
 from idlepool.classad import UNDEFINED, ClassAd
@@ -16,17 +15,20 @@ class Resources(NamedTuple):
     gpus: int = 0
 
     def plus(self, other: "Resources") -> "Resources":
-        return Resources(*map(operator.add, self, other))
+        return Resources(self[0] + other[0], self[1] + other[1], self[2] + other[2], self[3] + other[3])
 
     def minus(self, other: "Resources") -> "Resources":
-        return Resources(*map(operator.sub, self, other))
+        return Resources(self[0] - other[0], self[1] - other[1], self[2] - other[2], self[3] - other[3])
 
     def lacks(self, request: "Resources") -> str | None:
         """The first resource of which there is too little, in words."""
-        for name, have, want in zip(("cores", "memory", "disk", "GPUs"), self, request, strict=True):
-            if want > have:
-                return name
-        return None
+        if request.cpus > self.cpus:
+            return "cores"
+        if request.memory_mib > self.memory_mib:
+            return "memory"
+        if request.disk_kib > self.disk_kib:
+            return "disk"
+        return "GPUs" if request.gpus > self.gpus else None
 
     def attributes(self, prefix: str = "") -> dict[str, int]:
         return {prefix + name: amount for name, amount in zip(_NAMES, self, strict=True)}
