@@ -77,9 +77,11 @@ def test_the_rota_names_those_with_the_lowest_turn(seed):
     chance = random.Random(seed)
     accounts = {f"user{n}": Account(chance.choice((1e3, 4e3)), lead=chance.choice((0, 3000))) for n in range(8)}
     accountant = Accountant(accounts, None, 0)
-    rota = Rota(accountant, accounts)
+    rota = Rota(accountant, waiting := list(accounts))
     for proc in range(60):
-        turns = accountant.turns(accounts)
+        if proc % 10 == 9:
+            rota.drop(waiting.pop(chance.randrange(len(waiting))))
+        turns = accountant.turns(waiting)
         assert rota.next_up() == [name for name, turn in turns.items() if turn == min(turns.values())]
         accountant.charge(JobId(1, proc), served := rota.next_up()[-1], chance.randint(1, 3), 0)
         rota.note_served(served)

@@ -23,6 +23,8 @@ class Meter:
         self.steps = 0
         self.gave_up = False
         """Some evaluation ran past this limit, or the language's."""
+        self.is_fickle = False
+        """Some evaluation might come out otherwise another time: it read the clock, drew lots or was given up."""
 
     @property
     def is_spent(self) -> bool:
@@ -57,7 +59,9 @@ class Meter:
             value = Scope(my, target, None, run).value(definition, key)
             return value if type(value) in SCALARS else to_python(value)
         except ABANDONED:
-            self.gave_up = True
+            self.gave_up = self.is_fickle = True
             return ERROR
         finally:
+            if run.has_read_the_clock or run.random_draws:
+                self.is_fickle = True
             self.steps += steps - run.steps + int((seconds - run.regex_seconds) * _STEPS_PER_REGEX_SECOND)

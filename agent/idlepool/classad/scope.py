@@ -32,12 +32,14 @@ class Run:
     depth = 0
     regex_seconds = MAX_REGEX_SECONDS
     random_draws = 0
+    has_read_the_clock = False
 
     def __init__(self, now: float | None) -> None:
         self._now = now
         self.in_progress: set[Hashable] = set()
 
     def now(self) -> int:
+        self.has_read_the_clock = True
         if self._now is None:
             self._now = time.time()
         return int(self._now)

@@ -145,28 +145,34 @@ class Accountant:
 
 
 class Rota:
-    """The order of `turns` among the same users at one instant, kept up as they are served one by one."""
+    """The order of `turns` at one instant, kept up as users are served or drop out one by one."""
 
     def __init__(self, accountant: Accountant, names: Collection[str]) -> None:
-        self._accountant, self._shares = accountant, accountant.shares(names)
+        self._accountant = accountant
+        self._weights = {name: 1 / accountant.account(name).effective for name in names}
         self._cores = {name: accountant.cores[name] for name in names}
         self._order = sorted((accountant.standing(name), name) for name in names)
-
-    def __len__(self) -> int:
-        return len(self._order)
 
     def next_up(self) -> list[str]:
         """Those with the lowest turn. Their shares add up to one more core than they have, so somebody has too few."""
         divided, found, best = sum(self._cores.values()) + 1, list[str](), None
+        total = sum(self._weights.values())
         for standing, name in self._order:
             if found and standing != best:
                 break
-            if self._cores[name] < self._shares[name] * divided:
+            if self._cores[name] < self._weights[name] / total * divided:
                 best = standing
                 found.append(name)
         return found
 
     def note_served(self, name: str) -> None:
-        del self._order[next(at for at, (_, each) in enumerate(self._order) if each == name)]
+        self._unlist(name)
         self._cores[name] = self._accountant.cores[name]
         insort(self._order, (self._accountant.standing(name), name))
+
+    def drop(self, name: str) -> None:
+        self._unlist(name)
+        del self._cores[name], self._weights[name]
+
+    def _unlist(self, name: str) -> None:
+        del self._order[next(at for at, (_, each) in enumerate(self._order) if each == name)]

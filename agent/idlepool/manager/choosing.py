@@ -8,6 +8,7 @@ import heapq
 from bisect import bisect_left, insort
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import partial
+from operator import neg
 
 from idlepool.classad import Expr
 from idlepool.clock import Instant
@@ -26,7 +27,7 @@ from idlepool.manager.fit import (
     welcome_of,
 )
 from idlepool.manager.ledger import Ledger
-from idlepool.manager.openings import Openings
+from idlepool.manager.openings import Openings, Search
 from idlepool.manager.outlook import Need, Outlook
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.waiting import Group
@@ -49,7 +50,7 @@ class _Shortlist:
         if earlier := self._entries.pop(machine.id, None):
             del self._order[bisect_left(self._order, earlier[:-1])]
         if merit is not None and cores > 0:
-            entry = self._entries[machine.id] = tuple(-each for each in merit), -cores, position, machine
+            entry = self._entries[machine.id] = tuple(map(neg, merit)), -cores, position, machine
             insort(self._order, entry)
 
     def best_first(self, cores: dict[str, int], relist: Callable[[Machine], None]) -> Iterator[Machine]:
@@ -82,8 +83,11 @@ class Vacancies:
     ) -> None:
         """`openings` remembers who was refused. Give it only with all the machines that have room."""
         self._queue, self._ledger, self._outlook, self._openings = queue, ledger, outlook, openings
-        self.machines = {each.id: each for each in machines if each.is_available and free_cores(queue, each) > 0}
-        self._cores = {each.id: free_cores(queue, each) for each in self.machines.values()}
+        self.machines: dict[str, Machine] = {}
+        self._cores: dict[str, int] = {}
+        for each in machines:
+            if each.is_available and (cores := free_cores(queue, each)) > 0:
+                self.machines[each.id], self._cores[each.id] = each, cores
         self._positions = {each: position for position, each in enumerate(self.machines)}
         self._stretches = list({each.expected_free_seconds: each for each in self.machines.values()}.values())
         """One machine for each length of time that some expect to stay free."""
@@ -108,7 +112,7 @@ class Vacancies:
             self._given_baggage.setdefault(cluster.record.owner, []).append(match.machine)
 
     def best_match(self, group: Group, now: Instant, look: Look) -> Match | None:
-        untried = self._untried(group)
+        untried = self._untried(search := Search(group.serial, is_for_now=True))
         if untried == [] or not (need := self._need_of(group, now, look)):
             return None
         job, applicant, refusals = group.first(), need.job, self._refusals.setdefault(group, set())
@@ -124,12 +128,12 @@ class Vacancies:
                 refusals.add(machine.id)
         del self._refusals[group]
         self._shortlists.pop((group, None), None)
-        self._note_refused(group, need)
+        self._note_refused(search, need)
         return None
 
     def nearest_room(self, group: Group, now: Instant, look: Look) -> list[Match]:
         """For a job of several cores, the machine that lacks the fewest of them, if one lacks any."""
-        queue, job, search = self._queue, group.first(), (group, "nearest")
+        queue, job, search = self._queue, group.first(), Search(group.serial, is_for_now=False)
         if job.room_on or job.differences.get("RequestCpus", group.cluster.record.ad.get("RequestCpus", 1)) == 1:
             return []
         untried = self._untried(search)
@@ -152,7 +156,7 @@ class Vacancies:
         applicant = Applicant.of(group.cluster, group.first(), look)
         return None if self._ledger.limits.obstacle(applicant.ad) else self._outlook.need_of(applicant, now)
 
-    def _untried(self, search: Hashable) -> list[Machine] | None:
+    def _untried(self, search: Search) -> list[Machine] | None:
         """Those that may answer otherwise than when it found nothing. None for all."""
         if not self._openings or (since := self._openings.refused_in(search)) is None:
             return None
@@ -160,10 +164,10 @@ class Vacancies:
             self._turned_since[since] = [each for each in self.machines.values() if each.changed_in > since]
         return self._turned_since[since]
 
-    def _note_refused(self, search: Hashable, need: Need) -> None:
+    def _note_refused(self, search: Search, need: Need) -> None:
         """But a job that passes over a machine may change its own mind."""
         if self._openings and not any(map(need.passes_over, self._stretches)) and not need.job.look.is_spent:
-            self._openings.note_refused(search, need.now.steady)
+            self._openings.note_refused(search, need.now.steady, is_fickle=need.job.look.is_fickle)
 
     def _best_first(self, group: Group, need: Need, untried: list[Machine] | None) -> Iterator[Machine]:
         baggage, has_rank = need.job.baggage, isinstance(need.job.ad.get("Rank"), Expr)

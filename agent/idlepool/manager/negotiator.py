@@ -137,7 +137,7 @@ class Negotiator:
         unplaceable: set[Hashable] = set()
         rota, levelled = None, 0
         while lines and vacancies.machines and not self.was_cut_short:
-            rota = rota if rota and len(rota) == len(lines) else Rota(accountant, lines)
+            rota = rota or Rota(accountant, lines)
             owner = min(rota.next_up(), key=lambda owner: lines[owner][0][1])
             group = heapq.heappop(lines[owner])[-1]
             number, holder = group.cluster.record.id, self._reservations.holder
@@ -186,6 +186,8 @@ class Negotiator:
                 rations.charge(alike.cluster, 0, alike)
             if not lines[owner]:
                 del lines[owner]
+                if rota:
+                    rota.drop(owner)
 
     def _settle_up(self, group: Group, look: Look, *, is_placed: bool) -> None:
         """The usual cost of giving a job its place, or of keeping room for it, is the pool's and not the user's."""

@@ -1,19 +1,29 @@
 """Which machines a pass of matching need look at: those with room and, for a job that found none, those that changed.
 
-A machine's refusal of a job stands until it sends an advert or room comes free on it. Only an expression that reads the
-time can turn without either, so every refusal is forgotten after a while.
+A machine's refusal of a job stands until it sends an advert or room comes free on it. One that depended on the time or
+on chance is soon forgotten. So in the end is any other, since an edit can reach a job by a name that it computes.
 """
 
+import heapq
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from operator import attrgetter
+from typing import NamedTuple
 
 from idlepool.manager.collector import Machine
 from idlepool.manager.fit import spare_cores
 from idlepool.manager.schedd.queue import JobQueue
 
-_REMEMBERED_SECONDS = 30
+_FICKLE_SECONDS = 30
+_STEADY_SECONDS = 600
 _in_order_of_arrival = attrgetter("arrival")
+
+
+class Search(NamedTuple):
+    group: int
+    """Its serial."""
+    is_for_now: bool
+    """Or else for a machine on which to keep room."""
 
 
 class Openings:
@@ -22,20 +32,22 @@ class Openings:
         self._ranking: set[str] = set()
         self._changed: set[str] = set()
         self._round = 0
-        self._refused_in: dict[Hashable, int] = {}
-        """The round in which each search last found nothing."""
-        self._forget_at = math.inf
+        self._refusals: dict[Search, tuple[int, float]] = {}
+        """The round in which each last found nothing, and when that is to be forgotten."""
+        self._lapses: list[tuple[float, Search]] = []
 
     def note_changes(self, machine_ids: Iterable[str]) -> None:
         self._changed.update(machine_ids)
 
     def is_time_to_forget(self, now: float) -> bool:
-        return now >= self._forget_at
+        return bool(self._lapses) and self._lapses[0][0] <= now
 
     def begin_round(self, queue: JobQueue, machines: dict[str, Machine], now: float) -> None:
         self._round += 1
-        if self.is_time_to_forget(now):
-            self._refused_in, self._forget_at = {}, math.inf
+        while self.is_time_to_forget(now):
+            lapse, search = heapq.heappop(self._lapses)
+            if search in self._refusals and self._refusals[search][1] == lapse:
+                del self._refusals[search]
         for machine in filter(None, map(machines.get, self._changed | queue.eased)):
             machine.changed_in = self._round
             self._with_room.add(machine.id)
@@ -57,13 +69,17 @@ class Openings:
         self._ranking = {each.id for each in found}
         return sorted(found, key=_in_order_of_arrival)
 
-    def note_refused(self, search: Hashable, now: float) -> None:
+    def note_refused(self, search: Search, now: float, *, is_fickle: bool) -> None:
         """By every machine that has room in this round."""
-        self._refused_in[search] = self._round
-        self._forget_at = min(self._forget_at, now + _REMEMBERED_SECONDS)
+        # Spread out, so that many groups are not all put to every machine again in one pass.
+        lapse = now + (_FICKLE_SECONDS if is_fickle else _STEADY_SECONDS + search.group % _STEADY_SECONDS)
+        _, earlier = self._refusals.get(search, (0, math.inf))
+        self._refusals[search] = self._round, min(lapse, earlier)
+        if lapse < earlier:
+            heapq.heappush(self._lapses, (lapse, search))
 
-    def refused_in(self, search: Hashable) -> int | None:
-        return self._refused_in.get(search)
+    def refused_in(self, search: Search) -> int | None:
+        return self._refusals[search][0] if search in self._refusals else None
 
 
 def _available(machine_ids: Iterable[str], machines: dict[str, Machine]) -> list[Machine]:
