@@ -4,13 +4,11 @@ import secrets
 from http import HTTPStatus
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from idlepool.errors import UserError
 from idlepool.manager.accountant import Account
 from idlepool.manager.api.routing import SUBMITTERS, Call, Route
 from idlepool.manager.trends import reading
-from idlepool.manager.trends.metrics import Metrics
 from idlepool.manager.trends.monitor import MONITOR
 from idlepool.protocol.api import Enrolled, Role
 from idlepool.protocol.names import checked_name
@@ -58,6 +56,11 @@ async def _new_scraper(call: Call) -> Enrolled:
 
 
 async def _metrics(call: Call) -> web.Response:
+    # Most pools are never scraped, and these take a megabyte.
+    from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+    from idlepool.manager.trends.metrics import Metrics
+
     content = generate_latest(Metrics(call))
     return web.Response(body=content, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4, **_FRESH})
 
