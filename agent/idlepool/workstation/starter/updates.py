@@ -33,6 +33,8 @@ def transferring(direction: Literal["input", "output"], tell: Callable[[Transfer
 
 @contextmanager
 def progressing(measure: Callable[[], RunUsage], tell: Callable[[Progressed], None]) -> Iterator[None]:
+    timer: asyncio.TimerHandle
+
     def update(seconds: float, told: RunUsage | None) -> None:
         nonlocal timer
         usage, seconds = measure(), min(seconds * 2, _RAREST_UPDATE_SECONDS)
