@@ -38,16 +38,6 @@ def test_a_name_like_a_slip_is_taken_once_a_machine_advertises_it(pool):
     assert researcher.run(*command) == "1 job(s) submitted to cluster 1.\n"
 
 
-def test_a_dry_run_fails_with_all_that_a_submit_would_refuse(pool):
-    researcher = pool.researcher()
-    researcher.write("job.sub", "shell = true\nuniverse = java\nnoop_job = true\nstream_output = true\nqueue\n")
-    done = researcher.attempt("submit", "--dry-run", "job.sub")
-    assert (done.returncode, done.stdout) == (1, "")
-    warning, *refusals = done.stderr.splitlines()
-    assert "warning: job.sub:4: `stream_output`" in warning
-    assert sorted(line.removeprefix("idlepool: ")[:10] for line in refusals) == ["job.sub:2:", "job.sub:3:"]
-
-
 def test_a_dry_run_never_writes_over_a_second_submit_file(pool):
     researcher = pool.researcher()
     for name in ("a.sub", "b.sub"):

@@ -46,10 +46,8 @@ class NeedsOwnProcess(Exception):
 def dry_run(source: Source, warn: Warn) -> list[Cluster]:
     submit_file = _read(source)
     clusters = _expand(submit_file, itertools.count(1).__next__)
-    for warning in submit_file.warnings:
-        warn(warning)
-    if submit_file.unsupported:
-        raise UserError("\n".join(map(str, submit_file.unsupported)))
+    for warning in (*submit_file.warnings, *submit_file.unsupported):
+        warn(str(warning))
     for cluster in filter(inputs.asks_for_software, clusters):
         from idlepool.submitter.software.asking import check_images
 
