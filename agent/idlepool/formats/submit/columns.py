@@ -5,13 +5,15 @@ rule runs for each job in turn, so that mistakes and warnings come in one order 
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from idlepool.errors import UserError
 from idlepool.formats.submit.job import Job
 
 
-class ColumnRule(NamedTuple):
+@dataclass(frozen=True)
+class ColumnRule:
     for_one: Callable[[Job], dict[str, Any]]
     """It makes a single attribute."""
     for_later_jobs: Callable[[Job], list[Any] | None]

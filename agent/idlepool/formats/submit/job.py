@@ -152,8 +152,11 @@ class Job:
         """What `become` would give, for every job."""
         rows, repeats = self.queue.rows, self.queue.repeats
         procs, steps = range(self.turn.proc, self.turn.proc + self.count), [*range(repeats)] * len(rows)
-        by_item = [[item for item, _ in rows], *([row[at] for _, row in rows] for at in range(len(self.queue.names)))]
-        items, *fields = by_item if repeats == 1 else ([v for v in each for _ in range(repeats)] for each in by_item)
+        columns: list[list[int | str]] = [[item for item, _ in rows]]
+        columns += ([row[at] for _, row in rows] for at in range(len(self.queue.names)))
+        if repeats > 1:
+            columns = [[value for value in column for _ in range(repeats)] for column in columns]
+        items, *fields = columns
         return [procs, procs, steps, items, items, repeat(0), *fields]
 
     def _is_plain_macro(self, name: str) -> bool:
