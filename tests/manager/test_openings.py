@@ -30,6 +30,10 @@ _OUTCOMES = (
 
 
 class _WithNoMemory(Openings):
+    def begin_round(self, queue, machines, now):
+        self.note_changes(machines)
+        super().begin_round(queue, machines, now)
+
     def with_room(self, queue, machines):
         return list(machines.values())
 

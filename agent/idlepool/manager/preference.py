@@ -63,12 +63,12 @@ def serve(
     machine = regard.machine
     machine.kept = None
     best = next(regard.suitors(queue), None)
-    guests = regard.guests(queue)
-    lowest_guest = min((guest.rank for guest in guests), default=math.inf)
     promised = dict(queue.promised.get(machine.id, {}))
-    if not promised and (best is None or (best.rank <= lowest_guest and free(queue, machine).cpus <= 0)):
+    if not promised and (best is None or best.rank <= regard.rank_to_beat(queue)):
         return None
 
+    guests = regard.guests(queue)
+    lowest_guest = min((guest.rank for guest in guests), default=math.inf)
     suitors = [each for each in regard.suitors(queue) if not each.group.cluster.is_gang or has_hope(each.group.cluster)]
     suited = {suitor.group for suitor in suitors}
     yield from [Promise(job, None) for job in promised.values() if queue.waiting.group_of(job.id) not in suited]

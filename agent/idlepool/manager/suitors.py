@@ -1,6 +1,7 @@
 """How a machine with a RANK regards the jobs, remembered so that a busy one costs next to nothing in each round."""
 
 import bisect
+import math
 from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from idlepool.classad.limits import MAX_POLICY_STEPS
 from idlepool.clock import Instant
 from idlepool.manager.collector import Machine
 from idlepool.manager.effort import Bookmark, Look, Rations
-from idlepool.manager.fit import Applicant, weigh_if_empty, welcome_of
+from idlepool.manager.fit import Applicant, spare_cores, weigh_if_empty, welcome_of
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.records import Cluster, Job, Placement
 from idlepool.manager.schedd.waiting import Group
@@ -46,6 +47,8 @@ class Regard:
         self._bookmark = Bookmark()
         self._regarded: set[Group] = set()
         self._guest_ranks: dict[JobId, float] = {}
+        self._to_beat: tuple[int, float] | None = None
+        """With the machine's last change. Until its next, a full machine keeps the same guests."""
 
     def holds_for(self, machine: Machine, now: Instant) -> bool:
         return machine.ad is self._ad and now.steady - self._as_of.steady < _FRESH_SECONDS
@@ -69,6 +72,13 @@ class Regard:
             cluster = queue.cluster_of(job)
             guests.append(Guest(self._guest_ranks[job_id], job, placement, len(cluster.jobs) if cluster.is_gang else 1))
         return guests
+
+    def rank_to_beat(self, queue: JobQueue) -> float:
+        if self._to_beat is None or self._to_beat[0] != self.machine.changed_in:
+            if spare_cores(queue, self.machine) > 0:
+                return -math.inf
+            self._to_beat = self.machine.changed_in, min((each.rank for each in self.guests(queue)), default=math.inf)
+        return self._to_beat[1]
 
     def _regard(self, group: Group) -> None:
         job = Applicant.of(group.cluster, group.first())
