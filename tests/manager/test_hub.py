@@ -102,12 +102,11 @@ def test_a_large_pools_callers_share_a_commit():
 
     async def hold(hub, job):
         hub.handle(UserActed("hold", [job], "alice"))
-        await hub.commit_with_others()
-        return bench.story(job)
+        return await hub.read_once_committed(lambda: bench.story(job))
 
     async def hold_all():
         hub = _large_hub(bench)
-        await hub.commit_with_others()
+        hub.commit()
         bench.database.set_trace_callback(statements.append)
         return await asyncio.gather(*(hold(hub, job) for job in jobs))
 
@@ -123,8 +122,23 @@ def test_a_caller_hears_that_the_commit_which_it_shared_has_failed():
         hub = _large_hub(bench)
         bench.database.execute("PRAGMA query_only = ON")
         hub.handle(UserActed("hold", [job], "alice"))
-        await hub.commit_with_others()
+        await hub.read_once_committed(lambda: bench.story(job))
 
     with pytest.raises(CannotSave):
         asyncio.run(hold())
     assert bench.story(job) == ["Submitted"]
+
+
+def test_news_that_comes_between_a_reading_and_the_wait_for_more_is_not_missed():
+    bench = ManagerBench()
+    (job,) = bench.submit()
+
+    async def read_and_wait():
+        hub = _large_hub(bench)
+        news = await hub.read_once_committed(lambda: hub.next_news("home-of-alice"))
+        assert not news.is_set()
+        hub.handle(UserActed("hold", [job], "alice"))
+        hub.commit()
+        return await hub.wait_for(news, clock.steady() + 60)
+
+    assert asyncio.run(read_and_wait())

@@ -6,9 +6,11 @@ import math
 import secrets
 import sqlite3
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from itertools import chain
+from typing import Any, TypeVar
 
 from idlepool import clock
 from idlepool.garbage import collector_paused, thaw
@@ -30,6 +32,7 @@ from idlepool.protocol.channel import FromManager
 from idlepool.watchdog import waiting_for_the_disk
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 _SECONDS_BETWEEN_COMPLAINTS = 60
 _MACHINES_OF_A_LARGE_POOL = 50
@@ -38,6 +41,7 @@ _GATHERING_SECONDS_A_MACHINE, _LONGEST_GATHERING_SECONDS = 1e-4, 0.05
 
 Outbox = asyncio.Queue[FromManager | None]
 """Messages on their way to one agent. None hangs up."""
+_Reader = tuple[Callable[[], Any], asyncio.Future[Any]]
 
 
 class CannotSave(Exception):
@@ -82,9 +86,8 @@ class Hub:
         self.intake = Intake()
         self._writes: list[Write] = []
         self._unsent: defaultdict[str, list[Send | HangUp]] = defaultdict(list)
-        self._must_sync = False
-        self._scheduled_commit: asyncio.Event | None = None
-        """It is set once that commit is over."""
+        self._readers: list[_Reader] = []
+        self._commit_is_scheduled = self._must_sync = False
         self._last_scheduled_commit = -math.inf
         self._changes: defaultdict[str | None, asyncio.Event] = defaultdict(asyncio.Event)
 
@@ -100,7 +103,7 @@ class Hub:
     def commit(self) -> None:
         """Once this returns, the core holds nothing that the disk does not, so it is safe to answer from."""
         # A large pool is matched at the commit that is scheduled, and not for each caller.
-        if not (self._scheduled_commit and self.is_large):
+        if not (self._commit_is_scheduled and self.is_large):
             self._decide(BurstEnded())
         if self.core.has_more_to_match:
             self._commit_soon()
@@ -128,22 +131,33 @@ class Hub:
                 self.hang_up(each.machine)
             elif each.machine in self.outboxes:
                 self.outboxes[each.machine].put_nowait(each.message)
+        for read, answer in self._take_readers():
+            try:
+                answer.set_result(read())
+            except Exception as failure:
+                answer.set_exception(failure)
 
-    async def commit_with_others(self) -> None:
-        """As `commit`, but a large pool's callers wait for the one that is scheduled."""
-        if self._scheduled_commit and self.is_large:
-            core = self.core
-            await self._scheduled_commit.wait()
-            if self.core is not core:
-                raise CannotSave("it has gone back to what is on disk, for a reason that is in the manager's log")
-        self.commit()
+    async def read_once_committed(self, read: Callable[[], T]) -> T:
+        """As `commit` and then `read`, but a large pool's callers wait for a commit that they can share."""
+        if not (self._commit_is_scheduled and self.is_large):
+            self.commit()
+            return read()
+        self._readers.append((read, answer := asyncio.Future[T]()))
+        return await answer
+
+    def next_news(self, home: str) -> asyncio.Event:
+        """For `wait_for`, which then misses nothing that has come in between."""
+        return self._changes[home]
 
     async def change(self, deadline: float, home: str | None = None) -> bool:
         """Wait for a change to any job, or for news for one home. False once it is time to answer anyway."""
+        return await self.wait_for(self._changes[home], deadline)
+
+    async def wait_for(self, news: asyncio.Event, deadline: float) -> bool:
         if self.closing:
             return False
         try:
-            await asyncio.wait_for(self._changes[home].wait(), deadline - clock.steady())
+            await asyncio.wait_for(news.wait(), deadline - clock.steady())
         except TimeoutError:
             return False
         return True
@@ -188,9 +202,9 @@ class Hub:
                 self._must_sync = self._must_sync or not _can_be_lost(event, each)
 
     def _commit_soon(self) -> None:
-        if self._scheduled_commit:
+        if self._commit_is_scheduled:
             return
-        self._scheduled_commit = asyncio.Event()
+        self._commit_is_scheduled = True
         loop, machines = asyncio.get_running_loop(), len(self.core.collector.machines)
         if machines > _MACHINES_OF_A_LARGE_POOL:
             gathering = min(machines * _GATHERING_SECONDS_A_MACHINE, _LONGEST_GATHERING_SECONDS)
@@ -199,16 +213,20 @@ class Hub:
             loop.call_soon(self._commit_when_due)
 
     def _commit_when_due(self) -> None:
-        if self._scheduled_commit:
-            self._scheduled_commit.set()  # Those who wait go on only after this has returned.
-        self._scheduled_commit, self._last_scheduled_commit = None, clock.steady()
+        self._commit_is_scheduled, self._last_scheduled_commit = False, clock.steady()
         with suppress(CannotSave, sqlite3.Error):
             self.commit()
             if clock.steady() >= self._longer_leases_end:
                 self.store.remember("lease_seconds", self._lease_seconds)
                 self._longer_leases_end = math.inf
 
+    def _take_readers(self) -> list[_Reader]:
+        readers, self._readers = self._readers, []
+        return [(read, answer) for read, answer in readers if not answer.cancelled()]
+
     def _reload(self) -> None:
+        for _, answer in self._take_readers():
+            answer.set_exception(CannotSave("it has gone back to what is on disk, and its log says why"))
         self._writes, self._unsent = [], defaultdict(list)
         self._hang_up_on_all()
         thaw()

@@ -16,7 +16,15 @@ from idlepool.manager.api.routing import SUBMITTERS, Call, Route
 from idlepool.manager.events import JobsSubmitted, ShadowReported
 from idlepool.manager.schedd import dags, local
 from idlepool.manager.schedd.queue import JobQueue
-from idlepool.protocol.api import ClusterSubmission, Deliveries, Delivery, DeliveryRequest, Reservation, Submission
+from idlepool.protocol.api import (
+    ClusterSubmission,
+    Deliveries,
+    Delivery,
+    DeliveryRequest,
+    LocalJob,
+    Reservation,
+    Submission,
+)
 from idlepool.protocol.ids import JobId
 from idlepool.protocol.inputs import Inputs
 from idlepool.text import count_of
@@ -105,22 +113,25 @@ async def _deliveries(call: Call) -> Deliveries:
         cluster = hub.core.queue.clusters.get(job.cluster)
         return cluster is not None and cluster.record.home == home
 
+    def look() -> tuple[list[Delivery], list[LocalJob], list[int], asyncio.Event]:
+        queue = hub.core.queue
+        due = hub.store.deliveries(home, request.after, queue)
+        return due, local.jobs_for(queue, home), sorted(queue.open_clusters.get(home, ())), hub.next_news(home)
+
     delivered = [each for each in request.delivered if is_ours(each[0])]
     hub.handle(ShadowReported(delivered, [each for each in request.failed if is_ours(each[0])], home))
     deadline = clock.steady() + request.seconds
     may_wait = True
     while True:
-        await hub.commit_with_others()
+        deliveries, local_jobs, open_clusters, later_news = await hub.read_once_committed(look)
         queue = hub.core.queue
-        deliveries, local_jobs = hub.store.deliveries(home, request.after, queue), local.jobs_for(queue, home)
-        open_clusters = queue.open_clusters.get(home, ())
         cursor, told = queue.local_jobs_told.get(home, (0, []))
         # A shadow that asks from elsewhere has restarted, and knows nothing.
         is_news = local_jobs != (told if request.after == cursor else [])
         if _is_worth_a_round(queue, deliveries) or is_news or not open_clusters or not may_wait:
             queue.local_jobs_told[home] = deliveries[-1].cursor if deliveries else request.after, local_jobs
             enclosed = small_outputs(call, deliveries)
-            return Deliveries(deliveries, sorted(open_clusters), local_jobs, restored_at(hub.store), enclosed)
+            return Deliveries(deliveries, open_clusters, local_jobs, restored_at(hub.store), enclosed)
         if deliveries:
             deadline = min(deadline, clock.steady() + _gathering_seconds(queue))
         if deliveries and hub.is_large:
@@ -128,7 +139,7 @@ async def _deliveries(call: Call) -> Deliveries:
             await asyncio.sleep(_gathering_seconds(queue) / _LOOKS_WHILE_GATHERING)
             may_wait = clock.steady() < deadline and not hub.closing
         else:
-            may_wait = await hub.change(deadline, home)
+            may_wait = await hub.wait_for(later_news, deadline)
 
 
 def _gathering_seconds(queue: JobQueue) -> float:
@@ -140,7 +151,7 @@ def _gathering_seconds(queue: JobQueue) -> float:
 def _is_worth_a_round(queue: JobQueue, deliveries: list[Delivery]) -> bool:
     """Each costs the shadow several syncs, so events gather for a moment. But somebody awaits a cluster's end."""
     ended = Counter(each.job.cluster for each in deliveries if isinstance(each.event, Terminated | Aborted))
-    is_an_end = any(jobs >= len(queue.clusters[cluster].jobs) for cluster, jobs in ended.items())
+    is_an_end = any(not (it := queue.clusters.get(number)) or jobs >= len(it.jobs) for number, jobs in ended.items())
     return is_an_end or len(deliveries) >= _ENOUGH_FOR_A_ROUND
 
 
