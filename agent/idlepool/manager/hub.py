@@ -36,7 +36,7 @@ T = TypeVar("T")
 
 _SECONDS_BETWEEN_COMPLAINTS = 60
 _MACHINES_OF_A_LARGE_POOL = 50
-_GATHERING_SECONDS_A_MACHINE, _LONGEST_GATHERING_SECONDS = 1e-4, 0.05
+_GATHERING_SECONDS_A_MACHINE, _LONGEST_GATHERING_SECONDS = 1e-4, 0.1
 """The least time between a large pool's commits. Each has a sync and a pass of matching, which events should share."""
 
 Outbox = asyncio.Queue[FromManager | None]

@@ -108,6 +108,7 @@ async def _deliveries(call: Call) -> Deliveries:
     """Acknowledge what the shadow has dealt with, then wait for more."""
     hub, home = call.pool.hub, call.caller.home
     request = await call.body_alone(DeliveryRequest)
+    deliveries: list[Delivery] = []
 
     def is_ours(job: JobId) -> bool:
         cluster = hub.core.queue.clusters.get(job.cluster)
@@ -115,8 +116,8 @@ async def _deliveries(call: Call) -> Deliveries:
 
     def look() -> tuple[list[Delivery], list[LocalJob], list[int], asyncio.Event]:
         queue = hub.core.queue
-        due = hub.store.deliveries(home, request.after, queue)
-        return due, local.jobs_for(queue, home), sorted(queue.open_clusters.get(home, ())), hub.next_news(home)
+        fresh = hub.store.deliveries(home, deliveries[-1].cursor if deliveries else request.after, queue)
+        return deliveries + fresh, local.jobs_for(queue, home), sorted(queue.open_clusters.get(home, ())), hub.next_news(home)
 
     delivered = [each for each in request.delivered if is_ours(each[0])]
     hub.handle(ShadowReported(delivered, [each for each in request.failed if is_ours(each[0])], home))

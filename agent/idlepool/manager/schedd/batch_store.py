@@ -13,6 +13,8 @@ from idlepool.protocol.overview import JobState
 
 _decode_batch = msgspec.json.Decoder(BatchRecord).decode
 _decode_job = msgspec.json.Decoder(Job).decode
+_UPDATE_IF_OPEN = "UPDATE batches SET record = ? WHERE id = ? AND ended IS NULL"
+"""Which leaves the indexes alone."""
 _BATCH_OF = "(SELECT batch FROM batch_clusters WHERE cluster = :cluster)"
 
 
@@ -33,11 +35,13 @@ class BatchStore:
         """Within the caller's transaction. Batches are numbered as they end."""
         match write:
             case SaveBatch(record):
-                self._database.execute(
-                    "REPLACE INTO batches VALUES"
-                    " (?, ?, CASE WHEN ? THEN (SELECT coalesce(max(ended), 0) + 1 FROM batches) END, ?)",
-                    (record.id, record.owner, record.has_ended, msgspec.json.encode(record)),
-                )
+                encoded = msgspec.json.encode(record)
+                if record.has_ended or not self._database.execute(_UPDATE_IF_OPEN, (encoded, record.id)).rowcount:
+                    self._database.execute(
+                        "REPLACE INTO batches VALUES"
+                        " (?, ?, CASE WHEN ? THEN (SELECT coalesce(max(ended), 0) + 1 FROM batches) END, ?)",
+                        (record.id, record.owner, record.has_ended, encoded),
+                    )
             case JoinBatch(cluster, batch):
                 self._database.execute("REPLACE INTO batch_clusters VALUES (?, ?)", (cluster, batch))
             case NoteMishap(batch, state, job):

@@ -84,11 +84,14 @@ class JobQueue:
 
     def held_by(self, machine: str, attempt: AttemptId) -> Job | None:
         """The job, if this is its current attempt and this is the machine that has it."""
-        placement = self.placed.get(machine, {}).get(attempt.job)
-        return self.find(attempt.job) if placement and placement.attempt == attempt else None
+        cluster = self.clusters.get(attempt.cluster)
+        job = cluster.jobs.made.get(attempt.proc) if cluster else None
+        run = job.placement if job else None
+        return job if job and run and run.attempt == attempt and job.id in self.placed.get(machine, ()) else None
 
     def running_on(self, machine: str) -> list[tuple[Job, Placement]]:
-        return [(self.clusters[job.cluster].jobs[job.proc], run) for job, run in self.placed.get(machine, {}).items()]
+        runs = self.placed.get(machine, {}).items()
+        return [(self.clusters[number].jobs.made[proc], run) for (number, proc), run in runs]
 
     def matching(self, pattern: JobPattern) -> Iterator[Job]:
         if pattern.proc is not None:
@@ -167,7 +170,7 @@ class JobQueue:
             run = Placement(attempt, "", cluster.record.host, Resources(), last_news_at=self.now)
             run.cancelled, job.is_owed_a_last_run = job.is_owed_a_last_run, False
             self.place(job, run)
-        self._index(job)
+        self._index(cluster, job)
         self._close_if_done(cluster)
         self._stir(cluster, job)
         if not _is_finished_with(job) or cluster.keeps(job, Meter(self.now, MAX_POLICY_STEPS)):
@@ -213,7 +216,7 @@ class JobQueue:
             if job.room_on or job.kept:
                 self.promise(job, job.room_on)
                 self.keep(job, job.kept)
-            self._index(job)
+            self._index(cluster, job)
         # What became of its first jobs is no longer known, and a batch that has been released must stay so.
         ended = any("NumJobCompletions" in job.facts or "NumHolds" in job.facts for job in made)
         if ended or len(cluster.jobs) < cluster.record.size or cluster.record.dag:
@@ -250,15 +253,14 @@ class JobQueue:
         baggage = self.cluster_of(job).baggage_of(job)
         return [key for key, _ in baggage.pieces(placement.edition)] if baggage else []
 
-    def _index(self, job: Job) -> None:
-        cluster = self.cluster_of(job)
+    def _index(self, cluster: Cluster, job: Job) -> None:
         if job.provisional:
             self.provisional[job.id] = job
         else:
             self.provisional.pop(job.id, None)
-        if _is_finished_with(job):
+        if is_finished_with := _is_finished_with(job):
             cluster.left_in_queue.add(job.id.proc)
-        if _is_finished_with(job) or (not job.is_over and cluster.has_periodic_policy(job)):
+        if is_finished_with or (cluster.has_periodic_policy(job) and not job.is_over):
             self.watch.add(
                 job.id, cluster.record.owner, is_placed=job.status in (JobStatus.RUNNING, JobStatus.SUSPENDED)
             )
@@ -269,7 +271,8 @@ class JobQueue:
             self.waiting.add(cluster, job)
         else:
             self.waiting.discard(job.id)
-            self.promise(job, None)
+            if job.room_on:
+                self.promise(job, None)
 
 
 def _is_finished_with(job: Job) -> bool:

@@ -42,6 +42,7 @@ _PERIODIC = {
 _WITHOUT_EXIT_POLICY = {"onexithold": False, "onexitremove": True}
 _WORTH_PRINTING_ONCE = 10
 _LOCAL_UNIVERSES = (7, 12)
+_OVER = (JobStatus.COMPLETED, JobStatus.REMOVED)
 _SETS_A_JOB_APART = {
     *_PERIODIC,
     *("jobstatus", "jobuniverse", "jobbatchname", "dagmanjobid"),
@@ -211,7 +212,7 @@ class Job(Struct, omit_defaults=True, gc=False):
 
     @property
     def is_over(self) -> bool:
-        return self.status in (JobStatus.COMPLETED, JobStatus.REMOVED)
+        return self.status in _OVER
 
     @property
     def seconds_kept(self) -> int:

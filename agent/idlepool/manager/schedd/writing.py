@@ -24,6 +24,7 @@ from idlepool.manager.schedd.records import Job
 from idlepool.protocol.ids import JobId
 
 _SAVE_JOB = "INSERT INTO jobs VALUES (?, ?, ?) ON CONFLICT (cluster, proc) DO UPDATE SET record = excluded.record"
+_KEEP = "INSERT INTO records VALUES (?, ?, ?) ON CONFLICT (kind, name) DO UPDATE SET record = excluded.record"
 _PROCS = "WITH RECURSIVE procs (proc) AS (SELECT 0 UNION ALL SELECT proc + 1 FROM procs LIMIT ?)"
 _DROP_SWEEP = "DELETE FROM sweeps WHERE cluster = ? AND NOT EXISTS (SELECT 1 FROM jobs WHERE cluster = sweeps.cluster)"
 _encode = msgspec.json.Encoder().encode
@@ -73,7 +74,7 @@ def write_all(database: sqlite3.Connection, batch_store: BatchStore, writes: Ite
         if value is None:
             database.execute("DELETE FROM records WHERE kind = ? AND name = ?", key)
         else:
-            database.execute("REPLACE INTO records VALUES (?, ?, ?)", (*key, _encode(value)))
+            database.execute(_KEEP, (*key, _encode(value)))
 
 
 def _queue_events(database: sqlite3.Connection, events: list[QueueEvent]) -> None:
