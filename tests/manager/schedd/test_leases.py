@@ -1,6 +1,7 @@
 import pytest
 
 from idlepool.manager.events import AgentLeft
+from idlepool.manager.schedd import leases
 from idlepool.protocol import channel
 from rigs.manager_bench import FINISHED, LEASE_SECONDS
 
@@ -58,3 +59,15 @@ def test_setting_the_wall_clock_changes_no_lease(bench, step):
     job, _ = bench.start()
     bench.now = bench.now._replace(wall=bench.now.wall + step)
     assert_requeued_after(bench, job, LEASE_SECONDS)
+
+
+def test_many_leases_that_end_together_are_taken_over_several_ticks(bench, monkeypatch):
+    monkeypatch.setattr(leases, "MOST_EXPIRED_AT_ONCE", 2)
+    for number in range(5):
+        bench.start(f"desk{number}")
+    bench.wait(LEASE_SECONDS - 1)
+    still_placed = []
+    for _ in range(3):
+        bench.wait(1)
+        still_placed.append(len(bench.core.queue.placed))
+    assert still_placed == [3, 1, 0]

@@ -117,7 +117,12 @@ async def _deliveries(call: Call) -> Deliveries:
     def look() -> tuple[list[Delivery], list[LocalJob], list[int], asyncio.Event]:
         queue = hub.core.queue
         fresh = hub.store.deliveries(home, deliveries[-1].cursor if deliveries else request.after, queue)
-        return deliveries + fresh, local.jobs_for(queue, home), sorted(queue.open_clusters.get(home, ())), hub.next_news(home)
+        return (
+            deliveries + fresh,
+            local.jobs_for(queue, home),
+            sorted(queue.open_clusters.get(home, ())),
+            hub.next_news(home),
+        )
 
     delivered = [each for each in request.delivered if is_ours(each[0])]
     hub.handle(ShadowReported(delivered, [each for each in request.failed if is_ours(each[0])], home))

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 
 _STALL_SECONDS = 30
+MOST_EXPIRED_AT_ONCE = 100
+"""A whole network may fall silent together, and nobody is served while its jobs are requeued."""
 
 
 class Leases:
@@ -21,7 +23,7 @@ class Leases:
             for machine in self._ends:
                 self.renew(machine, now)
         self._last_check = now
-        expired = [machine for machine, end in self._ends.items() if end <= now]
+        expired = [machine for machine, end in self._ends.items() if end <= now][:MOST_EXPIRED_AT_ONCE]
         for machine in expired:
             del self._ends[machine]
         return expired
