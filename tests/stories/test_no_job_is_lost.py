@@ -36,7 +36,7 @@ def test_a_killed_manager_interrupts_no_running_job(pool):
     workstation.wait_for(connected=True)
     workstation.tell_job(".go")
     assert_result_arrives(researcher, EXECUTING)
-    assert [code for code in researcher.all_events() if code in (22, 23, 24)] == [22, 23]
+    assert [code for code in researcher.all_events() if code in (22, 23, 24)] == []
 
 
 def test_a_queued_job_and_its_inputs_survive_a_killed_manager(pool):
