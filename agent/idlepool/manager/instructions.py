@@ -5,7 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 from idlepool.formats.userlog import LogEvent
-from idlepool.manager.schedd.records import BatchRecord, ClusterRecord, Job, Sweep
+from idlepool.manager.schedd.records import BatchRecord, ClusterRecord, Job
+from idlepool.manager.schedd.sweep import Sweep
 from idlepool.protocol.channel import FromManager
 from idlepool.protocol.files import Outputs
 from idlepool.protocol.ids import JobId

@@ -8,7 +8,8 @@ from itertools import compress, count
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from idlepool.manager.schedd.records import Job, Sweep
+    from idlepool.manager.schedd.records import Job
+    from idlepool.manager.schedd.sweep import Sweep
 
 _GONE, _MADE, _UNTOLD, _TOLD = range(4)
 """An unmade job is told once its submit is in its home's log."""

@@ -1,13 +1,12 @@
 """What the schedd remembers. A job is its cluster's ad plus its own differences."""
 
-from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate, chain
-from typing import Any, NamedTuple, Self
+from itertools import chain
+from typing import Any, NamedTuple
 
-from msgspec import Struct, json
+from msgspec import Struct
 
 from idlepool.classad import ClassAd
 from idlepool.classad.analysis import is_true
@@ -16,7 +15,6 @@ from idlepool.formats.userlog import RunUsage
 from idlepool.manager.schedd.baggage import Baggage, Editions
 from idlepool.manager.schedd.jobs import Jobs
 from idlepool.manager.schedd.kin import Kin, NodeKinds
-from idlepool.protocol.api import ProcSubmission
 from idlepool.protocol.channel import AdJson, Evicted, Faulted, Finished
 from idlepool.protocol.checkpoints import Generation
 from idlepool.protocol.dag_progress import DagProgress
@@ -48,7 +46,6 @@ _SETS_A_JOB_APART = {
     *("jobstatus", "jobuniverse", "jobbatchname", "dagmanjobid"),
     *("holdreason", "holdreasoncode", "holdreasonsubcode"),
 }
-_decode_line = json.Decoder(tuple[dict[str, Any], int]).decode
 
 
 class ClusterRecord(Struct, frozen=True):
@@ -248,29 +245,6 @@ class Job(Struct, omit_defaults=True, gc=False):
 
     def count(self, fact: str, more: int = 1) -> None:
         self.facts[fact] = self.facts.get(fact, 0) + more
-
-
-class Sweep(Struct, frozen=True, dict=True):
-    """A cluster's jobs as they were submitted, in a tenth of the memory that they take once they are made."""
-
-    cluster: int
-    names: list[str]
-    """Of every attribute that any of its jobs has of its own."""
-    lines: bytes
-    """For each job, its differences and its set of inputs, in JSON."""
-
-    @classmethod
-    def of(cls, cluster: int, procs: list[ProcSubmission]) -> Self:
-        names = set(chain.from_iterable([each.differences for each in procs]))
-        return cls(cluster, sorted(names), json.Encoder().encode_lines(procs))
-
-    def job(self, proc: int, *, is_told: bool) -> Job:
-        differences, input_set = _decode_line(self.lines[self._starts[proc] : self._starts[proc + 1]])
-        return Job(JobId(self.cluster, proc), differences, input_set, events_logged=1, events_delivered=int(is_told))
-
-    @cached_property
-    def _starts(self) -> "array[int]":
-        return array("Q", accumulate(map(len, self.lines.splitlines(keepends=True)), initial=0))
 
 
 @dataclass(slots=True)

@@ -6,7 +6,8 @@ from idlepool.manager.instructions import ForgetEvents, SaveCluster
 from idlepool.manager.schedd import attempts, dags, edits, memory
 from idlepool.manager.schedd.policy import Verdict
 from idlepool.manager.schedd.queue import JobQueue
-from idlepool.manager.schedd.records import ClusterRecord, Job, Sweep
+from idlepool.manager.schedd.records import ClusterRecord, Job
+from idlepool.manager.schedd.sweep import Sweep
 from idlepool.manager.schedd.transitions import (
     BY_A_PERSON,
     HOLD_FACTS,

@@ -13,7 +13,8 @@ from idlepool.formats.userlog import LogEvent
 from idlepool.manager.instructions import Kind, Write
 from idlepool.manager.schedd.batch_store import BatchStore
 from idlepool.manager.schedd.queue import JobQueue
-from idlepool.manager.schedd.records import Cluster, ClusterRecord, Job, Sweep
+from idlepool.manager.schedd.records import Cluster, ClusterRecord, Job
+from idlepool.manager.schedd.sweep import Sweep
 from idlepool.manager.schedd.writing import write_all
 from idlepool.protocol.api import Delivery
 from idlepool.protocol.files import Outputs
