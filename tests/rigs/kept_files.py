@@ -5,6 +5,7 @@ A database becomes an SQL dump, and any other binary file becomes hex. `ROOT` st
 
 import ast
 import sqlite3
+import zlib
 from contextlib import closing, suppress
 
 import msgspec
@@ -31,6 +32,7 @@ def lay_out(kept, root):
         if path.suffix == ".sql":
             with closing(sqlite3.connect(target := target.with_suffix(".sqlite"))) as database:
                 database.create_function("msgpack", 1, lambda text: msgspec.msgpack.encode(ast.literal_eval(text)))
+                database.create_function("zlib", 1, zlib.compress)
                 database.executescript(text)
         elif path.suffix == ".hex":
             (target := target.with_suffix("")).write_bytes(bytes.fromhex(text))
@@ -62,6 +64,8 @@ def _literal(value):
         return "NULL" if value is None else repr(value)
     if (text := _as_text(value)) is not None:
         return f"CAST({_literal(text)} AS BLOB)"
+    with suppress(zlib.error):
+        return f"zlib({_literal(zlib.decompress(value))})"
     return f"msgpack({_literal(repr(msgspec.msgpack.decode(value)))})"
 
 
