@@ -47,7 +47,7 @@ def samples():
 
 
 def _body_of(route):
-    named = re.search(r"call\.body\(([\w.\[\]]+)", inspect.getsource(route.handler))
+    named = re.search(r"call\.body(?:_alone)?\(([\w.\[\]]+)", inspect.getsource(route.handler))
     return (
         _sample(shapes.type_info(eval(named[1], route.handler.__globals__)), False)
         if named and named[1] != "type"
