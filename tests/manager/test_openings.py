@@ -114,9 +114,38 @@ def test_a_refusal_that_read_the_clock_is_soon_forgotten(bench, side, clock):
     assert bench.where(job) == "desk"
 
 
-def test_an_edit_that_is_read_by_a_computed_name_takes_effect_in_the_end(bench):
+@pytest.mark.parametrize("rank", ["", "Rank = TARGET.Cpus"])
+def test_a_refusal_that_read_the_clock_for_an_earlier_like_job_is_soon_forgotten(bench, rank):
+    bench.connect("later", advert(f"Start = time() > {bench.now.wall + 45}", cpus=2))
+    bench.connect("now", advert(cpus=1))
+    jobs = bench.submit(rank, [""] * 2)
+    assert list(map(bench.where, jobs)) == ["now", None]
+    bench.work(75, lambda machine, job: (1000, FINISHED), step=5)
+    assert bench.where(jobs[1]) == "later"
+
+
+_READY_BY_A_COMPUTED_NAME = 'Requirements = eval(strcat("Is", "Ready")) =?= true'
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_an_edit_that_is_read_by_a_computed_name_takes_effect_at_once(bench, size):
+    bench.connect("desk", advert(cpus=size))
+    jobs = bench.submit(_READY_BY_A_COMPUTED_NAME, [""] * size)
+    bench.tell(UserActed("edit", jobs, "alice", "", {"IsReady": True}))
+    assert list(map(bench.where, jobs)) == ["desk"] * size
+
+
+def test_a_job_that_differs_from_an_older_one_by_a_computed_name_starts_in_the_end_once_that_has_gone(bench):
     bench.connect("desk")
-    (job,) = bench.submit('Requirements = eval(strcat("Is", "Ready")) =?= true')
-    bench.tell(UserActed("edit", [job], "alice", "", {"IsReady": True}))
+    older, job = bench.submit(_READY_BY_A_COMPUTED_NAME, ["", "IsReady = true"])
+    bench.tell(UserActed("remove", [older], "alice", ""))
     bench.work(700, lambda machine, job: (1000, FINISHED), step=50)
     assert bench.where(job) == "desk"
+
+
+@pytest.mark.parametrize("memory", ["TARGET.Memory", "Memory", "Wanted; Wanted = TARGET.Memory"])
+def test_a_request_that_is_a_bare_reference_is_worked_out_for_each_machine(bench, memory):
+    bench.connect("big", advert("Floor = 1", cpus=4, memory=9000))
+    bench.connect("small", advert("Floor = 2", memory=1000))
+    (job,) = bench.submit(f"Requirements = TARGET.Floor == 2; RequestMemory = {memory}")
+    assert bench.where(job) == "small"

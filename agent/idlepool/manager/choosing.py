@@ -94,6 +94,8 @@ class Vacancies:
         self._any_ranks_jobs = any(each.ranks_jobs for each in self.machines.values())
         self._shortlists: dict[Hashable, _Shortlist] = {}
         self._refusals: dict[Group, set[str]] = {}
+        self._fickle: set[Group] = set()
+        """Those for which a refusal that serves the like jobs may have depended on the time or on chance."""
         self._turned_since: dict[int, list[Machine]] = {}
         self._given_baggage: dict[str, list[Machine]] = {}
         """By user. Such a machine has become better for that user's jobs, and no other change makes one better."""
@@ -112,7 +114,7 @@ class Vacancies:
             self._given_baggage.setdefault(cluster.record.owner, []).append(match.machine)
 
     def best_match(self, group: Group, now: Instant, look: Look) -> Match | None:
-        untried = self._untried(search := Search(group.serial, is_for_now=True))
+        untried = self._untried(search := Search(group.serial, group.edits, is_for_now=True))
         if untried == [] or not (need := self._need_of(group, now, look)):
             return None
         job, applicant, refusals = group.first(), need.job, self._refusals.setdefault(group, set())
@@ -124,16 +126,18 @@ class Vacancies:
                     for other in self.machines.values() if look.steps - before > _STEPS_OF_A_COSTLY_TRIAL else ():
                         if other is not machine and other.id not in refusals:
                             weigh(self._queue, applicant, other, now)
+                    if look.is_fickle:
+                        self._fickle.add(group)
                     return Match(job, machine, claim)
                 refusals.add(machine.id)
         del self._refusals[group]
         self._shortlists.pop((group, None), None)
-        self._note_refused(search, need)
+        self._note_refused(group, search, need)
         return None
 
     def nearest_room(self, group: Group, now: Instant, look: Look) -> list[Match]:
         """For a job of several cores, the machine that lacks the fewest of them, if one lacks any."""
-        queue, job, search = self._queue, group.first(), Search(group.serial, is_for_now=False)
+        queue, job, search = self._queue, group.first(), Search(group.serial, group.edits, is_for_now=False)
         if job.room_on or job.differences.get("RequestCpus", group.cluster.record.ad.get("RequestCpus", 1)) == 1:
             return []
         untried = self._untried(search)
@@ -147,7 +151,7 @@ class Vacancies:
             if claim.cpus <= usable(machine).cpus
         ]
         if not willing:
-            self._note_refused(search, need)
+            self._note_refused(group, search, need)
         short = [match for match in willing if free(queue, match.machine).cpus < match.claim.cpus]
         return heapq.nsmallest(1, short, key=lambda match: match.claim.cpus - free(queue, match.machine).cpus)
 
@@ -164,10 +168,11 @@ class Vacancies:
             self._turned_since[since] = [each for each in self.machines.values() if each.changed_in > since]
         return self._turned_since[since]
 
-    def _note_refused(self, search: Search, need: Need) -> None:
+    def _note_refused(self, group: Group, search: Search, need: Need) -> None:
         """But a job that passes over a machine may change its own mind."""
         if self._openings and not any(map(need.passes_over, self._stretches)) and not need.job.look.is_spent:
-            self._openings.note_refused(search, need.now.steady, is_fickle=need.job.look.is_fickle)
+            is_fickle = need.job.look.is_fickle or group in self._fickle
+            self._openings.note_refused(search, need.now.steady, is_fickle=is_fickle)
 
     def _best_first(self, group: Group, need: Need, untried: list[Machine] | None) -> Iterator[Machine]:
         baggage, has_rank = need.job.baggage, isinstance(need.job.ad.get("Rank"), Expr)

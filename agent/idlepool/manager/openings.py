@@ -1,7 +1,8 @@
 """Which machines a pass of matching need look at: those with room and, for a job that found none, those that changed.
 
-A machine's refusal of a job stands until it sends an advert or room comes free on it. One that depended on the time or
-on chance is soon forgotten. So in the end is any other, since an edit can reach a job by a name that it computes.
+A machine's refusal of a job stands until it sends an advert, room comes free on it, or the job is edited. One that
+depended on the time or on chance is soon forgotten. So in the end is any other, since the jobs of a group can differ in
+an attribute that is read by a computed name.
 """
 
 import heapq
@@ -22,6 +23,7 @@ _in_order_of_arrival = attrgetter("arrival")
 class Search(NamedTuple):
     group: int
     """Its serial."""
+    edits: int
     is_for_now: bool
     """Or else for a machine on which to keep room."""
 

@@ -84,6 +84,8 @@ def apply(queue: JobQueue, job: Job, changes: AdJson, now: float) -> None:
     kept = {name: value for name, value in (job.differences | implied).items() if name.lower() not in names}
     job.differences = kept | changes
     job.facts = {name: value for name, value in job.facts.items() if name.lower() not in names}
+    if group := queue.waiting.group_of(job.id):
+        group.edits += 1
     if not job.is_over:
         after = cluster.ad_of(job)
         # A DAG's progress, which its shadow reports every second, would drown the log.

@@ -41,6 +41,8 @@ class Group:
     priority: float
     procs: set[int] = field(default_factory=set)
     likeness: Hashable = None
+    edits: int = 0
+    """Of its jobs. One that leaves a job in this group may still be read, by a computed name."""
     rests_until: float = -math.inf
     """It found no machine, and its user has too many others for all to be tried in each pass."""
     _order: list[int] = field(default_factory=list)
