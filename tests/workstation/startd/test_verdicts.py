@@ -4,6 +4,7 @@ from idlepool.clock import Instant
 from idlepool.protocol import channel
 from idlepool.workstation.slots.states import Act
 from idlepool.workstation.startd import events
+from idlepool.workstation.startd.instructions import Direct
 from rigs.startd_bench import StartdBench
 
 
@@ -18,6 +19,15 @@ def test_the_owners_return_freezes_jobs_in_the_instant_of_their_start_and_turns_
     assert bench.take_acts() == [Act.FREEZE, Act.FREEZE]
     bench.offer()
     assert isinstance(bench.news[-1], channel.Declined)
+
+
+def test_a_job_that_is_being_launched_when_the_owner_returns_is_frozen_as_soon_as_it_runs():
+    bench = StartdBench()
+    attempt = bench.offer(staged=False)
+    assert Direct(attempt, Act.LAUNCH) in bench.startd.handle(events.Staged(attempt), bench.now)
+    bench.sense(idle=0)
+    bench.tell(events.Launched(attempt))
+    assert bench.take_acts() == [Act.FREEZE]
 
 
 def test_a_stream_of_offers_does_not_keep_the_policy_from_being_asked_again():
