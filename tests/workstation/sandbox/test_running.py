@@ -144,6 +144,19 @@ def test_the_job_comes_last_for_the_processor_and_disk_and_first_for_the_oom_kil
             bench.wait_until(lambda file=autogroup: file.read_text().endswith("nice 19\n"), "the autogroup's nice")
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="the kernel rations an ordinary account's changes to autogroups")
+@pytest.mark.skipif(not Path("/proc/self/autogroup").exists(), reason="this kernel has no autogroups")
+def test_under_root_jobs_that_start_close_together_are_all_idle_from_their_start(bench):
+    async def autogroup_at_start(attempt):
+        job = await bench.sandbox.start(attempt.launch())
+        return Path(f"/proc/{job.first}/autogroup").read_text().split()[-1]
+
+    async def start_all():
+        return await asyncio.gather(*(autogroup_at_start(bench.prepare("exec sleep 600")) for _ in range(4)))
+
+    assert bench.runner.run(start_all()) == ["19"] * 4
+
+
 def test_jobs_started_together_keep_apart(bench):
     attempts = [bench.prepare(f"exit {number}") for number in range(5)]
 

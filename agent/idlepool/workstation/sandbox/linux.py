@@ -13,7 +13,7 @@ from pathlib import Path
 assert sys.platform == "linux"
 
 from idlepool.protocol.grants import Grants
-from idlepool.workstation.sandbox import seccomp
+from idlepool.workstation.sandbox import priority, seccomp
 from idlepool.workstation.sandbox.bubblewrap import SOFTWARE
 from idlepool.workstation.sandbox.cgroups import Cgroup
 from idlepool.workstation.sandbox.cpu_clock import CpuClock
@@ -112,6 +112,8 @@ class LinuxSandbox:
             except BaseException:
                 await enclosure.finish()
                 raise
+            if idle:
+                priority.lower_first_session(first)
             handed = _handed_back(ours, held)
             memory = MemoryUse(enclosure.shared_memory, handed.get(b"segments"))
             held.callback(memory.forget_segments)

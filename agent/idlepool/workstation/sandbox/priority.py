@@ -32,6 +32,12 @@ def set_autogroups(processes: list[Process], nice: int) -> bool:
     return all(_set_autogroup(process.pid, nice) for process in {each.session: each for each in largest_first}.values())
 
 
+def lower_first_session(pid: int) -> None:
+    """A launcher that follows another closely is refused this, and a short job is over before the patrol comes."""
+    if os.geteuid() == 0:  # Anyone else would be refused too.
+        _set_autogroup(pid, 19)
+
+
 async def admit_session(pid: int, let_through: Callable[[], None]) -> None:
     """Hold back a `setsid` until the kernel will let us lower its autogroup, and then do so at once."""
     before = _autogroup(pid)
