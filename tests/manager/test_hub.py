@@ -142,3 +142,20 @@ def test_news_that_comes_between_a_reading_and_the_wait_for_more_is_not_missed()
         return await hub.wait_for(news, clock.steady() + 60)
 
     assert asyncio.run(read_and_wait())
+
+
+def test_only_a_large_pool_has_a_longer_log_and_a_larger_cache():
+    bench = ManagerBench()
+
+    def sizes():
+        return [bench.database.execute(f"PRAGMA {name}").fetchone()[0] for name in ("wal_autocheckpoint", "cache_size")]
+
+    async def grow():
+        Hub(bench.store, LEASE_SECONDS).handle(Ticked())
+        small, hub = sizes(), _large_hub(bench)
+        await hub.read_once_committed(sizes)
+        hub.handle(Ticked())
+        return small, sizes()
+
+    usual = sizes()
+    assert asyncio.run(grow()) == (usual, [8000, 4000])

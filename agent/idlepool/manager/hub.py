@@ -87,7 +87,7 @@ class Hub:
         self._writes: list[Write] = []
         self._unsent: defaultdict[str, list[Send | HangUp]] = defaultdict(list)
         self._readers: list[_Reader] = []
-        self._commit_is_scheduled = self._must_sync = False
+        self._commit_is_scheduled = self._must_sync = self._has_been_large = False
         self._last_scheduled_commit = -math.inf
         self._changes: defaultdict[str | None, asyncio.Event] = defaultdict(asyncio.Event)
 
@@ -207,6 +207,9 @@ class Hub:
         self._commit_is_scheduled = True
         loop, machines = asyncio.get_running_loop(), len(self.core.collector.machines)
         if machines > _MACHINES_OF_A_LARGE_POOL:
+            if not self._has_been_large:
+                self._has_been_large = True
+                self.store.suit_a_large_pool()
             gathering = min(machines * _GATHERING_SECONDS_A_MACHINE, _LONGEST_GATHERING_SECONDS)
             loop.call_later(self._last_scheduled_commit + gathering - clock.steady(), self._commit_when_due)
         else:

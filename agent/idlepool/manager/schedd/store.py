@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 _DELIVERIES_AT_ONCE = 2000
 _CLUSTERS_KEPT = 256
+_LOG_PAGES_OF_A_LARGE_POOL, _CACHED_PAGES_OF_A_LARGE_POOL = 8000, 4000
 _FIRST_POSITIONS, _LATER_POSITIONS = 1000, 50_000
 _AT_POSITION = "SELECT record FROM history WHERE position = ?"
 _ANY_NODE = "SELECT 1 FROM clusters WHERE dag = ?"
@@ -85,6 +86,11 @@ class QueueStore:
             self.commit(writes)
         finally:
             self._database.execute("PRAGMA synchronous = FULL")
+
+    def suit_a_large_pool(self) -> None:
+        """Its commits write the same pages again and again, which a longer log copies to the database only once."""
+        self._database.execute(f"PRAGMA wal_autocheckpoint = {_LOG_PAGES_OF_A_LARGE_POOL}")
+        self._database.execute(f"PRAGMA cache_size = {_CACHED_PAGES_OF_A_LARGE_POOL}")
 
     def reserve_cluster(self, home: str, key: str) -> int:
         self._database.execute("INSERT OR IGNORE INTO reservations VALUES (NULL, ?, ?)", (home, key))
