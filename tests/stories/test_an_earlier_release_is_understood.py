@@ -110,7 +110,7 @@ def test_each_route_of_a_release_answers_its_bodies(release, shared_pool):
         with account.client(Role.MACHINE, Role.ADMIN) as client:
             client._headers[versions.HEADER] = messages["protocol"]
             try:
-                client.call(path.removeprefix("/v1/"), route["body"], object)
+                client._request("POST", path.removeprefix("/v1/"), json.dumps(route["body"]).encode)
             except Refused as refused:  # The samples name jobs and members that this pool does not have.
                 assert refused.status != 426, path
                 assert not any(sign in refused.cause for sign in ("cannot read", "does not offer")), path
