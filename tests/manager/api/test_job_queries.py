@@ -2,9 +2,11 @@
 
 import pytest
 
+from idlepool.protocol import channel
 from idlepool.protocol.api import Action, DeliveryRequest, ProcSubmission, Selection
+from idlepool.protocol.fairness import Explanation
 from idlepool.protocol.ids import JobId, JobPattern
-from rigs.api_callers import refusal, submission, submit
+from rigs.api_callers import played_agent, refusal, submission, submit
 
 
 def test_a_constraint_chooses_and_a_projection_brings_what_it_refers_to(alice):
@@ -73,3 +75,15 @@ def test_a_constraint_finds_its_jobs_among_those_of_a_sweep_that_have_only_waite
     alice.submit(sweep)
     alice.act(Action("hold", Selection([JobPattern(sweep.clusters[0].id, 3)])))
     assert [job["ProcId"] for job in alice.jobs(Selection(constraint=constraint))] == procs
+
+
+def test_why_counts_a_sweep_whole_though_its_first_jobs_reason_looks_at_the_rest(alice, desk):
+    with played_agent(desk) as agent:
+        submit(alice, runs_on=desk.name)
+        agent.hear(channel.Offer)
+        sweep = submission(alice, runs_on=desk.name)
+        sweep.clusters[0].procs *= 6
+        alice.submit(sweep)
+        number = sweep.clusters[0].id
+        alice.act(Action("edit", Selection([JobPattern(number, 0)]), changes={"RequestMemory": 7}))
+        assert [each.alike for each in alice.call("why", JobPattern(number), list[Explanation])] == [1, 5]

@@ -67,13 +67,15 @@ def _in_the_queue(
     jobs = whole.jobs.in_brief() if whole else list(queue.matching(pattern))
     if not jobs:
         return []
+    # Counted first, since explaining one job may make another.
+    unmade = whole.jobs.unmade() if whole else []
+    others_like = {JobId(pattern.cluster, unmade[0]): len(unmade) - 1} if unmade else {}
     found: dict[object, Explanation] = {}
     steps = 0
     for job in chain(jobs, dags.jobs_below(queue, pattern.cluster)):
         group = queue.waiting.group_of(job.id)
         situation = queue.waiting.likeness_of(group) if group else _without_its_numbers(core, job)
-        among = queue.cluster_of(job).jobs
-        others = len(among) - len(among.made) - 1 if among.is_unmade(job.id.proc) else 0
+        others = others_like.get(job.id, 0)
         if situation in found:
             found[situation].alike += 1 + others
         elif len(found) < _MOST_SITUATIONS and (group is None or steps < MOST_STEPS_OF_A_LOOK):
