@@ -4,7 +4,9 @@ import errno
 import os
 
 import pytest
+from msgspec.structs import replace
 
+from idlepool.protocol.files import FileEntry, Outputs
 from rigs.api_callers import entry_for
 
 
@@ -52,3 +54,12 @@ def test_a_folder_that_cannot_be_synced_holds_up_only_the_jobs_that_wait_for_it(
     assert receipt.delivered == {(2, 0): 2, (3, 0): 2}
     assert submitter.deliver(waiting).delivered == {(1, 0): 2}
     assert submitter.events() == [(0, 2), (12, 2), (0, 3), (12, 3), (0, 1), (12, 1)]
+
+
+def test_a_run_may_remove_the_folder_that_the_run_before_wrote_in(submitter):
+    submitted, first = submitter.job(outputs=["work/a"], is_served=True)
+    removed = (entry_for("work/a", b"work/a"), FileEntry("work", is_folder=True))
+    second = replace(first, number=3, outputs=Outputs(removed=removed))
+    receipt = submitter.deliver([submitted, first, second])
+    assert (receipt.failed, receipt.delivered) == ({}, {(1, 0): 3})
+    assert not (submitter.folder / "work").exists()

@@ -49,8 +49,12 @@ def deliver(deliveries: list[Delivery], ledger: Ledger, fetch: Fetch) -> Receipt
         return receipt
     ready: list[tuple[str | None, Delivery, bool]] = []
     unsynced: defaultdict[Path, list[Delivery]] = defaultdict(list)
+    unsafe: set[JobId] = set()
     records = ledger.jobs.of(dict.fromkeys(delivery.job for delivery in deliveries))
     for delivery in deliveries:
+        if delivery.outputs and delivery.outputs.removed:  # It may remove a folder that has yet to be synced.
+            unsafe |= _sync_folders(unsynced, receipt)
+            unsynced.clear()
         if delivery.job in receipt.failed:
             continue
         record = records.get(delivery.job)
@@ -67,7 +71,7 @@ def deliver(deliveries: list[Delivery], ledger: Ledger, fetch: Fetch) -> Receipt
             receipt.fail(delivery, _in_words(failure))
         if delivery.job not in receipt.failed:
             ready.append((destination.log, delivery, is_new))
-    unsafe = _sync_folders(unsynced, receipt)
+    unsafe |= _sync_folders(unsynced, receipt)
     by_log: defaultdict[str | None, list[tuple[Delivery, bool]]] = defaultdict(list)
     for path, delivery, is_new in ready:
         if delivery.job not in unsafe:
