@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from idlepool.database import open_database
+from idlepool.database import open_database, shrink
 from idlepool.errors import UserError
 from idlepool.home import Home
 from idlepool.manager.schema import MIGRATIONS
@@ -66,3 +66,12 @@ def test_a_submitters_store_from_a_newer_release_is_refused_and_left_alone(kind,
         f"{path}: a newer idlepool wrote this store. Upgrade idlepool.",
         before,
     )
+
+
+def test_shrinking_gives_back_the_room_of_deleted_rows_and_keeps_the_others(tmp_path):
+    with closing(open_database(tmp_path / "store", ["CREATE TABLE files (content)"])) as database:
+        database.executemany("INSERT INTO files VALUES (?)", [(bytes(10 << 20),), (b"kept" * 5000,)])
+        database.execute("DELETE FROM files WHERE rowid = 1")
+        shrink(database)
+        assert (tmp_path / "store").stat().st_size < 2 << 20
+        assert database.execute("SELECT content FROM files").fetchall() == [(b"kept" * 5000,)]

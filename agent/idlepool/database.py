@@ -9,6 +9,9 @@ from pathlib import Path
 from idlepool.errors import UserError
 from idlepool.full_disk import is_full
 
+_PAGES_A_COMMIT = 256
+_COMMITS_OF_A_SHRINKING = 64
+
 
 class DiskFull(UserError, sqlite3.OperationalError):
     """Nothing was changed, and the same may work once there is room."""
@@ -49,6 +52,16 @@ def transaction(database: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
         raise
 
 
+def shrink(database: sqlite3.Connection) -> None:
+    """Gives up to 64 MiB of its unused room back to the disk, in commits that need little room themselves."""
+    (unused,) = database.execute("PRAGMA freelist_count").fetchone()
+    for _ in range(min(unused // _PAGES_A_COMMIT, _COMMITS_OF_A_SHRINKING)):
+        with transaction(database):
+            for _ in range(_PAGES_A_COMMIT):  # Asked for more at once, Python 3.11 stops after the first page.
+                database.execute("PRAGMA incremental_vacuum(1)").fetchall()
+    database.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
+
 def _path_of(database: sqlite3.Connection) -> str:
     try:
         return str(database.execute("PRAGMA database_list").fetchone()[2])
@@ -71,7 +84,7 @@ def _migrate(database: sqlite3.Connection, path: Path | str, migrations: Sequenc
     if _version(database) > len(migrations):
         database.close()
         raise UserError("a newer idlepool wrote this store", file=path, fix="Upgrade idlepool.")
-    _use_write_ahead_log(database)
+    _lay_out(database)
     with transaction(database):
         for migration in migrations[_version(database) :]:
             for statement in migration.split(";"):
@@ -79,10 +92,11 @@ def _migrate(database: sqlite3.Connection, path: Path | str, migrations: Sequenc
         database.execute(f"PRAGMA user_version = {len(migrations)}")
 
 
-def _use_write_ahead_log(database: sqlite3.Connection) -> None:
+def _lay_out(database: sqlite3.Connection) -> None:
     # SQLite does not wait for this lock by itself, and two first commands may open a new store at once.
     for tries_left in reversed(range(100)):
         try:
+            database.execute("PRAGMA auto_vacuum = INCREMENTAL")  # For `shrink`. Only an empty file takes it.
             database.execute("PRAGMA journal_mode = WAL")
             return
         except sqlite3.OperationalError as failure:

@@ -2,17 +2,20 @@
 
 import os
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import psutil
 import pytest
 
+from idlepool.database import open_database
+from idlepool.manager.file_store import FileStore
+from idlepool.manager.schema import MIGRATIONS
 from idlepool.protocol import channel
 from idlepool.protocol.api import Action, Role, Selection
 from idlepool.protocol.ids import JobPattern
 from idlepool.submitter.ledger import Ledger
 from idlepool.submitter.summon import SHADOW, dismiss_shadow
-from rigs.api_callers import played_agent, submit, upload
+from rigs.api_callers import entry_for, played_agent, submit, upload
 from rigs.pool import Pool, Workstation
 from rigs.small_disks import SmallDisk, own_mounts
 from rigs.waiting import wait_until
@@ -137,6 +140,22 @@ def test_an_input_that_does_not_fit_is_refused_until_a_removal_has_made_room(poo
     assert "no room for a file of 31,457,280 bytes" in researcher.refused(*again)
     researcher.run("rm", "1")
     wait_until(lambda: not researcher.attempt(*again).returncode, pool.manager.log, interval=2)
+
+
+@pytest.mark.slow
+def test_small_outputs_that_have_gone_home_give_their_room_back(pool):
+    disk, researcher = manager_on_a_small_disk(pool), pool.researcher()
+    pool.manager.stop()
+    folder = pool.manager.home.manager_folder
+    with closing(open_database(folder / "queue.sqlite", MIGRATIONS)) as database:
+        store = FileStore(folder, database)
+        for _ in range(120):  # Some 100 MiB, which is more than the reserve.
+            contents = (os.urandom(8000) for _ in range(100))
+            store.keep_enclosed("researcher", {entry_for("out", each).sha256: each for each in contents}, time.time())
+    disk.fill()
+    pool.manager.start()
+    wait_until(lambda: "The disk has room again" in pool.manager.log(), pool.manager.log)
+    assert researcher.submit_script("true") == 1
 
 
 @pytest.mark.slow

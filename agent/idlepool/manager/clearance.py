@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
+from idlepool.database import shrink
 from idlepool.manager.file_store import FileStore
 from idlepool.manager.schedd.queue import JobQueue
 
@@ -53,3 +54,4 @@ class Clearance:
                     draft.unlink()
         grants = self._database.execute("SELECT user, sha256 FROM file_grants").fetchall()
         self._files.discard([each for each in grants if each[1] not in self._awaited.get(each[0], ())], named_by_jobs)
+        shrink(self._database)  # The smallest files were in its rows.

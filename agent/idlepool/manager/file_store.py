@@ -28,6 +28,8 @@ T = TypeVar("T")
 _PIECE_BYTES = 1 << 19
 _ROOM_FOR_THE_QUEUE_BYTES = 128 << 20
 _DISK_THREADS = 16
+_GRANTS_A_COMMIT = 200
+"""SQLite's journal needs as much room as the content that a commit deletes, and the disk may be full."""
 
 
 class OutOfStep(Exception):
@@ -193,8 +195,8 @@ class FileStore:
         long_ago = now - KEPT_UNUSED_SECONDS
         old = self._database.execute("SELECT sha256, user FROM file_grants WHERE last_used < ?", (long_ago,))
         lapsed = [grant for grant in old if grant[0] not in named_by_jobs]
+        self._drop_grants(lapsed)
         with transaction(self._database) as database:
-            database.executemany("DELETE FROM file_grants WHERE sha256 = ? AND user = ?", lapsed)
             database.execute("DELETE FROM file_senders WHERE sha256 NOT IN (SELECT sha256 FROM file_grants)")
         granted = {sha256 for (sha256,) in self._database.execute("SELECT sha256 FROM file_grants")}
         abandoned = [path for path, written in drafts.items() if written < long_ago]
@@ -212,13 +214,18 @@ class FileStore:
 
     def release(self, grants: Collection[tuple[str, str]]) -> None:
         """A file stays for as long as any other user holds it."""
-        unneeded = [(sha256, user) for user, sha256 in grants]
-        with transaction(self._database) as database:
-            database.executemany("DELETE FROM file_grants WHERE sha256 = ? AND user = ?", unneeded)
-        for sha256, _ in unneeded:
-            if not self._database.execute("SELECT 1 FROM file_grants WHERE sha256 = ?", (sha256,)).fetchone():
-                with suppress(PermissionError):  # Windows, while it is open. A sweep takes it.
-                    self.path(sha256).unlink(missing_ok=True)
+        self._drop_grants([(sha256, user) for user, sha256 in grants])
+
+    def _drop_grants(self, grants: list[tuple[str, str]]) -> None:
+        """Each as hash and user. A file goes with the last of its grants."""
+        for start in range(0, len(grants), _GRANTS_A_COMMIT):
+            portion = grants[start : start + _GRANTS_A_COMMIT]
+            with transaction(self._database) as database:
+                database.executemany("DELETE FROM file_grants WHERE sha256 = ? AND user = ?", portion)
+            for sha256, _ in portion:
+                if not self._database.execute("SELECT 1 FROM file_grants WHERE sha256 = ?", (sha256,)).fetchone():
+                    with suppress(PermissionError):  # Windows, while it is open. A sweep takes it.
+                        self.path(sha256).unlink(missing_ok=True)
 
     def _in_row(self, user: str, sha256: str) -> bytes | None:
         query = "SELECT content FROM file_grants WHERE sha256 = ? AND user = ?"
