@@ -5,46 +5,29 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import psutil
-
+from contenders import SUBMITTED, Contender, Opening, idlepool_in
 from figures import Figure
-from rigs.pool import Pool, Researcher
-from rigs.waiting import wait_until
 
 _JOBS = 100_000
 _TRIALS = 5
-_SWEEP = f"""
-executable = job.sh
-arguments = $(Process)
-output = out.$(Process)
-error = err.$(Process)
-log = job.log
-queue {_JOBS}
-"""
+_SWEEP = "arguments = $(Process)\noutput = out.$(Process)\nerror = err.$(Process)"
 
 
-def measure(folder: Path) -> Iterator[Figure]:
-    with Pool(folder) as pool:
-        pool.manager.start()
-        researcher = pool.researcher()
-        researcher.write("job.sh", "#!/bin/sh\n")
-        researcher.write("sweep.sub", _SWEEP)
-        yield Figure("`q` on an empty pool, median", _median_q(researcher), "s", 0.3)
-        yield Figure(f"Submitting {_JOBS:,} jobs", _seconds(researcher, "submit", "sweep.sub"), "s", 3)
-        begun = time.perf_counter()
-        wait_until(lambda: len(researcher.all_events()) == _JOBS, "the log to have every job", timeout=300, interval=1)
-        yield Figure("Then until the log has them all", time.perf_counter() - begun, "s")
-        yield Figure(f"`q` with {_JOBS:,} jobs queued, median", _median_q(researcher), "s", 0.4)
-        assert str(_JOBS) in researcher.run("q").replace(",", "")
-        resident = psutil.Process(pool.manager.process.pid).memory_info().rss
-        yield Figure(f"The manager with {_JOBS:,} jobs queued", resident / 2**20, "MiB RSS", 120)
+def measure(folder: Path, opening: Opening = idlepool_in) -> Iterator[Figure]:
+    with opening(folder, has_workstation=False) as pool:
+        yield Figure("`q` on an empty pool, median", _median_q(pool), "s", 0.3)
+        pool.describe("true", _SWEEP, _JOBS)
+        began, ended, _ = pool.run("submit", "job.sub")
+        pool.wait_for_log(SUBMITTED, _JOBS, interval=0.5)
+        logged = time.time()
+        yield Figure(f"Submitting {_JOBS:,} jobs", ended - began, "s", 3)
+        yield Figure("The same, until the log has them all", logged - began, "s")
+        yield Figure(f"`q` with {_JOBS:,} jobs queued, median", _median_q(pool), "s", 0.4)
+        assert str(_JOBS) in pool.run("q")[2].replace(",", "")
+        yield Figure(
+            f"The manager with {_JOBS:,} jobs queued", pool.manager().memory_info().rss / 2**20, "MiB RSS", 120
+        )
 
 
-def _median_q(researcher: Researcher) -> float:
-    return statistics.median(_seconds(researcher, "q") for _ in range(_TRIALS))
-
-
-def _seconds(researcher: Researcher, *command: str) -> float:
-    begun = time.perf_counter()
-    researcher.run(*command)
-    return time.perf_counter() - begun
+def _median_q(pool: Contender) -> float:
+    return statistics.median(ended - began for began, ended, _ in (pool.run("q") for _ in range(_TRIALS)))

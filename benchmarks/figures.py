@@ -9,6 +9,8 @@ class Figure(NamedTuple):
     unit: str
     target: float | None = None
     least: float | None = None
+    htcondor: float | None = None
+    """The same figure of theirs, from the same run."""
 
     @property
     def is_met(self) -> bool:
@@ -17,4 +19,17 @@ class Figure(NamedTuple):
     def __str__(self) -> str:
         target = self.least if self.target is None else self.target
         verdict = "" if target is None else f"target {target:g}{'' if self.is_met else ': MISSED'}"
-        return f"{self.name:<66}{self.value:>9.3g} {self.unit:<10}{verdict}".rstrip()
+        return f"{self.name:<66}{_short(self.value):>9} {self.unit:<10}{verdict:<21}{self._comparison()}".rstrip()
+
+    def _comparison(self) -> str:
+        if self.htcondor is None:
+            return ""
+        theirs = f"HTCondor {_short(self.htcondor):>6}"
+        if min(self.value, self.htcondor) <= 0:
+            return theirs
+        lead = self.htcondor / self.value if self.least is None else self.value / self.htcondor
+        return f"{theirs}, {'idlepool' if lead >= 1 else 'HTCondor'} ahead by {_short(max(lead, 1 / lead))} times"
+
+
+def _short(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

@@ -12,19 +12,23 @@ import psutil
 
 import idlepool
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+_ROOT = Path(__file__).resolve().parent.parent
+sys.path[:0] = [str(_ROOT / "tests"), str(_ROOT)]
 
 BENCHMARKS = (
-    "freezing", "slowdown", "idling", "growth", "starting", "software", "job_memory", "large_file", "migrating",
-    "dag_loading", "dag_chain", "big_queue", "throughput", "dashboard", "trends", "scale",
+    "side_by_side", "freezing", "slowdown", "idling", "growth", "software", "large_file", "migrating", "dag_loading",
+    "dag_chain", "dashboard", "trends", "scale",
 )  # fmt: skip
+OF_IDLEPOOL_ALONE = ("starting", "throughput", "big_queue", "job_memory")
+"""The parts of side_by_side."""
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python3 dev.py bench", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}; by default, all")
+    known = BENCHMARKS + OF_IDLEPOOL_ALONE
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(known)}; by default, all")
     names = parser.parse_args().names or BENCHMARKS
-    if unknown := set(names) - set(BENCHMARKS):
+    if unknown := set(names) - set(known):
         parser.error(f"there is no benchmark named {unknown.pop()}")
     print(f"{psutil.cpu_count()} cores, {platform.platform()}, Python {platform.python_version()}")
     # As an install does. Compiling at each start would cost time and memory that no user pays.

@@ -92,6 +92,11 @@ def can_run():
     return os.geteuid() == 0 and all(map(shutil.which, ("debootstrap", "ip")))
 
 
+def version():
+    ask = ["dpkg-query", f"--admindir={_installed_root()}/var/lib/dpkg", "-W", "-f", "${Version}", "condor"]
+    return subprocess.check_output(ask, text=True)
+
+
 def _installed_root():
     import fcntl  # This module is also collected on Windows.
 
