@@ -88,7 +88,10 @@ class Idlepool(Contender):
         return f"{shlex.quote(IDLEPOOL)} {verb}"
 
     def _shell(self, script: str) -> str:
-        return subprocess.check_output(["sh", "-ec", script], cwd=self.work, env=self.researcher.env, text=True)
+        shell = ["sh", "-ec", script]
+        done = subprocess.run(shell, cwd=self.work, env=self.researcher.env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
 
 
 class HTCondor(Contender):
