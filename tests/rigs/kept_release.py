@@ -44,9 +44,10 @@ echo "$1 ended on $2"
 """
 
 
-def _describe(researcher, name, commands=""):
-    streams = f"output = {name}.out\nlog = {name}.log\nrequest_memory = 16"
-    researcher.write(f"{name}.sub", f"executable = job.sh\narguments = {name} $$(Name)\n{streams}\n{commands}\nqueue\n")
+def _describe(researcher, name, commands="", jobs=1):
+    own = name if jobs == 1 else f"{name}-$(Process)"
+    usual = f"executable = job.sh\narguments = {own} $$(Name)\noutput = {own}.out\nlog = {own}.log\nrequest_memory = 16"
+    researcher.write(f"{name}.sub", f"{usual}\n{commands}\nqueue {jobs}\n")
     return f"{name}.sub"
 
 
@@ -58,11 +59,12 @@ def _play(pool):
     researcher.env["PATH"] = "/usr/bin:/bin"
     researcher.write("job.sh", _SCRIPT).chmod(0o755)
 
-    def submit(name, commands=""):
-        return int(re.search(r"cluster (\d+)", researcher.run("submit", _describe(researcher, name, commands)))[1])
+    def submit(*description):
+        return int(re.search(r"cluster (\d+)", researcher.run("submit", _describe(researcher, *description)))[1])
 
     researcher.run("wait", submit("history"))
     submit("idle", _ONLY_LATER)
+    submit("sweep", _ONLY_LATER, 2)
     submit("held", "hold = true")
     nodes = {"first": "", "second": _ONLY_LATER, "third": ""}
     jobs = "".join(f"JOB {name} {_describe(researcher, name, commands)}\n" for name, commands in nodes.items())

@@ -53,7 +53,7 @@ def test_a_pool_that_a_release_left_in_mid_work_runs_to_the_end(release, tmp_pat
             save_credentials(home, msgspec.structs.replace(load_credentials(home), addresses=(pool.manager.address,)))
         found = {job.get("Arguments", "").partition(" ")[0] or "DAG": job for job in researcher.jobs()}
         assert {name: JobStatus(job["JobStatus"]).name.lower() for name, job in found.items()} == {
-            **dict.fromkeys(("idle", "second", "checkpointed"), "idle"),
+            **dict.fromkeys(("idle", "sweep-0", "sweep-1", "second", "checkpointed"), "idle"),
             **dict.fromkeys(("running", "DAG"), "running"),
             "held": "held",
             "undelivered": "completed",
@@ -66,6 +66,7 @@ def test_a_pool_that_a_release_left_in_mid_work_runs_to_the_end(release, tmp_pat
         researcher.run("wait", *(job["ClusterId"] for job in found.values()))
         ended_on = dict.fromkeys(("history", "first", "undelivered"), "workstation")
         ended_on |= dict.fromkeys(("idle", "held", "running", "checkpointed", "second", "third"), LATER)
+        ended_on |= dict.fromkeys(("sweep-0", "sweep-1"), LATER)
         for name, machine in ended_on.items():
             saved = "saved on workstation\n" if name == "checkpointed" else ""
             assert researcher.read(f"{name}.out") == f"{saved}{name} ended on {machine}\n"
