@@ -90,7 +90,7 @@ def test_the_first_format_of_backup_is_restored_with_any_releases_store(release,
         for name in names:
             first.write(folder / name, name)
         first.writestr("idlepool-backup.json", json.dumps({"format": 1, "taken_at": 1e9, "contents": contents}))
-    assert restore(new, tmp_path / "first.zip").jobs == 7
+    assert restore(new, tmp_path / "first.zip").jobs == 9
 
 
 @pytest.mark.parametrize("content", [b"", b"my notes", b"PK\5\6" + bytes(18)])
@@ -171,7 +171,7 @@ def test_a_pool_whose_queue_is_ruined_is_replaced(old, file):
     (old.manager_folder / "queue.sqlite").write_bytes(b"ruined" * 1000)
     with pytest.raises(UserError, match=r"no backup was written: cannot copy .*The earlier one is as it was"):
         save(old, file)
-    assert restore(old, file, replace=True).jobs == 7
+    assert restore(old, file, replace=True).jobs == 9
 
 
 def test_a_home_of_another_pool_is_not_restored_into(new, file, tmp_path):
