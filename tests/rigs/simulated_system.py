@@ -1,6 +1,7 @@
 """What the product's own code finds beneath it in a simulated pool: clocks, threads, chance, SQLite and `fsync`."""
 
 import asyncio
+import concurrent.futures
 import errno
 import logging
 import os
@@ -138,6 +139,14 @@ def _asyncio(world):
         def wait(self):
             return super().wait
 
+    class Future(concurrent.futures.Future):
+        def __await__(self):
+            settled = Flag(world)
+            self.add_done_callback(lambda _: settled.set())
+            settled.wait()
+            yield from ()
+            return self.result()
+
     async def wait_for(wait, seconds):
         if not wait(seconds):
             raise TimeoutError
@@ -149,6 +158,7 @@ def _asyncio(world):
     loop.call_later = lambda seconds, action: world.process.later(seconds + world.span(0.03), action)
     return SimpleNamespace(
         Event=partial(Event, world),
+        Future=Future,
         Lock=partial(_Lock, world),
         wait_for=wait_for,
         sleep=sleep,

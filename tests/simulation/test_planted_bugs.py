@@ -65,7 +65,12 @@ PLANTED_BUGS = {
     ),
     "the manager syncs nothing": Bug(hub, "_can_be_lost", lambda *_: True, "jobs", ("manager crashes",), "is lost"),
     "a change to a job is not saved": Bug(
-        JobQueue, "save", lambda _, *given: JobQueue._index(*given), "jobs", (), "the store differs"
+        JobQueue,
+        "save",
+        lambda _, queue, job: queue._index(queue.cluster_of(job), job),
+        "jobs",
+        (),
+        "the store differs",
     ),
     "the shadow acknowledges what it could not write": Bug(
         courier, "finish_append", lambda *_: None, "jobs", (), "is lost"
