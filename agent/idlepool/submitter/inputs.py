@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -19,6 +20,8 @@ READS = frozenset({"cmd", "transferexecutable", "iwd", "in", "transferinput", "p
 """The attributes that decide a job's inputs."""
 SOFTWARE = ("SoftwareFile", "SoftwarePackages", "ContainerImage", "DockerImage")
 """The attributes by which a job asks for software."""
+_SURELY_KEPT_SECONDS = 1
+"""Far less than the store keeps a file that it was asked about, even when it is short of room."""
 
 Progress = Callable[[str, int, str], AbstractContextManager[Callable[[int], None]]]
 """Given a label, a total and a unit, it gives what is told of each advance. `cli.progress.bar` is one."""
@@ -97,6 +100,7 @@ class InputFinder:
         """Sends what the store lacks, until it has everything at once: after a very long upload it may not."""
         filled = [sha256 for sha256, (_, entry) in self.sources.items() if entry.size]
         sizes = [self.sources[sha256][1].size for sha256 in filled]
+        began = time.time()
         while missing := [self.sources[sha256] for sha256 in (client.missing_files(filled, sizes) if filled else ())]:
             with self._progress("Uploading inputs", sum(entry.size for _, entry in missing), "B") as advance:
                 for path, entry in missing:
@@ -105,6 +109,8 @@ class InputFinder:
                     except Refused as refusal:
                         refusal.file = path
                         raise
+            if 0 <= time.time() - began < _SURELY_KEPT_SECONDS:
+                return
 
     def _file(self, path: Path, name: str) -> FileEntry:
         real = os.path.realpath(path)  # Jobs in folders of their own each have their own way to a shared file.

@@ -2,13 +2,16 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
+from idlepool.classad import ClassAd
 from idlepool.protocol.api import Role
-from idlepool.protocol.files import FileEntry
+from idlepool.protocol.files import KEPT_UNUSED_SECONDS, FileEntry
 from idlepool.protocol.https import Unreachable
 from idlepool.protocol.storage import LARGEST_QUOTA, SetQuota, set_quota, storage
+from idlepool.submitter import inputs
 from rigs.api_callers import download, entry_for, refusal, upload
 from rigs.cutting_relay import cutting_relay
 
@@ -96,6 +99,19 @@ def test_a_damaged_file_is_refused_and_then_asked_for_again(shared_pool, alice, 
     (shared_pool.manager.home.manager_folder / "files" / entry.sha256).write_bytes(b"prec1ous")
     assert "damaged" in refusal(download, alice, entry).cause
     assert alice.missing_files([entry.sha256]) == [entry.sha256]
+
+
+@pytest.mark.parametrize(("seconds", "questions"), [(0, 1), (KEPT_UNUSED_SECONDS, 2), (-KEPT_UNUSED_SECONDS, 2)])
+def test_a_submit_asks_again_what_is_missing_unless_its_upload_was_quick(
+    alice, tmp_path, monkeypatch, seconds, questions
+):
+    (tmp_path / "job.sh").write_bytes(content := os.urandom(40))
+    asked, ask, finder = [], alice.missing_files, inputs.InputFinder()
+    monkeypatch.setattr(alice, "missing_files", lambda *question: asked.append(question) or ask(*question))
+    monkeypatch.setattr(inputs, "time", SimpleNamespace(time=lambda: seconds if asked else 0))
+    entry = finder.inputs_of(ClassAd.from_json({"Cmd": str(tmp_path / "job.sh")})).executable
+    finder.upload(alice)
+    assert len(asked) == questions and download(alice, entry) == content
 
 
 def test_a_file_that_the_store_has_no_room_for_is_refused_before_it_is_sent(shared_pool, alice, tmp_path):
