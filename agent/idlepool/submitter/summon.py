@@ -9,7 +9,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Literal
@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, BinaryIO, Literal
 from idlepool.durable import private_folder
 from idlepool.home import Home
 from idlepool.locks import is_locked, lock_open_file
-from idlepool.relaunch import LOG_VARIABLE, module_command, start_apart
+from idlepool.relaunch import LOG_VARIABLE, is_bundled, module_command, start_apart
 
 if TYPE_CHECKING:
     from idlepool.protocol.pool_client import PoolClient
@@ -27,14 +27,20 @@ LOCAL_JOB_MARK = "IDLEPOOL_LOCAL_JOB"
 """In the environment of a local job's processes, so that they can be found even once their parent has gone."""
 AHEAD = "IDLEPOOL_SHADOW_AHEAD"
 """In the environment of a shadow that is to wait for the end of its stdin."""
+_FEW_CORES = 2
+_AFTER_A_MOMENT = ("/bin/sh", "-c", 'sleep 0.05; exec "$@"', "sh")
+"""Python's own start would take as long as a job's sandbox does."""
 
 
-def summon_shadow(home: Home, client: "PoolClient | None" = None) -> None:
-    """With a `client`, also for jobs that the home has finished with but a restored manager has not."""
+def summon_shadow(home: Home, client: "PoolClient | None" = None, *, gives_way: bool = False) -> None:
+    """With a `client`, also for jobs that the home has finished with but a restored manager has not.
+
+    If it `gives_way`, its process exists at once, but may load only after a job has had time to start.
+    """
     if home.ledger_file.exists() and not _is_there(home) and _is_needed(home, client):
         with _starting_mark(home) as mark:
             if _claim(mark):
-                _start(home, {}, subprocess.DEVNULL, mark)
+                _start(home, {}, subprocess.DEVNULL, mark, _giving_way() if gives_way else ())
 
 
 @contextmanager
@@ -90,12 +96,22 @@ def _claim(mark: BinaryIO | None) -> bool:
     return mark is None or lock_open_file(mark)
 
 
-def _start(home: Home, variables: dict[str, str], stdin: int, mark: BinaryIO | None) -> "subprocess.Popen[bytes]":
+def _giving_way() -> Sequence[str]:
+    """Loading takes a whole core. Where there are few, a job on this machine would wait for it, at idle priority."""
+    if sys.platform == "linux" and len(os.sched_getaffinity(0)) <= _FEW_CORES:
+        # A bundle's libraries could keep the system's shell from starting.
+        return _AFTER_A_MOMENT if not is_bundled() and os.access(_AFTER_A_MOMENT[0], os.X_OK) else ()
+    return ()
+
+
+def _start(
+    home: Home, variables: dict[str, str], stdin: int, mark: BinaryIO | None, prefix: Sequence[str] = ()
+) -> "subprocess.Popen[bytes]":
     log_file = home.shadow_folder / "shadow.log"
     variables = variables | {LOG_VARIABLE: str(log_file)}
     with log_file.open("ab") as log:
         return start_apart(
-            module_command(SHADOW, home.state),
+            [*prefix, *module_command(SHADOW, home.state)],
             env={name: value for name, value in os.environ.items() if name != LOCAL_JOB_MARK} | variables,
             stdin=stdin,
             stdout=log,

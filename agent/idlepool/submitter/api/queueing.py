@@ -46,7 +46,7 @@ def queue(
         said = re.sub(r"and so has the command line\. Keep one", "so pass neither count nor items", str(mistake))
         raise SubmitError(without_place(said)) from None
     finally:
-        summon_shadow(home)
+        summon_shadow(home, gives_way=True)
     return Submission(jobs=tuple(jobs), cluster=jobs[0].cluster)
 
 
