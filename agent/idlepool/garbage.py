@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _LONGEST_SEARCH_SECONDS = 0.1
+_OBJECTS_BETWEEN_SEARCHES, _OBJECTS_BETWEEN_RARE_SEARCHES = 7000, 100_000
 
 
 @contextmanager
@@ -44,6 +45,11 @@ def keep_searches_short() -> None:
             gc.freeze()
 
     gc.callbacks.append(watch)
+
+
+def search_seldom(*, is_pool_large: bool) -> None:
+    """A burst of reports makes thousands of objects that are gone again at the next commit."""
+    gc.set_threshold(_OBJECTS_BETWEEN_RARE_SEARCHES if is_pool_large else _OBJECTS_BETWEEN_SEARCHES)
 
 
 def thaw() -> None:

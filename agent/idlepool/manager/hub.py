@@ -13,7 +13,7 @@ from itertools import chain
 from typing import Any, TypeVar
 
 from idlepool import clock
-from idlepool.garbage import collector_paused, thaw
+from idlepool.garbage import collector_paused, search_seldom, thaw
 from idlepool.manager.accountant import Account, Accountant
 from idlepool.manager.batches import Batches
 from idlepool.manager.core import ManagerCore
@@ -210,6 +210,7 @@ class Hub:
             if not self._has_been_large:
                 self._has_been_large = True
                 self.store.suit_a_large_pool()
+                search_seldom(is_pool_large=True)
             gathering = min(machines * _GATHERING_SECONDS_A_MACHINE, _LONGEST_GATHERING_SECONDS)
             loop.call_later(self._last_scheduled_commit + gathering - clock.steady(), self._commit_when_due)
         else:

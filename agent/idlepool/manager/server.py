@@ -20,7 +20,7 @@ from aiohttp import web
 from idlepool.daemon import sole_instance, stop_requests
 from idlepool.database import open_database
 from idlepool.durable import private_folder
-from idlepool.garbage import keep_searches_short, thaw
+from idlepool.garbage import keep_searches_short, search_seldom, thaw
 from idlepool.home import Home
 from idlepool.manager.addresses import DEFAULT_LISTEN, Endpoint, listen, public_endpoints
 from idlepool.manager.api import (
@@ -81,8 +81,6 @@ _ROUTE_MODULES: tuple[ModuleType, ...] = (
 ROUTES = tuple(route for module in _ROUTE_MODULES for route in module.ROUTES)
 _DEFAULT_LEASE_SECONDS = 600
 _SWEEP_SECONDS = 3600
-_OBJECTS_BETWEEN_SEARCHES = 7000
-"""A burst of reports makes thousands that are gone again at the next commit."""
 _M_MMAP_THRESHOLD = -3
 _THAW_SECONDS = 86400
 _DISCARD_SECONDS = 5
@@ -109,7 +107,7 @@ def run_manager(
             store = QueueStore(database)
             keep_searches_short()
             _map_large_buffers_apart()
-            gc.set_threshold(_OBJECTS_BETWEEN_SEARCHES)
+            search_seldom(is_pool_large=False)
             wanted = wanted or Endpoint.parse(store.setting("listen") or DEFAULT_LISTEN)
             listener = listen(wanted)
             endpoint = wanted._replace(port=listener.getsockname()[1])
