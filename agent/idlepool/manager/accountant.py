@@ -14,7 +14,8 @@ from collections.abc import Collection, Iterator
 import msgspec
 
 from idlepool.manager.instructions import Keep
-from idlepool.manager.schedd.records import Cluster, Job
+from idlepool.manager.schedd.cluster import Cluster
+from idlepool.manager.schedd.records import Job
 from idlepool.protocol.ids import JobId
 
 NICE_PREFIX = "nice-user."

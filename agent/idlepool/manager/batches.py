@@ -19,9 +19,10 @@ from idlepool.manager.instructions import (
     SaveJob,
     SaveSweep,
 )
+from idlepool.manager.schedd.cluster import batch_name_in
 from idlepool.manager.schedd.jobs import Jobs
 from idlepool.manager.schedd.queue import JobQueue
-from idlepool.manager.schedd.records import BatchRecord, ClusterRecord, Job, batch_name_in
+from idlepool.manager.schedd.records import BatchRecord, ClusterRecord, Job
 from idlepool.protocol.dag_progress import DagProgress
 from idlepool.protocol.ids import JobId, JobStatus
 from idlepool.protocol.overview import JobState

@@ -3,8 +3,9 @@
 from idlepool.clock import Instant
 from idlepool.manager.core import ManagerCore
 from idlepool.manager.schedd import dags
+from idlepool.manager.schedd.cluster import Cluster
 from idlepool.manager.schedd.queue import JobQueue
-from idlepool.manager.schedd.records import Cluster, Job
+from idlepool.manager.schedd.records import Job
 from idlepool.protocol.ids import JobStatus
 from idlepool.text import rough_duration
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from idlepool.classad.metering import Meter
-from idlepool.manager.schedd.records import Cluster
+from idlepool.manager.schedd.cluster import Cluster
 from idlepool.manager.schedd.waiting import Group, WaitingJobs
 
 MOST_STEPS_OF_A_LOOK = 3_000_000

@@ -19,9 +19,10 @@ from idlepool.manager.platform_fit import (
     requirements_obstacle,
 )
 from idlepool.manager.schedd.baggage import Baggage
+from idlepool.manager.schedd.cluster import Cluster
 from idlepool.manager.schedd.queue import JobQueue
 from idlepool.manager.schedd.reading import steps_to_parse
-from idlepool.manager.schedd.records import Cluster, Job
+from idlepool.manager.schedd.records import Job
 from idlepool.protocol.grants import Grants
 from idlepool.protocol.resources import Resources, requested
 

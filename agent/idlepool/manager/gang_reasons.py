@@ -6,8 +6,9 @@ from idlepool.manager.collector import Machine
 from idlepool.manager.core import ManagerCore
 from idlepool.manager.effort import Look
 from idlepool.manager.fit import Applicant, suits_with_owner_away
+from idlepool.manager.schedd.cluster import Cluster
 from idlepool.manager.schedd.queue import JobQueue
-from idlepool.manager.schedd.records import Cluster, Job
+from idlepool.manager.schedd.records import Job
 from idlepool.manager.schedd.waiting import Group
 from idlepool.manager.seating import Host, Kind
 from idlepool.protocol.resources import Resources, requested

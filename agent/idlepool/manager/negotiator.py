@@ -23,8 +23,9 @@ from idlepool.manager.openings import Openings
 from idlepool.manager.outlook import Need, Outlook
 from idlepool.manager.preference import Bid, Promise
 from idlepool.manager.reserving import Reservations
+from idlepool.manager.schedd.cluster import Cluster
 from idlepool.manager.schedd.queue import JobQueue
-from idlepool.manager.schedd.records import Cluster, Job
+from idlepool.manager.schedd.records import Job
 from idlepool.manager.schedd.waiting import Group
 from idlepool.manager.seating import Seating
 from idlepool.manager.suitors import Regard

@@ -16,8 +16,9 @@ from idlepool.manager.collector import Machine
 from idlepool.manager.fit import Applicant, Match, free, weigh_if_empty
 from idlepool.manager.ledger import Ledger
 from idlepool.manager.limits import Limits
+from idlepool.manager.schedd.cluster import Cluster
 from idlepool.manager.schedd.queue import JobQueue
-from idlepool.manager.schedd.records import Cluster, Job
+from idlepool.manager.schedd.records import Job
 from idlepool.manager.schedd.waiting import Group
 from idlepool.manager.suitors import Guest, Regard, Suitor
 from idlepool.protocol.resources import Resources

@@ -16,7 +16,8 @@ from idlepool.manager.misses import Misses
 from idlepool.manager.negotiator import why_waiting
 from idlepool.manager.overflow import words
 from idlepool.manager.schedd import gangs
-from idlepool.manager.schedd.records import Cluster, Job
+from idlepool.manager.schedd.cluster import Cluster
+from idlepool.manager.schedd.records import Job
 from idlepool.manager.survey import Survey
 from idlepool.protocol.ad_limits import is_expression
 from idlepool.protocol.dag_progress import DagProgress

@@ -8,8 +8,9 @@ from idlepool.manager.collector import Machine
 from idlepool.manager.effort import Look
 from idlepool.manager.fit import Applicant, Match, free, rank_of, usable, weigh_with_rebuffs
 from idlepool.manager.outlook import Outlook
+from idlepool.manager.schedd.cluster import Cluster
 from idlepool.manager.schedd.queue import JobQueue
-from idlepool.manager.schedd.records import Cluster, Job
+from idlepool.manager.schedd.records import Job
 from idlepool.manager.schedd.waiting import Group
 from idlepool.protocol.resources import Resources
 

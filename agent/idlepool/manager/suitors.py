@@ -11,8 +11,9 @@ from idlepool.clock import Instant
 from idlepool.manager.collector import Machine
 from idlepool.manager.effort import Bookmark, Look, Rations
 from idlepool.manager.fit import Applicant, spare_cores, weigh_if_empty, welcome_of
+from idlepool.manager.schedd.cluster import Cluster
 from idlepool.manager.schedd.queue import JobQueue
-from idlepool.manager.schedd.records import Cluster, Job, Placement
+from idlepool.manager.schedd.records import Job, Placement
 from idlepool.manager.schedd.waiting import Group
 from idlepool.protocol.ids import JobId
 from idlepool.protocol.resources import Resources

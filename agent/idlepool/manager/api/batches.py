@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator
 
 from idlepool.classad import ClassAd
+from idlepool.manager.schedd.cluster import Cluster, batch_name_in
 from idlepool.manager.schedd.queue import JobQueue
-from idlepool.manager.schedd.records import Cluster, Job, batch_name_in
+from idlepool.manager.schedd.records import Job
 from idlepool.protocol.api import Batch, DagBatch
 from idlepool.protocol.dag_progress import DagProgress
 from idlepool.protocol.ids import JobId, JobStatus

@@ -16,7 +16,8 @@ from idlepool.manager.effort import MOST_STEPS_OF_A_LOOK
 from idlepool.manager.events import DrainOrdered, SharesAdjusted
 from idlepool.manager.pruning import refuse_if_pruned
 from idlepool.manager.schedd import dags
-from idlepool.manager.schedd.records import Cluster, ClusterRecord, Job
+from idlepool.manager.schedd.cluster import Cluster
+from idlepool.manager.schedd.records import ClusterRecord, Job
 from idlepool.manager.schedd.store import QueueStore
 from idlepool.manager.survey import Survey
 from idlepool.protocol import fairness

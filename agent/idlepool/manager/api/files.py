@@ -17,7 +17,8 @@ from idlepool.full_disk import is_for_want_of_room
 from idlepool.manager.api.routing import MEMBERS, SUBMITTERS, Call, Route
 from idlepool.manager.file_store import OutOfStep
 from idlepool.manager.room import NoRoom, Room
-from idlepool.manager.schedd.records import Cluster, Job
+from idlepool.manager.schedd.cluster import Cluster
+from idlepool.manager.schedd.records import Job
 from idlepool.protocol.api import Hashes, Refusal, Role
 from idlepool.protocol.files import FileEntry, in_store
 from idlepool.protocol.https import Refused

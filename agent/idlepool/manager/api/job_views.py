@@ -20,8 +20,9 @@ from idlepool.manager.effort import Look
 from idlepool.manager.fit import awaits_build
 from idlepool.manager.overflow import words
 from idlepool.manager.schedd import dags
+from idlepool.manager.schedd.cluster import Cluster
 from idlepool.manager.schedd.reading import Reading
-from idlepool.manager.schedd.records import Cluster, Job
+from idlepool.manager.schedd.records import Job
 from idlepool.protocol import dag_progress
 from idlepool.protocol.ad_limits import is_expression
 from idlepool.protocol.api import Batch, Role, Selection

@@ -10,7 +10,8 @@ from idlepool.manager.api.routing import SUBMITTERS, Call, Route
 from idlepool.manager.batches import state_of
 from idlepool.manager.hub import Hub
 from idlepool.manager.schedd.accounting import times_so_far
-from idlepool.manager.schedd.records import Cluster, Job
+from idlepool.manager.schedd.cluster import Cluster
+from idlepool.manager.schedd.records import Job
 from idlepool.manager.schedd.timeline import exit_in_words
 from idlepool.protocol.api import Refusal
 from idlepool.protocol.https import Refused

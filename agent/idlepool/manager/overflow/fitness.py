@@ -9,7 +9,8 @@ from idlepool.classad.metering import Meter
 from idlepool.formats.arguments import split_arguments, split_environment
 from idlepool.formats.systems import LINUX
 from idlepool.manager.overflow.errands import Expected, Fetch, RemoteJob, Shipment
-from idlepool.manager.schedd.records import Cluster, Job
+from idlepool.manager.schedd.cluster import Cluster
+from idlepool.manager.schedd.records import Job
 from idlepool.protocol.files import stream_name
 from idlepool.protocol.grants import Grants
 from idlepool.protocol.ids import UNIVERSE_NAMES

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from idlepool.manager.schedd.cluster import Cluster
 from idlepool.manager.schedd.queue import JobQueue
-from idlepool.manager.schedd.records import Cluster, Job
+from idlepool.manager.schedd.records import Job
 from idlepool.protocol.channel import AdJson
 from idlepool.protocol.ids import JobId, JobStatus
 

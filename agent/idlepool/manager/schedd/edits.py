@@ -4,8 +4,9 @@ from idlepool.classad import ClassAd, Expr
 from idlepool.classad.analysis import quote
 from idlepool.errors import UserError
 from idlepool.formats import userlog
+from idlepool.manager.schedd.cluster import STARTING_VALUES
 from idlepool.manager.schedd.queue import JobQueue
-from idlepool.manager.schedd.records import STARTING_VALUES, Job
+from idlepool.manager.schedd.records import Job
 from idlepool.protocol.channel import AdJson, Evicted
 from idlepool.protocol.ids import VacateCode
 from idlepool.protocol.resources import REQUEST_NAMES

@@ -2,10 +2,11 @@
 
 from idlepool.classad import ClassAd
 from idlepool.manager.schedd import dags
+from idlepool.manager.schedd.cluster import Cluster
 from idlepool.manager.schedd.kin import FirstFailures
 from idlepool.manager.schedd.policy import Verdict
 from idlepool.manager.schedd.queue import JobQueue
-from idlepool.manager.schedd.records import Cluster, Job, Placement
+from idlepool.manager.schedd.records import Job, Placement
 from idlepool.manager.schedd.transitions import carry_out
 from idlepool.protocol import channel
 from idlepool.protocol.ids import HoldCode, JobStatus

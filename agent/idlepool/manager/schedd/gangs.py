@@ -9,8 +9,9 @@ from idlepool.classad.limits import MAX_POLICY_STEPS
 from idlepool.classad.metering import Meter
 from idlepool.formats import userlog
 from idlepool.manager.schedd import accounting, endings, memory, policy
+from idlepool.manager.schedd.cluster import Cluster
 from idlepool.manager.schedd.queue import JobQueue
-from idlepool.manager.schedd.records import Cluster, Job, Placement, Provisional
+from idlepool.manager.schedd.records import Job, Placement, Provisional
 from idlepool.manager.schedd.transitions import call_off, carry_out_alone, naming_node
 from idlepool.protocol import channel
 from idlepool.protocol.files import Outputs

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from idlepool.protocol.ids import JobId
 
 if TYPE_CHECKING:
-    from idlepool.manager.schedd.records import Cluster, ClusterRecord, Job
+    from idlepool.manager.schedd.cluster import Cluster
+    from idlepool.manager.schedd.records import ClusterRecord, Job
 
 _MOST_AT_REST = 200
 """For each DAG, the kinds of node that are remembered with no job in the queue."""

@@ -5,7 +5,8 @@ import re
 from idlepool.classad import ERROR, UNDEFINED, ClassAd, ClassAdSyntaxError, parse
 from idlepool.classad.limits import MAX_POLICY_STEPS, MAX_TEXT
 from idlepool.classad.metering import Meter
-from idlepool.manager.schedd.records import Cluster, Job
+from idlepool.manager.schedd.cluster import Cluster
+from idlepool.manager.schedd.records import Job
 from idlepool.protocol.channel import AdJson
 
 _PLACEHOLDER = re.compile(r"\$\$\((?:\[(?P<expr>.{1,2000}?)\]|(?P<name>[A-Za-z_]\w*)(?::(?P<default>[^)]{0,2000}))?)\)")

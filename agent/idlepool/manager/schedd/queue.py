@@ -8,8 +8,9 @@ from idlepool.classad.metering import Meter
 from idlepool.formats.userlog import LogEvent
 from idlepool.manager.instructions import ArchiveJob, Instruction, QueueEvent, SaveJob, SaveSweep, Send
 from idlepool.manager.schedd import timeline
+from idlepool.manager.schedd.cluster import Cluster
 from idlepool.manager.schedd.kin import NodeKinds
-from idlepool.manager.schedd.records import Cluster, ClusterRecord, Job, Kept, Placement
+from idlepool.manager.schedd.records import ClusterRecord, Job, Kept, Placement
 from idlepool.manager.schedd.sweep import Sweep
 from idlepool.manager.schedd.waiting import WaitingJobs
 from idlepool.manager.schedd.watch import Watch

@@ -12,8 +12,9 @@ from idlepool.database import transaction
 from idlepool.formats.userlog import LogEvent
 from idlepool.manager.instructions import Kind, Write
 from idlepool.manager.schedd.batch_store import BatchStore
+from idlepool.manager.schedd.cluster import Cluster
 from idlepool.manager.schedd.queue import JobQueue
-from idlepool.manager.schedd.records import Cluster, ClusterRecord, Job
+from idlepool.manager.schedd.records import ClusterRecord, Job
 from idlepool.manager.schedd.sweep import Sweep
 from idlepool.manager.schedd.writing import write_all
 from idlepool.protocol.api import Delivery

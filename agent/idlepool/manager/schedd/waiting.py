@@ -9,8 +9,9 @@ from itertools import chain
 from typing import NamedTuple
 
 from idlepool.manager.accountant import account_of
+from idlepool.manager.schedd.cluster import Cluster, own_names
 from idlepool.manager.schedd.reading import Reading, names_reached
-from idlepool.manager.schedd.records import Cluster, Job, own_names
+from idlepool.manager.schedd.records import Job
 from idlepool.protocol.grants import WANT_NAMES
 from idlepool.protocol.ids import JobId
 from idlepool.protocol.resources import REQUEST_NAMES
