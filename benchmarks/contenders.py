@@ -114,7 +114,14 @@ class HTCondor(Contender):
         return self._pool.run(script)
 
     def _named(self, name: str) -> list[psutil.Process]:
-        return [process for process in self._pool.processes() if process.name() == name]
+        return [process for process in self._pool.processes() if is_named(process, name)]
+
+
+def is_named(process: psutil.Process, name: str) -> bool:
+    try:
+        return process.name() == name
+    except psutil.NoSuchProcess:
+        return False
 
 
 Opening = Callable[..., AbstractContextManager[Contender]]

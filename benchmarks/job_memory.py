@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
-from contenders import SLOTS, TERMINATED, Contender, Idlepool, Opening, idlepool_in
+from contenders import SLOTS, TERMINATED, Contender, Idlepool, Opening, idlepool_in, is_named
 from figures import Figure
 from rigs.waiting import wait_until
 
@@ -33,7 +34,7 @@ def measure(folder: Path, opening: Opening = idlepool_in) -> Iterator[Figure]:
 
 
 def _is_job(process: psutil.Process) -> bool:
-    return process.name() == "sleep"
+    return is_named(process, "sleep")
 
 
 def _on_workstation(pool: Contender) -> float:
@@ -45,4 +46,8 @@ def _elsewhere(pool: Contender) -> float:
 
 
 def _mib(processes: list[psutil.Process]) -> float:
-    return sum(process.memory_full_info().pss for process in processes) / 2**20
+    total = 0
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            total += process.memory_full_info().pss
+    return total / 2**20

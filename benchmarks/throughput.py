@@ -3,6 +3,7 @@
 import subprocess
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -85,8 +86,12 @@ def _own_seconds(process: psutil.Process) -> float:
 
 def _childrens_seconds(process: psutil.Process) -> float:
     """Of those that it has reaped, and those that still live."""
+    living = 0.0
+    for child in process.children():
+        with suppress(psutil.NoSuchProcess):
+            living += _own_seconds(child)
     times = process.cpu_times()
-    return times.children_user + times.children_system + sum(map(_own_seconds, process.children()))
+    return times.children_user + times.children_system + living
 
 
 def _bare_launches_a_second() -> float:
