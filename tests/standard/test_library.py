@@ -5,12 +5,15 @@ import shutil
 import signal
 import subprocess
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 import pytest
 
 from idlepool.protocol.checkpoints import FAULT_NAME, IMAGE_NAME, STANDARD_EXIT_CODE
 from rigs.relinking import IN_POOL, relink
+from rigs.waiting import wait_until
 
 pytestmark = pytest.mark.needs("gcc")
 
@@ -30,12 +33,22 @@ def run(program, trial, work, environment=IN_POOL):
     return subprocess.run([program, trial], cwd=work, env=environment, capture_output=True, text=True)
 
 
+@contextmanager
+def running(command, work):
+    with subprocess.Popen(command, cwd=work, env=IN_POOL, stdout=subprocess.PIPE, text=True) as job:
+        try:
+            yield job
+            job.wait(30)
+        finally:
+            job.kill()
+
+
 def run_with_interruptions(program, trial, work, every):
     """Returns the output and the number of checkpoints."""
     output, blocked = "", signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR2])
     try:
         for checkpoints in range(2000):
-            with subprocess.Popen([program, trial], cwd=work, env=IN_POOL, stdout=subprocess.PIPE, text=True) as job:
+            with running([program, trial], work) as job:
                 time.sleep(every)
                 job.send_signal(signal.SIGUSR2)
                 output += job.stdout.read()
@@ -47,13 +60,28 @@ def run_with_interruptions(program, trial, work, every):
     raise AssertionError("it made no progress")
 
 
-@pytest.mark.parametrize("trial", ["sleep", "until", "poll", "alarm"])
+@pytest.mark.parametrize("trial", ["sleep", "until", "poll", "select", "alarm"])
 def test_a_wait_goes_on_for_what_is_left(trials, work, trial):
     began = time.monotonic()
     output, checkpoints = run_with_interruptions(trials, trial, work, every=0.2)
     assert output == "began\n0\nended\n"
     assert checkpoints >= 2
     assert time.monotonic() - began >= 1
+
+
+@pytest.mark.parametrize("wait", ["sleep", "until", "poll", "select", "pause", "sigsuspend"])
+def test_an_alarm_that_comes_with_a_checkpoint_still_ends_the_wait(trials, work, wait):
+    with running([trials, "wake", wait], work) as job:
+        assert job.stdout.readline() == "began\n"
+        process = psutil.Process(job.pid)
+        wait_until(lambda: process.status() == psutil.STATUS_SLEEPING, "the wait to begin")
+        process.suspend()
+        wait_until(lambda: process.status() == psutil.STATUS_STOPPED, "the program to stop")
+        for number in signal.SIGUSR2, signal.SIGALRM, signal.SIGCONT:
+            job.send_signal(number)
+    assert job.returncode == STANDARD_EXIT_CODE
+    with running([trials], work) as restored:
+        assert restored.communicate(timeout=30)[0] == "woken\nended\n"
 
 
 def test_vector_registers_survive(trials, work):

@@ -1,13 +1,16 @@
 /* Does the one thing that its argument names. */
 #define _GNU_SOURCE
+#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/select.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/times.h>
@@ -15,6 +18,7 @@
 #include <unistd.h>
 
 #define IS(name) !strcmp(argv[1], name)
+#define HOUR 3600
 
 static void *nothing(void *unused) { return 0; }
 static void ignore(int signal) {}
@@ -36,8 +40,22 @@ static int wait_a_second(char **argv) {
     end.tv_sec++;
     if (IS("until")) return clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &end, 0);
     if (IS("poll")) return poll(0, 0, 1000);
+    if (IS("select")) return select(0, 0, 0, 0, &(struct timeval){1});
     if (IS("alarm")) return signal(SIGALRM, ignore), alarm(1), pause(), alarm(0);
     return sleep(1);
+}
+
+static bool is_woken_from(const char *wait) {
+    struct timespec end = {time(0) + HOUR};
+    sigset_t none;
+    sigemptyset(&none);
+    signal(SIGALRM, ignore);
+    if (!strcmp(wait, "sleep")) return sleep(HOUR) > HOUR / 2;
+    if (!strcmp(wait, "until")) return clock_nanosleep(CLOCK_REALTIME, TIMER_ABSTIME, &end, 0) == EINTR;
+    if (!strcmp(wait, "poll")) return poll(0, 0, -1) == -1 && errno == EINTR;
+    if (!strcmp(wait, "select")) return select(0, 0, 0, 0, 0) == -1 && errno == EINTR;
+    if (!strcmp(wait, "sigsuspend")) return sigsuspend(&none) == -1 && errno == EINTR;
+    return pause() == -1 && errno == EINTR;
 }
 
 static void go_back_in_output(void) {
@@ -76,7 +94,9 @@ int main(int argc, char **argv) {
     else if (IS("header")) go_back_in_output();
     else if (IS("stack")) use_much_stack();
     else if (IS("ticks")) count_ticks();
-    else if (IS("sleep") || IS("until") || IS("poll") || IS("alarm")) printf("%d\n", wait_a_second(argv));
+    else if (IS("wake")) puts(is_woken_from(argv[2]) ? "woken" : "not woken");
+    else if (IS("sleep") || IS("until") || IS("poll") || IS("select") || IS("alarm"))
+        printf("%d\n", wait_a_second(argv));
     else {
         if (IS("fork") && !fork()) _exit(0);
         if (IS("raw-fork") && !syscall(SYS_fork)) _exit(0);

@@ -4,7 +4,8 @@
 #define RESUME_SIGNAL SIGSTKFLT
 #define HAS_RESTORER 0x04000000
 
-volatile unsigned idlepool_interruptions, idlepool_restores;
+volatile bool idlepool_interrupted_a_wait;
+volatile unsigned idlepool_restores;
 
 void idlepool_return_from_signal(void);
 __asm__(".pushsection .text\n"
@@ -17,8 +18,8 @@ static void handle(int signal, void (*handler)(int, siginfo_t *, void *)) {
 }
 
 static void checkpoint(int signal, siginfo_t *info, void *frame) {
-    const greg_t *registers = ((ucontext_t *)frame)->uc_mcontext.gregs;
-    if (registers[REG_RAX] == -EINTR && registers[REG_RCX] == registers[REG_RIP]) idlepool_interruptions++;
+    /* Only a wait goes back to a mask that blocks this very signal. */
+    if (*(uint64_t *)&((ucontext_t *)frame)->uc_sigmask & SIGNAL_BIT(signal)) idlepool_interrupted_a_wait = true;
     idlepool_save_registers(frame);
     idlepool_save_process();
     idlepool_save_clocks();

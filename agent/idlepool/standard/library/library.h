@@ -37,8 +37,8 @@ struct run {
 #define RUN ((struct run *)RUN_ADDRESS)
 
 extern bool idlepool_in_pool;
-/* How many checkpoints have cut a system call short. */
-extern volatile unsigned idlepool_interruptions;
+/* A checkpoint has cut one of the calls in waits.c short. */
+extern volatile bool idlepool_interrupted_a_wait;
 /* A call during which this changes has mixed two machines' answers, and is made again. */
 extern volatile unsigned idlepool_restores;
 
