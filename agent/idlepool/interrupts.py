@@ -19,8 +19,8 @@ def interrupts_noted() -> Iterator[Callable[[], None]]:
         noted.append(number)
         raise KeyboardInterrupt
 
-    is_main = threading.current_thread() is threading.main_thread()
-    usual = [each for each in signal.Signals if is_main and signal.getsignal(each) is signal.default_int_handler]
+    ours = signal.valid_signals() if threading.current_thread() is threading.main_thread() else ()
+    usual = [each for each in ours if signal.getsignal(each) is signal.default_int_handler]
     try:
         for number in usual:
             signal.signal(number, note)

@@ -1,9 +1,10 @@
-"""The control pipe, the one-agent claim, private files and shims."""
+"""The control pipe, the one-agent claim, private files, shims and Ctrl-C."""
 
 import asyncio
+import signal
 import subprocess
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 import win32security
@@ -12,6 +13,7 @@ from idlepool.accounts import ADMINISTRATORS, LOCAL_SYSTEM, this_account
 from idlepool.cli.condor.scripts import write_shims
 from idlepool.durable import write_file
 from idlepool.errors import UserError
+from idlepool.interrupts import interrupts_noted
 from idlepool.locks import try_lock
 from idlepool.workstation.control import pipe
 from idlepool.workstation.logins.claim import CoreClaim
@@ -112,3 +114,9 @@ def test_a_shim_passes_on_quoted_words_and_the_exit_code(tmp_path):
     (folder / "condor_rm.exe").touch()
     with pytest.raises(UserError, match="not one of idlepool's shims"):
         write_shims(folder)
+
+
+def test_a_ctrl_c_that_was_dropped_is_raised_again():
+    with pytest.raises(KeyboardInterrupt), interrupts_noted(), suppress(KeyboardInterrupt):
+        signal.raise_signal(signal.SIGINT)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
