@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from idlepool import clock, watchdog
 from idlepool.home import Home
 from idlepool.protocol.channel import Peek
+from idlepool.text import printable
 from idlepool.workstation.conditions.sensor import system_conditions
 from idlepool.workstation.control import messages
 from idlepool.workstation.control.server import ControlServer
@@ -147,7 +148,8 @@ class Agent:
         match instruction:
             case Direct(attempt, act):
                 self._starters.direct(attempt, act)
-            case Stage():
+            case Stage(offer):
+                log.info("Job %s of %s has arrived", offer.attempt.job, printable(str(offer.ad.get("Owner"))))
                 self._starters.stage(instruction)
             case Record(visit):
                 log.info("Job %s of %s: %s", visit.job, visit.user, visit.outcome)
